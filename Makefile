@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: install run tools test test-full lint format generate
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+run: $(READY)
+	$(BIN)/llama-watchdog $(ARGS)
+
+# The builds of llama-server that the live tests drive. Needs micromamba.
+tools:
+	.ci/install-llama
+
+test: $(READY)
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-full: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+
+# Files that are made from the source. Tests fail when one is out of date.
+generate: $(READY)
+	$(BIN)/python -m tests.support.generated

@@ -1,0 +1,1 @@
+"""llama-watchdog. Every module is internal: the commands and their JSON are the interface."""

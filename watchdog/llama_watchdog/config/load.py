@@ -1,0 +1,167 @@
+"""Loads the settings: a file, under environment variables, under flags."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import SecretStr, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
+
+from llama_watchdog.config import paths
+from llama_watchdog.config.settings import ENV_PREFIX, Server, Settings, checked_api_key
+from llama_watchdog.signals.wording import nearest
+from llama_watchdog.userfiles.encoding import read_text
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.schema import describe
+
+if TYPE_CHECKING:
+    from llama_watchdog.userfiles.document import Document
+
+CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Tells where a key was given, so that a mistake in it can be pointed at."""
+
+    document: "Document | None"
+    flags: Mapping[str, object]
+
+    def place(self, *path: str | int) -> Place:
+        if outside := self._outside_file(path):
+            return Place(outside)
+        return self.document.place(path) if self.document else Place("configuration")
+
+    def problem(self, error: ErrorDetails) -> Problem:
+        path = error["loc"]
+        if self.document and error["type"] == "unknown_key" and not self._outside_file(path):
+            return Problem(self.document.key_place(path), describe(error))
+        return Problem(self.place(*path), describe(error))
+
+    def absolute(self, key: str, path: Path) -> Path:
+        """A relative path in the file is relative to the file."""
+        in_file = self.document and not self._outside_file((key,))
+        folder = Path(self.document.name).parent if self.document and in_file else Path()
+        return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
+
+    def _outside_file(self, path: tuple[str | int, ...]) -> str | None:
+        key = str(path[0]) if path else ""
+        if key in self.flags:
+            return "--" + key.replace("_", "-")
+        variable = ENV_PREFIX + key.upper()
+        return variable if key in Settings.model_fields and os.environ.get(variable) else None
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    origins: Origins
+
+    @property
+    def file(self) -> str | None:
+        return self.origins.document.name if self.origins.document else None
+
+    @property
+    def state_dir(self) -> Path:
+        return self.settings.state_dir or paths.default_state_dir()
+
+
+def load_config(file: Path | None = None, flags: Mapping[str, object] | None = None) -> Config:
+    """Raises BadInputError."""
+    _check_variables()
+    origins = Origins(_read(file), {key: value for key, value in (flags or {}).items() if value is not None})
+    data = origins.document.data if origins.document else None
+    if not isinstance(data, dict | None):
+        raise BadInputError(Problem(origins.place(), "expected `key: value` lines, such as `interval: 2s`"))
+    try:
+        settings = _layered(data or {}, origins.flags)
+    except ValidationError as failure:
+        raise BadInputError(*map(origins.problem, failure.errors())) from None
+    _check_servers_differ(settings.servers, origins)
+    return Config(_with_absolute_paths(settings, origins), origins)
+
+
+def read_api_keys(config: Config) -> list[Server]:
+    """The configured servers, each with the key from its `api_key_file`. Raises BadInputError."""
+    servers = []
+    for index, server in enumerate(config.settings.servers):
+        if server.api_key_file:
+            try:
+                key = checked_api_key(SecretStr(first_key(read_text(server.api_key_file))))
+            except (BadInputError, ValueError) as error:
+                place = config.origins.place("servers", index, "api_key_file")
+                raise BadInputError(Problem(place, f"api_key_file: {error}")) from None
+            server = server.model_copy(update={"api_key": key})
+        servers.append(server)
+    return servers
+
+
+def first_key(text: str) -> str:
+    """The first key in a file as llama-server's --api-key-file takes it."""
+    return next((line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")), "")
+
+
+def _read(file: Path | None) -> "Document | None":
+    if file is None and os.environ.get(CONFIG_VARIABLE):
+        file = Path(os.environ[CONFIG_VARIABLE])
+    file = file or next(filter(os.path.exists, paths.config_candidates()), None)
+    if file is None:
+        return None
+    from llama_watchdog.userfiles.document import Document  # spares `status` the YAML library when there is no file
+
+    return Document.read(file)
+
+
+def _layered(data: dict[str, Any], flags: Mapping[str, Any]) -> Settings:
+    class Layered(Settings):
+        @classmethod
+        def settings_customise_sources(
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            dotenv_settings: PydanticBaseSettingsSource,
+            file_secret_settings: PydanticBaseSettingsSource,
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return init_settings, env_settings, InitSettingsSource(settings_cls, data)
+
+    return Layered(**flags)
+
+
+def _check_variables() -> None:
+    """Other variables may share the prefix, so only a near miss counts as a mistake."""
+    valid = [CONFIG_VARIABLE, *(ENV_PREFIX + key.upper() for key in Settings.model_fields)]
+    keys = [variable.removeprefix(ENV_PREFIX) for variable in valid]
+    for variable in os.environ.keys() - valid:
+        match = variable.startswith(ENV_PREFIX) and nearest(variable.removeprefix(ENV_PREFIX), keys, cutoff=0.85)
+        if match:
+            raise BadInputError(Problem(Place(variable), f"unknown variable; did you mean {ENV_PREFIX}{match}?"))
+
+
+def _check_servers_differ(servers: list[Server], origins: Origins) -> None:
+    for key, values in (("url", [s.url for s in servers]), ("name", [s.label for s in servers])):
+        for index, value in enumerate(values):
+            if value in values[:index]:
+                raise BadInputError(Problem(origins.place("servers", index, key), f"two servers have this {key}"))
+
+
+def _with_absolute_paths(settings: Settings, origins: Origins) -> Settings:
+    def server_paths(server: Server) -> Server:
+        changes: dict[str, object] = {}
+        if server.api_key_file:
+            changes["api_key_file"] = origins.absolute("servers", server.api_key_file)
+        if server.log and not server.log.startswith(("journal:", "docker:")):
+            changes["log"] = str(origins.absolute("servers", Path(server.log)))
+        return server.model_copy(update=changes)
+
+    return settings.model_copy(
+        update={
+            "state_dir": settings.state_dir and origins.absolute("state_dir", settings.state_dir),
+            "sysfs_root": origins.absolute("sysfs_root", settings.sysfs_root),
+            "rule_paths": [origins.absolute("rule_paths", path) for path in settings.rule_paths],
+            "servers": [server_paths(server) for server in settings.servers],
+        }
+    )

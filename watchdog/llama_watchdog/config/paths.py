@@ -1,0 +1,34 @@
+"""Where configuration and state live when nobody says otherwise."""
+
+import os
+import sys
+from pathlib import Path
+
+import platformdirs
+
+APP = "llama-watchdog"
+SYSTEM_CONFIG_DIR = Path("/etc") / APP
+SYSTEM_STATE_DIR = Path("/var/lib") / APP
+
+
+def config_candidates() -> list[Path]:
+    folders = [platformdirs.user_config_path(APP, appauthor=False)]
+    if sys.platform != "win32":
+        folders.append(SYSTEM_CONFIG_DIR)
+    return [folder / name for folder in folders for name in ("config.yaml", "config.yml")]
+
+
+def _from_systemd(variable: str) -> Path | None:
+    # Other units' folders leak into the shells and programs that they start.
+    folders = (Path(folder) for folder in os.environ.get(variable, "").split(":"))
+    return next((folder for folder in folders if folder.name == APP), None)
+
+
+def default_state_dir() -> Path:
+    return _from_systemd("STATE_DIRECTORY") or platformdirs.user_state_path(APP, appauthor=False)
+
+
+def runtime_dir() -> Path | None:
+    """A private folder in RAM, if the system offers one."""
+    user = os.environ.get("XDG_RUNTIME_DIR")
+    return _from_systemd("RUNTIME_DIRECTORY") or (Path(user) / APP if user else None)

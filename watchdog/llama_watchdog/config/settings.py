@@ -1,0 +1,187 @@
+"""The configuration keys. The example file in etc/ is made from these descriptions."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from llama_watchdog.signals.samples import Severity
+from llama_watchdog.signals.wording import nearest, printable
+from llama_watchdog.userfiles.schema import Duration, Schema, SeverityName, as_list
+
+ENV_PREFIX = "LLAMA_WATCHDOG_"
+DESKTOP = "desktop"
+
+
+def _many(value: Any) -> Any:
+    """A list, or one item. An environment variable gives a list as JSON."""
+    if isinstance(value, str) and value.startswith("["):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            raise ValueError("a list in a variable is written as JSON") from None
+    return as_list(value)
+
+
+def _interval(seconds: float) -> float:
+    if not 0.05 <= seconds <= 300:
+        raise ValueError("the interval must lie between 50ms and 5m")
+    return seconds
+
+
+def _web_address(url: str) -> SplitResult:
+    """Its errors never quote the URL, which may hold a password."""
+    try:
+        parts = urlsplit(url.strip())
+    except ValueError:
+        raise ValueError("this is not a valid URL") from None
+    if parts.scheme not in ("http", "https") or not parts.netloc:
+        match = nearest(parts.scheme, ("http", "https")) if "://" in url else None
+        hint = f"did you mean '{match}://'?" if match else "write it as in http://127.0.0.1:8080"
+        raise ValueError(f"a URL starts with http:// or https://; {hint}")
+    try:
+        if parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise ValueError("the URL's port must be a number from 1 to 65535") from None
+    if not re.fullmatch(r"[\w.:%-]+", parts.hostname or "") or re.search(r"\s", url.strip()):
+        raise ValueError("the URL needs a host name, and no spaces")
+    return parts
+
+
+def _server_url(url: str) -> str:
+    parts = _web_address(url)
+    if parts.username is not None:
+        raise ValueError("the URL cannot hold a user or password; give the key as 'api_key'")
+    if parts.query or "/upstream/" in parts.path + "/":
+        raise ValueError("polling this URL would load a model; give the server's own address, with no model in it")
+    # Chat clients are given the address with /v1, so that is what people have at hand.
+    path = re.sub(r"/(v1(/.*)?|health|props|slots|metrics)$", "", parts.path.rstrip("/"))
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def _heartbeat_url(url: SecretStr) -> SecretStr:
+    _web_address(url.get_secret_value())
+    return url
+
+
+def _notify_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value().strip()
+    if text.lower() in (DESKTOP, f"{DESKTOP}://"):
+        return SecretStr(DESKTOP)
+    if not re.match(r"[A-Za-z][A-Za-z0-9]*://", text):
+        hint = "did you mean 'desktop'?" if nearest(text, [DESKTOP]) else "such as json://127.0.0.1:9000/hook"
+        raise ValueError(f"a target is 'desktop' or an apprise URL; {hint}")
+    return SecretStr(text)
+
+
+def checked_api_key(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()
+    if not re.fullmatch(r"[ -~]+", text):
+        raise ValueError("an API key is one line of plain ASCII")
+    return SecretStr(text)
+
+
+def _name(name: str) -> str:
+    if not name.strip() or printable(name) != name:
+        raise ValueError("a name is one line of text")
+    return name.strip()
+
+
+def _path(value: Any) -> Any:
+    if isinstance(value, str) and ("\0" in value or not value.strip()):
+        raise ValueError("this is not a valid path")
+    return value
+
+
+UserPath = Annotated[Path, BeforeValidator(_path)]
+
+
+class Server(Schema):
+    name: Annotated[str, AfterValidator(_name)] | None = Field(
+        None, description="What messages call it. The default is its host and port.", examples=["main"]
+    )
+    url: Annotated[str, AfterValidator(_server_url)] = Field(
+        description="Where it listens.", examples=["http://127.0.0.1:8080"]
+    )
+    log: Annotated[str, BeforeValidator(_path)] | None = Field(
+        None, description="Its log: a file, journal:UNIT or docker:NAME.", examples=["/var/log/llama-server.log"]
+    )
+    api_key: Annotated[SecretStr, AfterValidator(checked_api_key)] | None = Field(
+        None, description="Its API key. That of a local process is found by itself.", examples=["my-key"]
+    )
+    api_key_file: UserPath | None = Field(
+        None, description="A file whose first line is the key, in place of api_key.", examples=["llama.key"]
+    )
+    poll_slots: bool = Field(
+        False,
+        description="Read /slots and /metrics at every interval although the server's process cannot be seen. "
+        "This keeps a server with --sleep-idle-seconds awake.",
+        examples=[True],
+    )
+
+    @classmethod
+    def from_text(cls, text: str) -> Any:
+        return {"url": text}
+
+    @model_validator(mode="after")
+    def _one_key(self) -> "Server":
+        if self.api_key and self.api_key_file:
+            raise ValueError("give either api_key or api_key_file, not both")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or self.url.partition("://")[2]
+
+
+class Target(Schema):
+    url: Annotated[SecretStr, AfterValidator(_notify_url)] = Field(
+        description="`desktop`, or any apprise URL.", examples=["json://127.0.0.1:9000/hook"]
+    )
+    min_severity: SeverityName = Field(
+        Severity.WARNING, description="The least that it is sent: info, warning or critical.", examples=["critical"]
+    )
+
+    @classmethod
+    def from_text(cls, text: str) -> Any:
+        return {"url": text}
+
+
+class Settings(Schema, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, enable_decoding=False)
+
+    interval: Annotated[Duration, AfterValidator(_interval)] = Field(
+        2.0,
+        description="How often to sample while a server works. When all is idle, only the cheapest reads keep up.",
+        examples=["2s"],
+    )
+    state_dir: UserPath | None = Field(
+        None,
+        description="Where the database lives. The default follows XDG and systemd's StateDirectory.",
+        examples=["~/.local/state/llama-watchdog"],
+    )
+    discover: bool = Field(True, description="Find llama-server processes by itself.", examples=[True])
+    servers: Annotated[list[Server], BeforeValidator(_many)] = Field(
+        default_factory=list, description="Servers that should be running. One that stays unreachable is an alert."
+    )
+    rule_paths: Annotated[list[UserPath], BeforeValidator(_many)] = Field(
+        default_factory=list,
+        description="Your own rule files or folders, read after the shipped rules.",
+        examples=[["rules"]],
+    )
+    notify: Annotated[list[Target], BeforeValidator(_many)] | None = Field(
+        None, description="Where alerts go, beside the log. The default is the desktop, if there is one."
+    )
+    heartbeat_url: Annotated[SecretStr, AfterValidator(_heartbeat_url)] | None = Field(
+        None,
+        description="Fetched once a minute while the daemon is well, for a dead man's switch.",
+        examples=["https://monitor.example.com/ping/llama"],
+    )
+    sysfs_root: UserPath = Field(
+        Path("/sys"), description="For containers that mount the host's /sys elsewhere.", examples=["/sys"]
+    )

@@ -1,0 +1,1 @@
+"""What is known about llama.cpp itself. Nothing here does I/O."""

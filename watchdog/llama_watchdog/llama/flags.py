@@ -1,0 +1,203 @@
+"""llama-server's flags: what they mean, their defaults, and which hold secrets."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from llama_watchdog.signals.samples import Values, known
+from llama_watchdog.signals.units import MIB, parse_truth
+
+ALL_LAYERS = 999
+MASK = "***"
+
+# What a build accepts is told by what it shows, never by its number, which packaged builds get wrong.
+FLASH_ATTENTION_TAKES_VALUE = "flash-attention-takes-value"
+LAYERS_TAKE_WORDS = "layers-take-words"
+
+
+@dataclass(frozen=True)
+class Flag:
+    names: tuple[str, ...]  # the first is the one to write
+    variable: str | None = None
+    switch: bool = False  # takes no value
+    negations: tuple[str, ...] = ()
+
+
+FLAGS = {
+    "batch": Flag(("-b", "--batch-size"), "LLAMA_ARG_BATCH"),
+    "ubatch": Flag(("-ub", "--ubatch-size"), "LLAMA_ARG_UBATCH"),
+    "context": Flag(("-c", "--ctx-size"), "LLAMA_ARG_CTX_SIZE"),
+    "slots": Flag(("-np", "--parallel"), "LLAMA_ARG_N_PARALLEL"),
+    "gpu_layers": Flag(("-ngl", "--gpu-layers", "--n-gpu-layers"), "LLAMA_ARG_N_GPU_LAYERS"),
+    "threads": Flag(("-t", "--threads"), "LLAMA_ARG_THREADS"),
+    "flash_attention": Flag(("-fa", "--flash-attn"), "LLAMA_ARG_FLASH_ATTN"),
+    "cache_type_k": Flag(("-ctk", "--cache-type-k"), "LLAMA_ARG_CACHE_TYPE_K"),
+    "cache_type_v": Flag(("-ctv", "--cache-type-v"), "LLAMA_ARG_CACHE_TYPE_V"),
+    "kv_offload": Flag(("-kvo", "--kv-offload"), "LLAMA_ARG_KV_OFFLOAD", True, ("-nkvo", "--no-kv-offload")),
+    "cache_ram": Flag(("--cache-ram", "-cram"), "LLAMA_ARG_CACHE_RAM"),
+    "metrics": Flag(("--metrics",), "LLAMA_ARG_ENDPOINT_METRICS", True),
+    "cpu_moe": Flag(("--cpu-moe", "-cmoe"), "LLAMA_ARG_CPU_MOE", True),
+    "n_cpu_moe": Flag(("--n-cpu-moe", "-ncmoe"), "LLAMA_ARG_N_CPU_MOE"),
+    "override_tensor": Flag(("-ot", "--override-tensor"), "LLAMA_ARG_OVERRIDE_TENSOR"),
+    "sleep_after": Flag(("--sleep-idle-seconds",)),
+    "model": Flag(("-m", "--model"), "LLAMA_ARG_MODEL"),
+    "repository": Flag(("-hf", "-hfr", "--hf-repo"), "LLAMA_ARG_HF_REPO"),
+    "alias": Flag(("-a", "--alias"), "LLAMA_ARG_ALIAS"),
+    "host": Flag(("--host",), "LLAMA_ARG_HOST"),
+    "port": Flag(("--port",), "LLAMA_ARG_PORT"),
+    "api_prefix": Flag(("--api-prefix",), "LLAMA_ARG_API_PREFIX"),
+    "api_key": Flag(("--api-key",), "LLAMA_API_KEY"),
+    "api_key_file": Flag(("--api-key-file",), "LLAMA_ARG_API_KEY_FILE"),
+    "tls_certificate": Flag(("--ssl-cert-file",), "LLAMA_ARG_SSL_CERT_FILE"),
+    "log_file": Flag(("--log-file",), "LLAMA_ARG_LOG_FILE"),
+}
+
+# What a rule's `set:` may change.
+SETTABLE = (
+    "batch",
+    "ubatch",
+    "context",
+    "slots",
+    "gpu_layers",
+    "threads",
+    "flash_attention",
+    "cache_type_k",
+    "cache_type_v",
+    "kv_offload",
+    "cache_ram",
+    "metrics",
+)
+
+DEFAULT_PORTS = (8080, 9931)
+
+# Only those that every build shares.
+_DEFAULTS = {"batch": "2048", "ubatch": "512", "cache_type_k": "f16", "cache_type_v": "f16", "kv_offload": "true"}
+
+_BY_NAME = {name: key for key, flag in FLAGS.items() for name in flag.names + flag.negations}
+_FLASH_ATTENTION = {"on": "on", "off": "off", "auto": "auto", "-1": "auto", "enabled": "on", "disabled": "off"}
+_PRIVATE_FLAG = re.compile(r"-hft|-p|-sys|--(.*-)?(key|token|secret|password|code|prompt|message|json|config)")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=\?)\S*=\S*")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One flag that the table knows, as it stands in a command line."""
+
+    key: str
+    value: str
+    start: int
+    end: int
+
+
+def _normalised(word: str) -> str:
+    return word.replace("_", "-") if word.startswith("--") else word
+
+
+def _flash_attention(text: str) -> str | None:
+    truth = None if text == "" else parse_truth({"1": "on", "0": "off"}.get(text, text))
+    return _FLASH_ATTENTION.get(text) if truth is None else ("on" if truth else "off")
+
+
+def find_arguments(argv: Sequence[str]) -> list[Argument]:
+    found, index = [], 1
+    while index < len(argv):
+        word, end = _normalised(argv[index]), index + 1
+        following = argv[end] if end < len(argv) else ""
+        if key := _BY_NAME.get(word):
+            # Older builds take a bare -fa, and newer ones insist on a value.
+            if FLAGS[key].switch or (key == "flash_attention" and not _flash_attention(following)):
+                value = "false" if word in FLAGS[key].negations else "true"
+            else:
+                value, end = following, end + 1
+            found.append(Argument(key, value, index, end))
+        index = end
+    return found
+
+
+def read_options(argv: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Values by the table's keys. Arguments win over variables, and a later argument over an earlier one."""
+    variables = ((key, flag.variable or "") for key, flag in FLAGS.items())
+    options = {key: environment[variable] for key, variable in variables if variable in environment}
+    if "LLAMA_ARG_NO_KV_OFFLOAD" in environment:
+        options["kv_offload"] = "false"
+    return options | {argument.key: argument.value for argument in find_arguments(argv)}
+
+
+def config_signals(options: Mapping[str, str], complete: bool) -> Values:
+    """`complete` says that the environment was readable too: otherwise an absent flag is unknown, not its default."""
+    options = (_DEFAULTS if complete else {}) | dict(options)
+    batch, ubatch = _positive(options.get("batch")), _positive(options.get("ubatch"))
+    cache_ram = _number(options.get("cache_ram"))
+    return known(
+        {
+            "config.batch": batch,
+            "config.ubatch": min(batch, ubatch) if batch and ubatch else ubatch,
+            "config.context": _positive(options.get("context")),
+            "config.slots": _positive(options.get("slots")),
+            "config.gpu_layers": _gpu_layers(options.get("gpu_layers")),
+            "config.threads": _positive(options.get("threads")),
+            "config.flash_attention": _flash_attention(options.get("flash_attention", "")),
+            "config.cache_type_k": options.get("cache_type_k"),
+            "config.cache_type_v": options.get("cache_type_v"),
+            "config.kv_offload": _switch(options.get("kv_offload")),
+            "config.experts_on_cpu": _experts_on_cpu(options) or (False if complete else None),
+            "config.cache_ram": cache_ram * MIB if cache_ram is not None and cache_ram >= 0 else None,
+            "config.sleep_after": _positive(options.get("sleep_after")),
+        }
+    )
+
+
+def model_name(options: Mapping[str, str]) -> str | None:
+    name = options.get("alias", "").partition(",")[0] or options.get("repository") or options.get("model")
+    return name_from_path(name) if name else None
+
+
+def name_from_path(path: str) -> str:
+    if not path.endswith(".gguf") and "/blobs/" not in path.replace("\\", "/"):
+        return path
+    name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", re.split(r"[/\\]", path)[-1])
+    return name[:19] if name.startswith("sha256") else name
+
+
+def masked(argv: Sequence[str]) -> tuple[str, ...]:
+    """The command line without keys, tokens and prompts."""
+    words, hide_next = [], False
+    for word in argv:
+        name, equals, _ = word.partition("=")
+        is_private = not hide_next and bool(_PRIVATE_FLAG.fullmatch(_normalised(name))) and not _is_switch(name)
+        if hide_next:
+            words.append(MASK)
+        elif is_private and equals:
+            words.append(f"{name}={MASK}")
+        else:
+            words.append(_URL_CREDENTIALS.sub(MASK, word) if "://" in word else word)
+        hide_next = is_private and not equals
+    return tuple(words)
+
+
+def _is_switch(name: str) -> bool:
+    return name.startswith("--no-") or name in ("--cache-prompt", "--verbose-prompt")
+
+
+def _number(text: str | None) -> float | None:
+    return float(text) if text and re.fullmatch(r"-?\d{1,12}", text) else None
+
+
+def _positive(text: str | None) -> float | None:
+    number = _number(text)
+    return number if number and number > 0 else None
+
+
+def _switch(text: str | None) -> bool | None:
+    return None if text is None else text.lower() in ("1", "true", "on", "enabled")
+
+
+def _gpu_layers(text: str | None) -> float | None:
+    # -1 has meant none, all and auto, in that order.
+    number = float(ALL_LAYERS) if text == "all" else _number(text)
+    return number if number is not None and number >= 0 else None
+
+
+def _experts_on_cpu(options: Mapping[str, str]) -> bool:
+    overridden = re.search(r"exps[^,]*=CPU", options.get("override_tensor", ""))
+    return bool(_switch(options.get("cpu_moe")) or _positive(options.get("n_cpu_moe")) or overridden)

@@ -1,0 +1,152 @@
+"""Every signal that a rule can name, with its unit and meaning."""
+
+from dataclasses import dataclass
+
+from llama_watchdog.signals.samples import Side
+from llama_watchdog.signals.units import (
+    BOOLEAN,
+    BYTE_RATE,
+    BYTES,
+    CELSIUS,
+    HERTZ,
+    NUMBER,
+    PER_SECOND,
+    SECONDS,
+    SHARE,
+    TEXT,
+    TOKEN_RATE,
+    TOKENS,
+    WATTS,
+    Unit,
+)
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    unit: Unit
+    meaning: str
+    choices: tuple[str, ...] = ()  # every value that a text signal can take, where the list is closed
+
+    @property
+    def summary(self) -> str:
+        return self.meaning + (f" One of: {', '.join(self.choices)}." if self.choices else "")
+
+    @property
+    def side(self) -> Side:
+        prefix = self.name.partition(".")[0]
+        return Side(prefix) if prefix in ("host", "gpu") else Side.SERVER
+
+
+_HOST = [
+    Signal("host.name", TEXT, "The machine's name."),
+    Signal("host.platform", TEXT, "The operating system.", ("linux", "windows", "macos", "other")),
+    Signal("host.cpu_cores", NUMBER, "Physical CPU cores."),
+    Signal("host.cpu_usage", SHARE, "Busy share of all CPUs."),
+    Signal("host.cpu_stall", SHARE, "Share of the last 10 s in which some task waited for a CPU."),
+    Signal("host.memory_total", BYTES, "Installed RAM."),
+    Signal("host.memory_available", BYTES, "RAM that programs can have without swapping; page cache counts as free."),
+    Signal("host.memory_stall", SHARE, "Share of the last 10 s in which some task waited for memory."),
+    Signal("host.io_stall", SHARE, "Share of the last 10 s in which some task waited for a disk."),
+    Signal("host.swap_used", BYTES, "Swap in use, however old."),
+    Signal("host.swap_in", BYTE_RATE, "Memory being read back from swap."),
+    Signal("host.swap_out", BYTE_RATE, "Memory being written to swap."),
+    Signal("host.top_memory", TEXT, "The programs that hold the most RAM. Read only while memory is short."),
+]
+
+_GPU = [
+    Signal("gpu.name", TEXT, "The card's model."),
+    Signal("gpu.vendor", TEXT, "Who makes the chip.", ("nvidia", "amd", "intel", "apple")),
+    Signal("gpu.index", NUMBER, "The number that the vendor's own tools give the card."),
+    Signal("gpu.temperature", CELSIUS, "Core temperature."),
+    Signal("gpu.temperature_limit", CELSIUS, "The core temperature at which the card starts to slow itself."),
+    Signal("gpu.fan", SHARE, "Fan speed, of its maximum."),
+    Signal("gpu.clock", HERTZ, "Core clock."),
+    Signal("gpu.clock_max", HERTZ, "The highest core clock that the card offers."),
+    Signal("gpu.memory_clock", HERTZ, "Memory clock."),
+    Signal("gpu.throttled_by_heat", BOOLEAN, "The driver gives heat as a reason for the present clock."),
+    Signal("gpu.throttled_by_power", BOOLEAN, "The driver gives the power limit as a reason. Normal at full load."),
+    Signal("gpu.power_brake", BOOLEAN, "The power supply or the board has pulled the hardware power brake."),
+    Signal("gpu.power", WATTS, "Power draw."),
+    Signal("gpu.power_limit", WATTS, "The power limit in force."),
+    Signal("gpu.power_limit_default", WATTS, "The power limit that the card ships with."),
+    Signal("gpu.utilization", SHARE, "Share of the time in which the card was computing."),
+    Signal("gpu.vram_total", BYTES, "VRAM on the card."),
+    Signal("gpu.vram_used", BYTES, "VRAM that programs hold."),
+    Signal("gpu.vram_free", BYTES, "VRAM that can still be allocated."),
+    Signal("gpu.vram_others", BYTES, "VRAM held by programs that are not watched servers."),
+]
+
+_SERVER = [
+    Signal("server.name", TEXT, "The configured name; else launcher and model; else host and port."),
+    Signal("server.url", TEXT, "Where it listens."),
+    Signal("server.configured", BOOLEAN, "It is listed under `servers`, and so is expected to run."),
+    Signal("server.local", BOOLEAN, "It runs on this machine, so host.* and gpu.* apply to it."),
+    Signal("server.launcher", TEXT, "What started it.", ("direct", "router", "llama-swap", "ollama", "lm-studio")),
+    Signal("server.router", BOOLEAN, "It only passes requests on to child servers."),
+    Signal("server.pid", NUMBER, "Its process id."),
+    Signal("server.build", TEXT, "The build that it reports. Packaged builds report wrong numbers."),
+    Signal("server.setup", TEXT, "A digest of its model and settings. When it changes, windows start afresh."),
+    Signal("server.state", TEXT, "What it is doing.", ("loading", "idle", "busy", "sleeping", "down")),
+    Signal("server.up", BOOLEAN, "It accepts connections and answers as llama-server does."),
+    Signal("server.connect_error", TEXT, "Why it cannot be reached."),
+    Signal("server.stopped", BOOLEAN, "Its process is suspended, as by Ctrl-Z or SIGSTOP."),
+    Signal("server.busy", BOOLEAN, "It has worked on a request since the sample before."),
+    Signal("server.phase", TEXT, "What the busy slots do; prefill if any reads a prompt.", ("prefill", "decode")),
+    Signal("server.slots_busy", NUMBER, "Requests being worked on."),
+    Signal("server.queued", NUMBER, "Requests that wait for a slot. Needs --metrics."),
+    Signal("server.decode_rate", TOKEN_RATE, "Live generation speed, summed over slots."),
+    Signal("server.prefill_rate", TOKEN_RATE, "Live prompt speed, where the server shows its progress."),
+    Signal("server.depth", TOKENS, "The deepest context among the busy slots, where the server shows it."),
+    Signal("server.no_progress_for", SECONDS, "How long it has had work without finishing a batch or a token."),
+    Signal("server.unresponsive_for", SECONDS, "How long /health or /props has gone unanswered."),
+    Signal("server.cpu_usage", NUMBER, "CPU cores that it keeps busy."),
+    Signal("server.memory", BYTES, "Its resident memory, mapped model files included."),
+    Signal("server.swap", BYTES, "Its memory that lies in swap."),
+    Signal("server.major_faults", PER_SECOND, "Page faults that had to wait for swap or a disk."),
+    Signal("server.disk_read", BYTE_RATE, "What it reads from disk."),
+    Signal("server.gpus", TEXT, "The ids of the GPUs that it uses, separated by spaces; empty if none."),
+    Signal("server.vram", BYTES, "VRAM that it holds, over all GPUs."),
+]
+
+_CONFIG = [
+    Signal("config.batch", TOKENS, "Logical batch size (-b)."),
+    Signal("config.ubatch", TOKENS, "Physical batch size (-ub), which -b caps."),
+    Signal("config.context", TOKENS, "Context size over all slots (-c)."),
+    Signal("config.slot_context", TOKENS, "The context that one request can use."),
+    Signal("config.slots", NUMBER, "Parallel slots (-np)."),
+    Signal("config.gpu_layers", NUMBER, "GPU layers asked for (-ngl); 999 for all, unknown for auto."),
+    Signal("config.threads", NUMBER, "CPU threads for generation (-t)."),
+    Signal("config.flash_attention", TEXT, "Flash attention (-fa).", ("on", "off", "auto")),
+    Signal("config.cache_type_k", TEXT, "Data type of the K cache (-ctk)."),
+    Signal("config.cache_type_v", TEXT, "Data type of the V cache (-ctv)."),
+    Signal("config.kv_offload", BOOLEAN, "The KV cache may live on the GPU (no -nkvo)."),
+    Signal("config.experts_on_cpu", BOOLEAN, "MoE experts are kept on the CPU on purpose (-cmoe, -ncmoe, -ot)."),
+    Signal("config.cache_ram", BYTES, "Limit of the host prompt cache (--cache-ram)."),
+    Signal("config.sleep_after", SECONDS, "Idle time after which it unloads the model (--sleep-idle-seconds)."),
+    Signal("config.metrics", BOOLEAN, "The /metrics endpoint is on (--metrics)."),
+]
+
+_MODEL = [
+    Signal("model.name", TEXT, "The model's alias, or its file name."),
+    Signal("model.size", BYTES, "Size of the weights."),
+    Signal("model.parameters", NUMBER, "Number of parameters."),
+    Signal("model.trained_context", TOKENS, "The context that it was trained for."),
+]
+
+_REQUEST = [
+    Signal("request.prompt_tokens", TOKENS, "Prompt tokens processed, without the cached ones."),
+    Signal("request.cached_tokens", TOKENS, "Prompt tokens reused from the cache."),
+    Signal("request.generated_tokens", TOKENS, "Tokens generated."),
+    Signal("request.depth", TOKENS, "The context at the request's end."),
+    Signal("request.prefill_rate", TOKEN_RATE, "Prompt speed. Short prompts always look slow."),
+    Signal("request.decode_rate", TOKEN_RATE, "Generation speed. Meaningless for a reply of a few tokens."),
+    Signal("request.prefill_time", SECONDS, "Time spent on the prompt."),
+    Signal("request.alone", BOOLEAN, "No other request was seen running beside it."),
+]
+
+_EVENT = [
+    Signal("event.load", SECONDS, "A model finished loading; the value is how long that took."),
+]
+
+SIGNALS = {signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_REQUEST, *_EVENT]}

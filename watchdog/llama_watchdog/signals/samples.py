@@ -1,0 +1,119 @@
+"""What sources hand on: one frame for each moment, with every subject's readings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from llama_watchdog.signals.units import Value
+
+# Signal name to value. A signal that is unknown is left out.
+Values = dict[str, Value]
+
+# "host", "gpu:UUID" or "server:NAME".
+Subject = str
+HOST: Subject = "host"
+
+
+class Side(StrEnum):
+    HOST = "host"
+    GPU = "gpu"
+    SERVER = "server"
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return _SEVERITY_RANKS[self]
+
+
+_SEVERITY_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+def subject_of(side: Side, name: str) -> Subject:
+    return HOST if side == Side.HOST else f"{side}:{name}"
+
+
+def side_of(subject: Subject) -> Side:
+    return Side(subject.partition(":")[0])
+
+
+def name_of(subject: Subject) -> str:
+    return subject.partition(":")[2] or subject
+
+
+def known(values: Mapping[str, Value | None]) -> Values:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One finished request, or one event."""
+
+    subject: Subject
+    values: Values
+
+    @property
+    def is_request(self) -> bool:
+        return not any(name.startswith("event.") for name in self.values)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """All that is known at one moment. A subject or signal that it lacks is unknown."""
+
+    time: float  # wall clock, used only as a label
+    elapsed: float  # seconds watched since the frame before: timers add these up, so clock steps cannot move them
+    values: dict[Subject, Values]
+    points: list[Point] = field(default_factory=list)
+
+    def subjects(self, side: Side) -> list[Subject]:
+        return [subject for subject in self.values if subject.startswith(side)]
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    """Something that cannot be seen, and how the owner can make it visible."""
+
+    subject: Subject
+    problem: str
+    fix: str
+    signals: tuple[str, ...] = ()  # names, or prefixes that end in a dot
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a server was started, for wording a fix as a command."""
+
+    argv: tuple[str, ...]  # secrets are masked
+    features: frozenset[str] = frozenset()  # what its build is known to accept
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    """Which processes a GPU lists, and the memory of each where the driver tells."""
+
+    memory_by_pid: dict[int, float | None]
+    complete: bool  # false if it may hold processes that it does not list, or lists under other pids
+
+
+@dataclass
+class Observation:
+    """One round of all sources: the frame's contents, and the facts around them that are not signals."""
+
+    values: dict[Subject, Values] = field(default_factory=dict)
+    points: list[Point] = field(default_factory=list)
+    blind_spots: list[BlindSpot] = field(default_factory=list)
+    launches: dict[Subject, Launch] = field(default_factory=dict)
+    gpu_use: dict[Subject, GpuUse] = field(default_factory=dict)
+
+    def add(self, other: "Observation") -> None:
+        for subject, values in other.values.items():
+            self.values.setdefault(subject, {}).update(values)
+        self.points += other.points
+        self.blind_spots += other.blind_spots
+        self.launches |= other.launches
+        self.gpu_use |= other.gpu_use
