@@ -1,0 +1,64 @@
+given:
+  - &card {server.busy: true, gpu.name: RTX 4070, gpu.vram_total: 12GiB}
+  - &chat {request.depth: 900, request.alone: true, request.generated_tokens: 200}
+  - &swapping {server.busy: true, server.swap: 900MiB, server.major_faults: 400/s, host.swap_in: 30MiB/s}
+
+tests:
+  vram-pressure:
+    use that keeps growing with almost nothing free:
+      - {<<: *card, gpu.vram_used: 11800MiB to 12150MiB, gpu.vram_free: 400MiB to 50MiB, gpu.vram_others: 2GiB, for: 2m}
+      - {expect: firing, says: [50 MiB of 12.0 GiB is free, frees up to 2.0 GiB], messages: 1}
+      - {for: 10m, expect: firing}
+      - {gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, for: 1m, expect: resolved}
+    full and steady is healthy:
+      - {<<: *card, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, for: 30m, expect: quiet}
+    one step, as when the first long prompt sizes a buffer, is too:
+      - {<<: *card, gpu.vram_used: 11800MiB, gpu.vram_free: 400MiB, for: 1m}
+      - {gpu.vram_used: 12100MiB, gpu.vram_free: 100MiB, for: 10m, expect: quiet}
+    growth with room to spare is too:
+      - {<<: *card, gpu.vram_used: 6GiB to 11GiB, gpu.vram_free: 6GiB to 1GiB, for: 10m, expect: quiet}
+    short chats that are much slower since it filled up:
+      - {<<: [*card, *chat], gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, request.decode_rate: 45, requests: 5, for: 1m}
+      - {<<: *chat, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, request.decode_rate: 12, requests: 6, for: 2m}
+      - {expect: firing, says: 12 tok/s}
+    a deep chat on a full card is slow for another reason:
+      - {<<: [*card, *chat], gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, request.decode_rate: 45, requests: 5, for: 1m}
+      - {<<: *chat, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, request.depth: 60000, request.decode_rate: 12, requests: 6, for: 2m}
+      - expect: quiet
+    a gap resolves nothing:
+      - {server.busy: true, gpu.vram_used: 11800MiB to 12150MiB, gpu.vram_free: 400MiB to 50MiB, for: 2m, expect: firing}
+      - {gpu.vram_free: unknown, for: 10m, expect: firing, messages: 1}
+
+  memory-pressure:
+    lasting stalls name the programs:
+      - {server.busy: true, host.memory_stall: 35%, host.top_memory: firefox (9.1 GiB), for: 40s}
+      - {expect: firing, says: [35%, firefox]}
+      - {host.memory_stall: 5%, for: 5m, expect: firing}
+      - {host.memory_stall: 0%, for: 2m, expect: resolved, messages: 2}
+    RAM full of page cache is healthy:
+      - {server.busy: true, host.memory_available: 300MiB, host.memory_stall: 0.1%, for: 10m, expect: quiet}
+    a brief stall is too:
+      - {server.busy: true, host.memory_stall: 40%, for: 14s}
+      - {host.memory_stall: 1%, for: 1m, expect: quiet}
+    it is no concern of an idle or a remote server:
+      - {server.busy: false, server.busy@far: true, server.local@far: false, host.memory_stall: 60%, for: 5m, expect: quiet}
+    a gap resolves nothing:
+      - {server.busy: true, host.memory_stall: 35%, for: 1m, expect: firing}
+      - {host.memory_stall: unknown, for: 10m, expect: firing, messages: 1}
+
+  swapping:
+    pages that move through swap while it works:
+      - {<<: *swapping, host.memory_available: 200MiB, for: 40s, expect: firing, says: [900 MiB, 30 MiB/s]}
+      - {server.major_faults: 0/s, host.swap_in: 0, for: 2m, expect: resolved}
+    it explains the stalls that it causes, in one message:
+      - {<<: *swapping, host.memory_stall: 50%, for: 2m, expect: firing, others: {memory-pressure: explained}}
+    old swap that lies idle is healthy:
+      - {<<: *swapping, server.major_faults: 0/s, host.swap_in: 0, for: 10m, expect: quiet}
+    reading it back once after a rest is too:
+      - {<<: *swapping, for: 6s}
+      - {server.major_faults: 0/s, host.swap_in: 0, for: 2m, expect: quiet}
+    faults on the model file are not swap:
+      - {<<: *swapping, host.swap_in: 0, for: 5m, expect: quiet}
+    it speaks without the host's figures, and a gap resolves nothing:
+      - {<<: *swapping, host.swap_in: unknown, for: 40s, expect: firing}
+      - {server.major_faults: unknown, for: 10m, expect: firing, messages: 1}

@@ -1,0 +1,1 @@
+"""A rule's fix, worded for one server."""

@@ -1,0 +1,1 @@
+"""The rule language and the life cycle of alerts."""

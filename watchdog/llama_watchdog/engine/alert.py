@@ -1,0 +1,111 @@
+"""The whole life cycle of an alert: pending, firing, and how it ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from llama_watchdog.engine.rule import Finding, Rule
+from llama_watchdog.engine.run import Reading, Witness
+from llama_watchdog.engine.scene import Scene
+from llama_watchdog.signals.samples import Subject
+
+# Timers are sums of floats, which can fall a hair short of the round figure in a rule.
+_EPSILON = 1e-6
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    FIRING = "firing"
+    RESOLVED = "resolved"  # seen to be over: the one ending that is announced
+    EXPIRED = "expired"  # no evidence either way for too long
+    ENDED = "ended"  # it never fired, its event is past, or its rule is gone
+
+
+class Evidence(StrEnum):
+    """What the last frame showed."""
+
+    HOLDS = "holds"
+    LINGERS = "lingers"  # `when` is false, but `clear` is not yet true
+    CLEARING = "clearing"
+    PAUSED = "paused"  # `while` is not true, or the subject sleeps or is gone
+    UNKNOWN = "unknown"
+
+
+@dataclass(eq=False)
+class Alert:
+    finding: Finding
+    since: float
+    state: State = State.PENDING
+    evidence: Evidence = Evidence.HOLDS
+    has_fired: bool = False
+    held_for: float = 0.0
+    clear_for: float | None = None
+    blind_for: float = 0.0
+    witnesses: set[Witness] = field(default_factory=set)
+    told: set[str] = field(default_factory=set)  # the targets that were sent it
+    causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
+
+    @property
+    def rule(self) -> str:
+        return self.finding.rule
+
+    @property
+    def subject(self) -> Subject:
+        return self.finding.subject
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (State.PENDING, State.FIRING)
+
+    @property
+    def explained_by(self) -> str | None:
+        return self.causes[0].rule if self.causes else None
+
+    def has_waited(self, rule: Rule) -> bool:
+        return self.evidence == Evidence.HOLDS and (rule.on_event or self.held_for + _EPSILON >= rule.spec.for_)
+
+    def observe(self, rule: Rule, readings: Sequence[Reading], scene: Scene) -> None:
+        """Moves on by one frame. `readings` has one for each pair whose clock runs."""
+        elapsed = scene.frame.elapsed
+        holding = [reading for reading in readings if reading.when]
+        self.evidence = Evidence.HOLDS if holding else self._weigh(readings, scene)
+        if self.evidence in (Evidence.PAUSED, Evidence.UNKNOWN):
+            self.blind_for += elapsed
+            if self.blind_for > rule.spec.expire_after:
+                self.state = State.EXPIRED if self.state == State.FIRING else State.ENDED
+            return
+
+        self.blind_for = 0.0
+        if holding:
+            self.held_for += elapsed
+            self.clear_for = None
+            self.take(holding)
+        elif self.state == State.PENDING or rule.on_event:
+            self.state = State.ENDED
+        elif self.evidence == Evidence.LINGERS:
+            self.clear_for = None
+        else:
+            self.clear_for = 0.0 if self.clear_for is None else self.clear_for + elapsed
+            if self.clear_for + _EPSILON >= rule.spec.clear_for:
+                self.state = State.RESOLVED
+
+    def take(self, holding: Sequence[Reading]) -> None:
+        """Words the finding afresh, and until it fires, notes the signals that it rests on."""
+        gravest = max(holding, key=lambda reading: reading.severity().rank)
+        self.finding = gravest.finding(self.subject)
+        if self.state == State.PENDING:
+            self.witnesses = set().union(*(reading.witnesses() for reading in holding))
+
+    def _weigh(self, readings: Sequence[Reading], scene: Scene) -> Evidence:
+        if not readings:
+            return Evidence.PAUSED
+        if any(reading.when is None for reading in readings):
+            return Evidence.UNKNOWN
+        if self.state == State.PENDING or readings[0].run.rule.on_event:
+            return Evidence.CLEARING
+        # `default()` and `and` can make a condition false without a signal. A lost sensor is still no cure.
+        if not all(scene.knows(subject, signal) for subject, signal in self.witnesses):
+            return Evidence.UNKNOWN
+        if any(reading.clear is None for reading in readings):
+            return Evidence.UNKNOWN
+        return Evidence.CLEARING if all(reading.clear for reading in readings) else Evidence.LINGERS

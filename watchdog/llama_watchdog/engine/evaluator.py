@@ -1,0 +1,127 @@
+"""Turns a checked expression into a function. None is unknown, and logic is three-valued."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llama_watchdog.engine.checker import Window
+from llama_watchdog.engine.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
+from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
+from llama_watchdog.signals.samples import Values
+from llama_watchdog.signals.units import Value, plain_value
+
+
+def _finite(arithmetic: Callable[[float, float], float]) -> Callable[[float, float], float | None]:
+    def apply(left: float, right: float) -> float | None:
+        try:
+            result = arithmetic(left, right)
+        except (ZeroDivisionError, OverflowError):
+            return None
+        return result if math.isfinite(result) else None
+
+    return apply
+
+
+_OPERATORS: dict[str, Callable[[Any, Any], Value | None]] = {
+    "+": _finite(operator.add),
+    "-": _finite(operator.sub),
+    "*": _finite(operator.mul),
+    "/": _finite(operator.truediv),
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "in": lambda part, text: part in text,
+}
+_UNARY: dict[str, Callable[[Any], Value]] = {"not": operator.not_, "-": operator.neg, "number": plain_value}
+
+
+class Compiler:
+    """Compiles the expressions of one rule, and collects the windows that they share."""
+
+    def __init__(self) -> None:
+        self.windows: list[WindowPlan] = []  # inner ones first, the order in which to feed them
+        self._positions: dict[Window, int] = {}
+
+    def compile(self, node: Node) -> Evaluate:
+        match node:
+            case Literal(value=value):
+                return lambda values, series: value
+            case Name(name=name):
+                return lambda values, series: values.get(name)
+            case Window():
+                position = self._position(node)
+                return lambda values, series: series[position].value()
+            case Unary(operator=name, operand=operand) | Call(function="number" as name, arguments=(operand,)):
+                return _unary(_UNARY[name], self.compile(operand))
+            case Call(function="known", arguments=(argument,)):
+                inner = self.compile(argument)
+                return lambda values, series: inner(values, series) is not None
+            case Call(function="default", arguments=(argument, fallback)):
+                return _default(self.compile(argument), self.compile(fallback))
+            case Binary():
+                return self._binary(node)
+        raise AssertionError(f"the checker let through {node}")
+
+    def _binary(self, node: Binary) -> Evaluate:
+        left = self.compile(node.left)
+        if isinstance(node.right, Choices):
+            return _logic(True, [_strict(operator.eq, left, self.compile(item)) for item in node.right.items])
+        right = self.compile(node.right)
+        if node.operator in ("and", "or"):
+            return _logic(node.operator == "or", [left, right])
+        return _strict(_OPERATORS[node.operator], left, right)
+
+    def _position(self, window: Window) -> int:
+        if window not in self._positions:
+            value = self.compile(window.value)
+            where = self.compile(window.where) if window.where else None
+            self._positions[window] = len(self.windows)
+            self.windows.append(
+                WindowPlan(window.function, value, where, window.span, window.in_requests, window.stream)
+            )
+        return self._positions[window]
+
+
+def _unary(function: Callable[[Any], Value], operand: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        value = operand(values, series)
+        return None if value is None else function(value)
+
+    return evaluate
+
+
+def _default(first: Evaluate, fallback: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        value = first(values, series)
+        return fallback(values, series) if value is None else value
+
+    return evaluate
+
+
+def _strict(function: Callable[[Any, Any], Value | None], left: Evaluate, right: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        if (a := left(values, series)) is None or (b := right(values, series)) is None:
+            return None
+        return function(a, b)
+
+    return evaluate
+
+
+def _logic(decisive: bool, operands: list[Evaluate]) -> Evaluate:
+    """`or` is decided by one true operand and `and` by one false, whatever else is unknown."""
+
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        result: bool | None = not decisive
+        for operand in operands:
+            value = operand(values, series)
+            if value is None:
+                result = None
+            elif bool(value) is decisive:
+                return decisive
+        return result
+
+    return evaluate

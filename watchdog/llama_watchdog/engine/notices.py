@@ -1,0 +1,44 @@
+"""Decides who is told of which alert, so that one fault is one message."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from llama_watchdog.engine.alert import Alert, Evidence, State
+from llama_watchdog.signals.samples import Severity
+
+
+@dataclass(frozen=True)
+class Notice:
+    alert: Alert
+    target: str
+    symptoms: tuple[Alert, ...] = ()  # what the alert explains, to be listed under it
+
+    @property
+    def resolved(self) -> bool:
+        return self.alert.state == State.RESOLVED
+
+
+def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[str, Severity]) -> list[Notice]:
+    """The messages that are due, given each target's least severity. Marks the alerts as told."""
+    notices = [
+        Notice(alert, target)
+        for alert in over
+        if alert.state == State.RESOLVED
+        for target in targets
+        if target in alert.told
+    ]
+    for alert in active:
+        # A symptom that outlasts its cause is news only while it is seen to hold.
+        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS:
+            continue
+        for target, least in targets.items():
+            if target not in alert.told and alert.finding.severity.rank >= least.rank and not _muted(alert, target):
+                alert.told.add(target)
+                symptoms = (other for other in active if other.state == State.FIRING and alert in other.causes)
+                notices.append(Notice(alert, target, tuple(symptoms)))
+    return notices
+
+
+def _muted(alert: Alert, target: str) -> bool:
+    """Only a cause that this very target was sent mutes a symptom. Causes come first in `active`."""
+    return any(target in cause.told or _muted(cause, target) for cause in alert.causes)

@@ -1,0 +1,92 @@
+"""A rule that has been checked and is ready to run, and what it says when it holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from llama_watchdog.engine.rule_format import RuleSpec
+from llama_watchdog.engine.template import Template
+from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
+from llama_watchdog.signals.samples import Severity, Side, Subject, Values
+from llama_watchdog.userfiles.problems import Place
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    subject: Subject
+    title: str
+    evidence: list[str]
+    fix: list[str]
+    settings: dict[str, str] = field(default_factory=dict)  # server settings to change, named as in config.*
+    server: Subject | None = None  # the server that they are for
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of evidence or a step of a fix."""
+
+    text: Template
+    condition: Evaluate | None = None
+    settings: dict[str, Template] = field(default_factory=dict)
+
+    def applies(self, values: Values, series: Sequence[Series]) -> bool:
+        return self.condition is None or self.condition(values, series) is True
+
+    def is_complete(self, values: Values, series: Sequence[Series]) -> bool:
+        return all(template.render(values, series)[1] for template in (self.text, *self.settings.values()))
+
+
+@dataclass(frozen=True)
+class Rule:
+    spec: RuleSpec
+    places: tuple[Place, ...]  # where it is defined, then where it is overridden
+    section: str
+    about: Side
+    sides: frozenset[Side]
+    signals: frozenset[str]  # all that it names
+    condition_signals: frozenset[str]  # those in `when` and `clear`
+    deciding_signals: frozenset[str]  # those in `while` and `when`
+    on_event: bool
+    active: Evaluate | None
+    when: Evaluate
+    clear: Evaluate | None
+    hint_if: Evaluate | None
+    title: Template
+    evidence: tuple[Line, ...]
+    fix: tuple[Line, ...]
+    windows: tuple[WindowPlan, ...]
+    while_windows: tuple[WindowPlan, ...]
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    def depends_on(self, signals: tuple[str, ...]) -> bool:
+        """Whether any of these names, or prefixes that end in a dot, has a say in whether it fires."""
+        prefixes = tuple(name for name in signals if name.endswith("."))
+        return any(name in signals or name.startswith(prefixes) for name in self.deciding_signals)
+
+    def severity(self, values: Values, series: Sequence[Series]) -> Severity:
+        return Severity.INFO if self.hint_if and self.hint_if(values, series) else self.spec.severity
+
+    def finding(self, subject: Subject, server: Subject | None, values: Values, series: Sequence[Series]) -> Finding:
+        evidence = [line.text.render(values, series) for line in self.evidence if line.applies(values, series)]
+        applicable = [step for step in self.fix if step.applies(values, series)]
+        steps = [step for step in applicable if step.is_complete(values, series)]
+        return Finding(
+            rule=self.id,
+            severity=self.severity(values, series),
+            subject=subject,
+            title=self.title.render(values, series)[0],
+            evidence=[text for text, complete in evidence if complete],
+            # Advice with a gap in it is better than none.
+            fix=[step.text.render(values, series)[0] for step in steps or applicable],
+            # Steps are alternatives in order of preference, so the command follows the first that sets anything.
+            settings=next((_settings(step, values, series) for step in steps if step.settings), {}),
+            server=server,
+        )
+
+
+def _settings(step: Line, values: Values, series: Sequence[Series]) -> dict[str, str]:
+    return {name: template.render(values, series, plain=True)[0] for name, template in step.settings.items()}

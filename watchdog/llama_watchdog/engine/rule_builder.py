@@ -1,0 +1,196 @@
+"""Builds one rule from its definition and overrides, placing each mistake in the file that made it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from llama_watchdog.engine.checker import Checker, Param
+from llama_watchdog.engine.evaluator import Compiler
+from llama_watchdog.engine.rule import Line, Rule
+from llama_watchdog.engine.rule_format import FixSpec, LineSpec, RuleSpec
+from llama_watchdog.engine.syntax import Choices, ExpressionError, Literal
+from llama_watchdog.engine.template import Template, parse_template
+from llama_watchdog.engine.windows import Evaluate
+from llama_watchdog.llama.flags import SETTABLE
+from llama_watchdog.signals import units
+from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.signals.samples import Side
+from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.userfiles.document import Document, KeyPath
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item of a `rules:` list."""
+
+    spec: RuleSpec
+    document: Document
+    index: int
+
+    def place(self, *path: str | int, offset: int | None = None) -> Place:
+        return self.document.place(("rules", self.index, *path), offset)
+
+    def key_place(self, *path: str | int) -> Place:
+        return self.document.key_place(("rules", self.index, *path))
+
+    def gives(self, key: str) -> bool:
+        return bool({key, f"{key}_"} & self.spec.model_fields_set)
+
+
+def entry_giving(entries: Sequence[Entry], key: str) -> Entry:
+    return next((entry for entry in reversed(entries) if entry.gives(key)), entries[0])
+
+
+def build_rule(entries: Sequence[Entry]) -> Rule:
+    """The first entry defines the rule and the others override it. Raises BadInputError."""
+    return _Builder(entries).build()
+
+
+def _merged(entries: Sequence[Entry]) -> RuleSpec:
+    spec = entries[0].spec
+    for entry in entries[1:]:
+        given = {key: getattr(entry.spec, key) for key in entry.spec.model_fields_set}
+        spec = spec.model_copy(update=given | {"params": spec.params | entry.spec.params})
+    return spec
+
+
+def _literal(text: str) -> Literal:
+    if text.lower() in ("true", "false"):
+        return Literal(0, text.lower() == "true", units.BOOLEAN)
+    if re.match(r"[-+.]?\d", text):
+        return Literal(0, *units.parse_quantity(text))
+    return Literal(0, text, units.TEXT)
+
+
+def _param(value: str | list[str], before: Param | None) -> Param:
+    """An override keeps the unit of what it replaces, so that its mistakes show in its own file."""
+    if isinstance(before, Literal):
+        if isinstance(value, list):
+            raise ValueError(f"expected {before.unit.noun}, not a list")
+        return Literal(0, units.parse_value(value, before.unit), before.unit)
+    if isinstance(value, str) and before is None:
+        return _literal(value)
+    like = before.items[0] if before and before.items else None
+    items = [value] if isinstance(value, str) else value
+    return Choices(0, tuple(_param(item, like if isinstance(like, Literal) else None) for item in items))
+
+
+def _never(*_: object) -> None:
+    return None
+
+
+class _Builder:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        self._spec = _merged(entries)
+        self._problems: list[Problem] = []
+        self._checker = Checker(self._params())
+        self._compiler = Compiler()
+        self._while_compiler = Compiler()
+        self._signals: dict[str, set[str]] = {}  # by the key that names them
+
+    def build(self) -> Rule:
+        spec = self._spec
+        if self._problems:
+            raise BadInputError(*self._problems)
+        active, when = self._condition(spec.while_, "while"), self._condition(spec.when, "when")
+        clear, hint_if = self._condition(spec.clear, "clear"), self._condition(spec.hint_if, "hint_if")
+        title = self._template(spec.title, "title")
+        evidence = tuple(self._line(line, "evidence", index) for index, line in enumerate(spec.evidence))
+        fix = tuple(self._line(step, "fix", index) for index, step in enumerate(spec.fix))
+        self._check_required_keys()
+        if not self._problems:
+            self._check_overridden_params()
+        if self._problems:
+            raise BadInputError(*self._problems)
+
+        signals = self._named_in(*self._signals)
+        sides = {SIGNALS[name].side for name in signals}
+        if any(step.settings for step in fix):
+            sides.add(Side.SERVER)
+        about = spec.about or next((side for side in (Side.SERVER, Side.GPU) if side in sides), Side.HOST)
+        return Rule(
+            spec=spec,
+            places=tuple(entry.place() for entry in self._entries),
+            section=Path(self._entries[0].document.name).stem,
+            about=about,
+            sides=frozenset(sides | {about}),
+            signals=signals,
+            condition_signals=self._named_in("when", "clear"),
+            deciding_signals=self._named_in("while", "when"),
+            on_event=any(name.startswith("event.") for name in self._named_in("when")),
+            active=active,
+            when=when or _never,
+            clear=clear,
+            hint_if=hint_if,
+            title=title,
+            evidence=evidence,
+            fix=fix,
+            windows=tuple(self._compiler.windows),
+            while_windows=tuple(self._while_compiler.windows),
+        )
+
+    def _named_in(self, *keys: str) -> frozenset[str]:
+        return frozenset(name for key in keys for name in self._signals.get(key, ()))
+
+    def _params(self) -> dict[str, Param]:
+        params: dict[str, Param] = {}
+        for entry in self._entries:
+            for name, value in entry.spec.params.items():
+                try:
+                    params[name] = _param(value, None if entry.gives("when") else params.get(name))
+                except ValueError as error:
+                    self._problems.append(Problem(entry.place("params", name), f"{name}: {error}"))
+        return params
+
+    def _check_required_keys(self) -> None:
+        for key in ("when", "title", "fix"):
+            if not getattr(self._spec, key):
+                place = entry_giving(self._entries, key).place(key)
+                self._problems.append(Problem(place, f"rule '{self._spec.id}' needs a '{key}'"))
+
+    def _check_overridden_params(self) -> None:
+        """A misspelt param in an override would otherwise change nothing, silently."""
+        defined = self._entries[0].spec.params
+        for entry in self._entries[1:]:
+            for name in entry.spec.params.keys() - defined.keys() - self._checker.used_params:
+                self._problems.append(Problem(entry.key_place("params", name), unknown_name("param", name, defined)))
+
+    def _condition(self, text: str | None, *path: str | int) -> Evaluate | None:
+        if not text:
+            return None
+        return self._located(path, lambda: self._compile(text, path, condition=True)[0])
+
+    def _template(self, text: str, *path: str | int) -> Template:
+        template = self._located(path, lambda: parse_template(text, lambda inner: self._compile(inner, path)))
+        return template or Template(())
+
+    def _line(self, line: LineSpec, key: str, index: int) -> Line:
+        settings = {}
+        for name, value in line.set.items() if isinstance(line, FixSpec) else ():
+            if name not in SETTABLE:
+                place = entry_giving(self._entries, key).key_place(key, index, "set", name)
+                self._problems.append(Problem(place, unknown_name("setting", name, SETTABLE)))
+            settings[name] = self._template(value, key, index, "set", name)
+        return Line(
+            self._template(line.text, key, index, "text"), self._condition(line.if_, key, index, "if"), settings
+        )
+
+    def _compile(self, text: str, path: KeyPath, condition: bool = False) -> tuple[Evaluate, units.Unit]:
+        checked = self._checker.condition(text) if condition else self._checker.expression(text)
+        self._signals.setdefault(str(path[0]), set()).update(checked.signals)
+        compiler = self._while_compiler if path[0] == "while" else self._compiler
+        return compiler.compile(checked.node), checked.unit
+
+    def _located(self, path: KeyPath, make: Callable[[], Result]) -> Result | None:
+        try:
+            return make()
+        except ExpressionError as error:
+            place = entry_giving(self._entries, str(path[0])).place(*path, offset=error.offset)
+            self._problems.append(Problem(place, str(error)))
+            return None
