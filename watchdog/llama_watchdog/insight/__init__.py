@@ -1,0 +1,1 @@
+"""Signals that are derived from several sources."""

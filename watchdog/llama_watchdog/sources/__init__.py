@@ -1,0 +1,1 @@
+"""All reading of the outside world."""

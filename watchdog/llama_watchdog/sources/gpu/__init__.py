@@ -1,0 +1,1 @@
+"""GPU readings, a file per vendor."""

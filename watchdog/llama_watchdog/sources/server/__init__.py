@@ -1,0 +1,1 @@
+"""Finding llama-server processes and watching them without disturbing them."""

@@ -1,0 +1,41 @@
+"""What cannot be seen of a server, and the flag or setting that would show it."""
+
+from collections.abc import Iterator
+
+from llama_watchdog.signals.samples import BlindSpot, Subject
+from llama_watchdog.sources.server.poller import Access, Seen
+
+_WORK = ("server.busy", "server.queued", "request.")
+
+
+def blind_spots(subject: Subject, seen: Seen, has_process: bool, opted_in: bool) -> Iterator[BlindSpot]:
+    if seen.foreign_reply:
+        problem = f"What answers there is not llama-server: {seen.foreign_reply}."
+        yield BlindSpot(subject, problem, "Check the URL and its port.", ("server.up", *_WORK))
+    elif seen.key_refused_at is not None:
+        fix = "List the server under `servers` in the configuration, with the right api_key or api_key_file."
+        yield BlindSpot(subject, "It refuses to answer without a valid API key.", fix, ("server.queued", "request."))
+    elif seen.state not in ("down", "loading") and not seen.up:
+        yield BlindSpot(subject, "It has not answered yet.", "Check that it runs, and its URL.", ("server.up", *_WORK))
+    elif seen.props and not seen.props.is_router:
+        if not has_process:
+            problem = "Its process is not visible here, so its flags, memory and GPU are unknown."
+            fix = "Run llama-watchdog on that machine, as the server's user."
+            yield BlindSpot(subject, problem, fix, ("config.", "server.swap", "server.stopped"))
+        if has_process or opted_in:
+            yield from _endpoints(subject, seen)
+        else:
+            problem = "Only /health and /props are read, since /slots and /metrics would keep it from sleeping."
+            fix = "If it runs without --sleep-idle-seconds, set `poll_slots: true` in its entry under `servers`."
+            yield BlindSpot(subject, problem, fix, _WORK)
+
+
+def _endpoints(subject: Subject, seen: Seen) -> Iterator[BlindSpot]:
+    if seen.slots == Access.OFF:
+        problem = "Live speed is unknown, and requests that end within one interval are taken for one."
+        yield BlindSpot(subject, problem, "Start llama-server with --slots.", ("server.decode_rate", "server.phase"))
+    if seen.metrics == Access.OFF:
+        problem = "Prefill speed, exact rates and the queue are unknown."
+        yield BlindSpot(
+            subject, problem, "Start llama-server with --metrics.", ("server.queued", "request.prefill_rate")
+        )

@@ -1,0 +1,155 @@
+"""One server: joins its process, its flags and its polls into signals."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from llama_watchdog.config.settings import Server
+from llama_watchdog.signals.samples import Launch, Observation, Point, Side, Subject, Values, known, subject_of
+from llama_watchdog.sources.server.address import is_this_machine
+from llama_watchdog.sources.server.blind_spots import blind_spots
+from llama_watchdog.sources.server.discovery import ServerProcess
+from llama_watchdog.sources.server.http import BLOCKING_PATHS, Endpoint, Wait
+from llama_watchdog.sources.server.poller import Access, Poller, Seen
+from llama_watchdog.sources.server.process import ProcessReader
+from llama_watchdog.sources.worker import Worker
+
+# How long /slots must keep us waiting to mean a running batch, and not a slow network.
+_BUSY_WAIT_LOCAL, _BUSY_WAIT_REMOTE = 0.05, 1.0
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A server that is configured, or found among the processes, or both."""
+
+    name: str
+    url: str
+    configured: Server | None
+    process: ServerProcess | None
+
+    @property
+    def identity(self) -> object:
+        """While this stays, so does the poller, which keeps a reload from putting a second poll in flight."""
+        return self.process.pid if self.process else self.url
+
+    @property
+    def api_key(self) -> str | None:
+        if self.configured and self.configured.api_key:
+            return self.configured.api_key.get_secret_value()
+        return self.process.api_key if self.process else None
+
+
+class Watcher:
+    def __init__(self, watched: Watched) -> None:
+        self._watched = watched
+        process = watched.process
+        self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
+        self._poller = Poller(_endpoint(watched), process)
+        self._polls = Worker(watched.name, self._poller.poll)
+        self._usage = Worker(f"the process of {watched.name}", ProcessReader(process.pid).read) if process else None
+        self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
+
+    def start(self, watched: Watched, interval: float) -> None:
+        self._watched = watched
+        self._poller.interval = interval
+        self._poller.opted_in = bool(watched.configured and watched.configured.poll_slots)
+        self._poller.set_key(watched.api_key)
+        for worker in self._workers:
+            worker.start()
+
+    def observe(self, deadline: float) -> Observation:
+        for worker in self._workers:
+            worker.wait(deadline)
+        subject, process = subject_of(Side.SERVER, self._watched.name), self._watched.process
+        max_age = max(3 * self._poller.interval, 2.0)
+        points = self._take_points(subject)
+        seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
+        usage = (self._usage.result(max_age) if self._usage else None) or {}
+
+        values = self._identity() | self._settings(seen) | usage | self._work(seen, waiting, max_age)
+        if usage.get("server.stopped"):
+            values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
+            values |= {"server.state": "down", "server.busy": False}
+        if any(point.is_request for point in points):
+            values["server.busy"] = True
+
+        observation = Observation({subject: values}, points)
+        if not usage.get("server.stopped"):
+            observation.blind_spots += blind_spots(subject, seen, process is not None, self._poller.opted_in)
+        if process:
+            observation.launches[subject] = Launch(process.argv, seen.props.features if seen.props else frozenset())
+        return observation
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def _take_points(self, subject: Subject) -> list[Point]:
+        queue = self._poller.points
+        return [Point(subject, queue.popleft()) for _ in range(len(queue))]
+
+    def _identity(self) -> Values:
+        watched, process = self._watched, self._watched.process
+        return known(
+            {
+                "server.name": watched.name,
+                "server.url": watched.url,
+                "server.configured": watched.configured is not None,
+                "server.local": self._local,
+                "server.pid": process.pid if process else None,
+                "server.launcher": process.launcher if process else None,
+            }
+        )
+
+    def _settings(self, seen: Seen) -> Values:
+        process = self._watched.process
+        values = (seen.props.values if seen.props else {}) | seen.model
+        if seen.metrics != Access.UNTRIED:
+            values["config.metrics"] = seen.metrics == Access.OPEN
+        # A router only hands its flags on to its children, which are judged themselves.
+        if process and not values.get("server.router") and (process.model or seen.props):
+            values = process.config | known({"model.name": process.model}) | values
+            values["server.setup"] = _digest(process.model, process.config)
+        elif seen.props:
+            values["server.setup"] = _digest(seen.props.values)
+        return values
+
+    def _work(self, seen: Seen, waiting: Wait | None, max_age: float) -> Values:
+        now, state = time.monotonic(), seen.state
+        waited = now - waiting.since if waiting else 0.0
+        is_blocked = waiting is not None and waiting.path in BLOCKING_PATHS
+        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self._watched.process else _BUSY_WAIT_REMOTE):
+            state = "busy"
+        unresponsive = now - seen.unanswered_since if seen.unanswered_since else 0.0 if is_blocked else waited
+        if unresponsive > max_age and not self._watched.process:
+            state = None
+
+        # An idle server is not asked again until it works, so its last answer stands.
+        is_current = state == seen.state and (state == "idle" or now - seen.live_at <= max_age)
+        stuck_for = now - seen.progress_at if seen.state == "busy" and seen.live else waited if is_blocked else 0.0
+        return (seen.live if is_current else {}) | known(
+            {
+                "server.state": state,
+                "server.busy": None if state is None else state == "busy",
+                "server.up": seen.up,
+                "server.connect_error": seen.connect_error,
+                "server.no_progress_for": stuck_for if state else None,
+                "server.unresponsive_for": unresponsive if seen.has_been_up else None,
+            }
+        )
+
+
+def _endpoint(watched: Watched) -> Endpoint:
+    if watched.process is None:
+        return Endpoint(watched.url, watched.api_key)
+    address = watched.process.address
+    if address.port is None:
+        return Endpoint(f"http://localhost{address.prefix}", watched.api_key, unix_socket=address.host)
+    # The process is known to own this port, and its certificate is seldom made out to its address.
+    return Endpoint(address.url, watched.api_key, verify=False)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2s(repr(parts).encode(), digest_size=6).hexdigest()

@@ -1,0 +1,62 @@
+"""Runs a source's reads on a thread of its own, so that one which fails or hangs holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class Worker(Generic[Result]):
+    def __init__(self, name: str, read: Callable[[], Result]) -> None:
+        self.name = name
+        self.failure: str | None = None
+        self._read = read
+        self._latest: tuple[float, Result] | None = None
+        self._wanted = threading.Event()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._just_started = False
+        self._closed = False
+        # A daemon thread, because a read that is stuck in the kernel must not keep the process from exiting.
+        threading.Thread(target=self._run, name=name, daemon=True).start()
+
+    def start(self) -> None:
+        """Begins a read, unless the last one is still going."""
+        if self._idle.is_set():
+            self._idle.clear()
+            self._just_started = True
+            self._wanted.set()
+
+    def wait(self, deadline: float) -> None:
+        """Waits for a read that has just begun. One that has been late before is not waited for again."""
+        if self._just_started:
+            self._just_started = False
+            self._idle.wait(max(0.0, deadline - time.monotonic()))
+
+    def result(self, max_age: float) -> Result | None:
+        latest = self._latest
+        return latest[1] if latest and time.monotonic() - latest[0] <= max_age else None
+
+    def close(self) -> None:
+        self._closed = True
+        self._wanted.set()
+
+    def _run(self) -> None:
+        while self._wanted.wait() and not self._closed:
+            self._wanted.clear()
+            try:
+                result = self._read()
+                self._latest, self.failure = (time.monotonic(), result), None
+            except Exception as error:
+                # Only the type is kept: the message could quote a reply or a command line.
+                if self.failure is None:
+                    log.warning("Reading %s failed with %s", self.name, type(error).__name__)
+                self._latest, self.failure = None, type(error).__name__
+            self._idle.set()
+            if self._closed:
+                break
