@@ -1,0 +1,46 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import nvml
+from tests.support.processes import Launcher
+from tests.support.servers import Webhook
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_user(monkeypatch, tmp_path):
+    """No test reads the developer's configuration, or reaches their desktop."""
+    for name in list(os.environ):
+        if name.startswith(("LLAMA_", "DBUS_", "XDG_")) or name in ("STATE_DIRECTORY", "RUNTIME_DIRECTORY", "COLUMNS"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg-config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+    monkeypatch.setattr("llama_watchdog.config.paths.SYSTEM_CONFIG_DIR", tmp_path / "etc")
+
+
+@pytest.fixture
+def launcher():
+    launcher = Launcher()
+    yield launcher
+    launcher.close()
+
+
+@pytest.fixture
+def webhook():
+    hook = Webhook()
+    yield hook
+    hook.close()
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    return nvml.build_library(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def driver(nvml_library, tmp_path):
+    return nvml.Driver(nvml_library, tmp_path / "driver")

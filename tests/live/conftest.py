@@ -1,0 +1,42 @@
+from functools import partial
+
+import pytest
+
+from tests.support.daemon import Daemon
+from tests.support.llama import LlamaServer
+from tests.support.model import write_model
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
+
+
+@pytest.fixture(scope="session")
+def slow_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("slow") / "slow.gguf", layers=8, width=512)
+
+
+@pytest.fixture
+def isolated(launcher):
+    """Servers and daemon share a PID namespace, and discovery is on."""
+    launcher.isolate()
+
+
+@pytest.fixture
+def start_server(launcher, tiny_model):
+    return partial(LlamaServer, launcher, model=tiny_model)
+
+
+@pytest.fixture
+def start_daemon(launcher, tmp_path):
+    daemons = []
+
+    def start(**options):
+        daemons.append(Daemon(launcher, tmp_path / f"daemon{len(daemons)}", **options))
+        return daemons[-1]
+
+    yield start
+    for daemon in daemons:
+        assert "Traceback" not in daemon.log
+        assert "failed with" not in daemon.log

@@ -1,0 +1,129 @@
+"""The daemon finds real servers and reports what they do."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support.llama import LlamaServer
+
+pytestmark = pytest.mark.usefixtures("isolated")
+
+BUILDS = [9222, 7700, 5649]
+
+
+def measured(daemon, server, prompt, tokens):
+    """The server's timings of one request, and the daemon's report of it."""
+    before = daemon.wait_server(state="idle", busy=False)["last_request"]
+    timings = server.complete(prompt, tokens)
+    request = daemon.wait_for(lambda status: (last := status["servers"][0]["last_request"]) != before and last)
+    return timings, request
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_rates_match_the_servers_own_timings(start_server, start_daemon, build):
+    server = start_server("--metrics", build=build)
+    daemon = start_daemon()
+
+    for letter, tokens in (("a", 60), ("b", 300), ("c", 90)):
+        timings, request = measured(daemon, server, letter * 500, tokens)
+        assert request["prompt_tokens"] == timings["prompt_n"]
+        assert request["generated_tokens"] == tokens
+        assert request["prefill_rate"] == pytest.approx(timings["prompt_per_second"], rel=0.02)
+        assert request["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.02)
+
+    result = daemon.ctl("status", "--json")
+    (shown,) = json.loads(result.stdout)["servers"]
+    assert (result.returncode, shown["url"], shown["last_request"]) == (0, server.url, request)
+    assert daemon.stop() == 0
+    assert daemon.query("SELECT count(*), model FROM requests") == [(3, "tiny")]
+
+
+def test_a_delta_that_spans_several_requests_is_no_request(start_server, start_daemon):
+    server = start_server("--metrics")
+    daemon = start_daemon()
+    daemon.wait_server(state="idle")
+
+    daemon.program.signal(signal.SIGSTOP)
+    server.complete("a" * 300, 40)
+    server.complete("a" * 300 + "b" * 50, 25)
+    daemon.program.signal(signal.SIGCONT)
+
+    request = daemon.wait_for(lambda status: status["servers"][0]["last_request"])
+    assert (request["generated_tokens"], request["decode_rate"], request["prompt_tokens"]) == (25, None, None)
+
+
+def test_a_plain_server_shows_live_speed_and_the_flag_that_would_show_more(start_server, start_daemon, slow_model):
+    server = start_server(model=slow_model)
+    daemon = start_daemon(interval="500ms")
+
+    with server.working(tokens=400):
+        live = daemon.wait_for(lambda status: status["servers"][0]["decode_rate"])
+        texts = (daemon.ctl("status").stdout for _ in range(20))
+        text = next(text for text in texts if "Now: generating, " in text)
+    timings, request = measured(daemon, server, "hello", 400)
+
+    assert live > 0
+    assert request["generated_tokens"] == 400
+    assert request["prefill_rate"] is None
+    assert request["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.5)
+    assert text.startswith("No problems found")
+    assert "Start llama-server with --metrics." in text
+
+
+def test_a_build_without_slots_or_metrics_is_known_busy_by_its_cpu_time(start_server, start_daemon):
+    server = start_server(build=5649)
+    daemon = start_daemon()
+
+    with server.working():
+        daemon.wait_server(state="busy")
+    daemon.wait_server(state="idle")
+    assert "--slots" in daemon.ctl("status").stdout
+
+
+def test_servers_that_start_restart_and_stop_later_are_followed(start_server, start_daemon):
+    daemon = start_daemon()
+    assert daemon.ctl("status").stdout.startswith("No llama-server is running.")
+
+    first, second = start_server(), start_server("-c", "512", "-np", "2")
+    daemon.wait_server(first.name, state="idle")
+    assert daemon.wait_server(second.name, state="idle")["config"]["slot_context"] == 256
+
+    first.program.stop()
+    daemon.wait_for(lambda status: [server["name"] for server in status["servers"]] == [second.name])
+    again = start_server(port=first.port)
+    daemon.wait_server(first.name, state="idle", pid=again.program.inner_pid)
+    assert daemon.status()["findings"] == []
+
+
+def test_settings_and_the_key_are_read_from_the_environment(start_server, start_daemon):
+    server = start_server(env={"LLAMA_ARG_UBATCH": "256", "LLAMA_API_KEY": "hunter2-env", "LLAMA_ARG_ALIAS": "chat"})
+    daemon = start_daemon()
+
+    shown = daemon.wait_server(server.name, state="idle")
+    assert (shown["config"]["ubatch"], shown["config"]["slots"], shown["model"]["name"]) == (256, 4, "chat")
+
+
+def test_neither_keys_nor_prompts_are_written_anywhere(start_server, start_daemon):
+    server = start_server("--slots", "-ub", "16", key="hunter2-key", build=5649)  # its /slots holds the prompt
+    daemon = start_daemon()
+
+    measured(daemon, server, "CANARY-prompt", 100)
+    finding = daemon.wait_finding("small-batch")
+    written = daemon.everything_written() + daemon.ctl("status").stdout.encode()
+    daemon.stop()
+    written += (daemon.state_dir / "watchdog.db").read_bytes()
+
+    assert finding["command"][finding["command"].index("--api-key") + 1] == "***"
+    assert b"hunter2" not in written
+    assert b"CANARY" not in written
+
+
+def test_a_server_under_a_prefix_on_a_unix_socket_is_found(launcher, start_daemon, tiny_model, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("s") / "llama.sock"
+    probe = LlamaServer(launcher, model=tiny_model)
+    probe.program.stop()
+    launcher.start([*probe.argv, "--host", socket, "--api-prefix", "/llm", "--log-disable"])
+
+    shown = start_daemon().wait_server(state="idle")
+    assert (shown["url"], shown["config"]["slots"]) == (f"unix:{socket}", 4)

@@ -1,0 +1,74 @@
+"""The files that are made from the source. `make generate` writes them, and a test keeps them current."""
+
+import json
+import textwrap
+import typing
+
+from llama_watchdog.config.settings import Server, Settings, Target
+from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.signals.catalogue import SIGNALS
+from tests.support.needs import ROOT
+
+CONFIG_HEADER = """\
+## llama-watchdog's configuration. Every key is optional; remove the single # before those that you want.
+## Save it as ~/.config/llama-watchdog/config.yaml or /etc/llama-watchdog/config.yaml.
+## Relative paths start from this file's folder. Check it with `watchdogctl config check`.
+"""
+
+SIGNALS_HEADER = """\
+# Signals
+
+`watchdogctl signals` prints the same list. A signal that cannot be read is unknown, never zero.
+`request.*` has a point for each finished request and `event.*` one for each event; the rest are sampled.
+"""
+
+RULES_HEADER = """\
+# The checklist
+
+The shipped rules. `watchdogctl explain RULE` adds each one's condition and fix, and
+[Writing rules](writing-rules.md) shows how to override its params. `info` findings are shown and not sent.
+"""
+
+
+def _yaml(value):
+    return json.dumps(value).replace('"', "")
+
+
+def _keys(model, indent=""):
+    for position, (name, field) in enumerate(model.model_fields.items()):
+        yield from [] if indent else [""]
+        yield from (f"##{indent} {line}" for line in textwrap.wrap(field.description, 110))
+        item = next(
+            (inner for inner in (Server, Target) if inner.__name__ in str(typing.get_args(field.annotation))), None
+        )
+        lead = f"{indent[:-2]}- " if indent and position == 0 else indent
+        yield f"# {lead}{name}:" + ("" if item else f" {_yaml(field.examples[0])}")
+        yield from _keys(item, "    ") if item else []
+
+
+def example_config():
+    return CONFIG_HEADER + "\n".join(_keys(Settings)) + "\n"
+
+
+def signals_page():
+    rows = (f"| `{signal.name}` | {signal.unit.symbol} | {signal.summary} |\n" for signal in SIGNALS.values())
+    return f"{SIGNALS_HEADER}\n| Signal | Unit | Meaning |\n|---|---|---|\n{''.join(rows)}"
+
+
+def rules_page():
+    page, section = RULES_HEADER, None
+    for rule in load_rules():
+        if rule.section != section:
+            section = rule.section
+            heading = (ROOT / "rules" / f"{section}.yaml").read_text().partition("\n")[0].strip("# .")
+            page += f"\n## {heading}\n\n| Rule | Severity | Meaning | Params |\n|---|---|---|---|\n"
+        params = ", ".join(f"`{name}: {_yaml(value)}`" for name, value in rule.spec.params.items())
+        page += f"| `{rule.id}` | {rule.spec.severity} | {' '.join(rule.spec.description.split())} | {params} |\n"
+    return page
+
+
+FILES = {"etc/config.example.yaml": example_config, "docs/signals.md": signals_page, "docs/rules.md": rules_page}
+
+if __name__ == "__main__":
+    for name, make in FILES.items():
+        (ROOT / name).write_text(make())

@@ -1,0 +1,1 @@
+"""`watchdogctl`, a file per command."""

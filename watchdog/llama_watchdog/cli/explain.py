@@ -1,0 +1,72 @@
+"""`watchdogctl explain`."""
+
+import click
+
+from llama_watchdog.cli.output import current_config, json_option, print_json
+from llama_watchdog.cli.page import SEVERITY_STYLES, Page
+from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.signals.wording import unknown_name
+
+
+@click.command("explain")
+@click.argument("rule_id", metavar="RULE")
+@json_option
+def command(rule_id: str, as_json: bool) -> None:
+    """Show what a rule means, when it speaks, and its fix.
+
+    Example: watchdogctl explain small-batch
+    """
+    rules = {rule.id: rule for rule in load_rules(current_config().settings.rule_paths)}
+    if rule_id not in rules:
+        raise click.BadParameter(unknown_name("rule", rule_id, rules), param_hint="RULE")
+    rule = rules[rule_id]
+    if as_json:
+        files = [str(place) for place in rule.places]
+        extra = {"about": rule.about, "signals": sorted(rule.signals), "files": files}
+        print_json(rule.spec.model_dump(mode="json", by_alias=True) | extra)
+    else:
+        _print_rule(Page(), rule)
+
+
+def _print_rule(page: Page, rule: Rule) -> None:
+    spec = rule.spec
+    severity = (spec.severity.value if spec.enabled else "disabled", SEVERITY_STYLES[spec.severity])
+    page.line((spec.id, "bold"), "  ", severity, f"  {spec.title}")
+    if spec.description:
+        page.blank()
+        page.line(spec.description.strip())
+    page.heading("Fix")
+    for step in spec.fix:
+        page.line(f"- {step.text.strip()}", indent=2)
+        if step.if_:
+            page.line(f"if {' '.join(step.if_.split())}", indent=4, style="dim")
+    page.heading(f"Condition, for each {rule.about}")
+    for key, value in _condition(rule).items():
+        if value:
+            page.line((f"{key}: ", "dim"), " ".join(value.split()), indent=2)
+    if spec.params:
+        page.heading("Params, which you can override")
+        for name, param in spec.params.items():
+            page.line(f"{name}: {param if isinstance(param, str) else ', '.join(param)}", indent=2)
+    page.heading("Signals")
+    for name in sorted(rule.deciding_signals | rule.condition_signals):
+        page.line(f"{name}: ", (SIGNALS[name].meaning, "dim"), indent=2)
+    page.blank()
+    for verb, place in zip(["Defined", *["Overridden"] * len(rule.places)], rule.places, strict=False):
+        page.verbatim(f"{verb} at {place}", style="dim")
+
+
+def _condition(rule: Rule) -> dict[str, str | None]:
+    spec = rule.spec
+    return {
+        "while": spec.while_,
+        "when": spec.when,
+        "for": format_value(spec.for_, SECONDS) if spec.for_ else None,
+        "only a hint if": spec.hint_if,
+        "clear": spec.clear,
+        "clear for": format_value(spec.clear_for, SECONDS) if spec.clear_for else None,
+        "explains": ", ".join(spec.explains),
+    }

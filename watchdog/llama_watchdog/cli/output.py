@@ -1,0 +1,23 @@
+"""What the commands share: exit statuses, the configuration, and ways of printing."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from llama_watchdog.config.load import Config
+
+FINE, FAILED, BAD_INPUT, NO_DAEMON = 0, 1, 2, 3
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def current_config() -> "Config":
+    from llama_watchdog.config.load import load_config  # --help and `signals` do without pydantic
+
+    return load_config(*click.get_current_context().obj)
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))

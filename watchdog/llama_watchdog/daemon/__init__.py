@@ -1,0 +1,1 @@
+"""The `llama-watchdog` process."""

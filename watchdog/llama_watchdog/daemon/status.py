@@ -1,0 +1,70 @@
+"""Builds the snapshot that `watchdogctl status` shows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from llama_watchdog.advice.alerts import report_alert
+from llama_watchdog.engine.alert import State
+from llama_watchdog.engine.engine import Engine
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.notify.courier import Courier
+from llama_watchdog.signals.export import export
+from llama_watchdog.signals.samples import HOST, BlindSpot, Frame, Launch, Side, Subject, name_of
+
+
+class StatusBuilder:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._request_times: dict[Subject, float] = {}
+        self.set_rules([])
+
+    def set_rules(self, rules: Sequence[Rule]) -> None:
+        self._hindered = cache(lambda signals: [rule.id for rule in rules if rule.depends_on(signals)])
+
+    def build(
+        self, frame: Frame, blind_spots: Iterable[BlindSpot], launches: Mapping[Subject, Launch]
+    ) -> dict[str, Any]:
+        servers = frame.subjects(Side.SERVER)
+        self._request_times = {server: time for server, time in self._request_times.items() if server in servers}
+        self._request_times |= {point.subject: frame.time for point in frame.points if point.is_request}
+        firing = [alert for alert in self._engine.alerts if alert.state == State.FIRING]
+        firing.sort(key=lambda alert: (-alert.finding.severity.rank, alert.since))
+        return {
+            "time": frame.time,
+            "findings": [report_alert(alert, launches) for alert in firing],
+            "servers": [self._server(server, frame) for server in servers],
+            "gpus": [{"id": name_of(gpu)} | export("gpu", frame.values[gpu]) for gpu in frame.subjects(Side.GPU)],
+            "host": export("host", frame.values.get(HOST, {})),
+            "blind_spots": [
+                {
+                    "subject": spot.subject,
+                    "problem": spot.problem,
+                    "fix": spot.fix,
+                    "rules": self._hindered(spot.signals),
+                }
+                for spot in blind_spots
+            ],
+        }
+
+    def _server(self, server: Subject, frame: Frame) -> dict[str, Any]:
+        values, request = frame.values[server], self._engine.last_request(server)
+        return {
+            **export("server", values),
+            "model": export("model", values),
+            "config": export("config", values),
+            "last_request": export("request", request) | {"time": self._request_times.get(server)} if request else None,
+        }
+
+
+def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
+    return [
+        {
+            "target": courier.recipient.label,
+            "min_severity": courier.recipient.min_severity.value,
+            "waiting": courier.waiting,
+            "error": courier.error,
+            "last_sent": courier.last_sent,
+        }
+        for courier in couriers
+    ]

@@ -1,0 +1,1 @@
+"""Wording messages and delivering them."""

@@ -1,0 +1,52 @@
+"""The configured targets, checked, and named without their secrets."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from llama_watchdog.config.load import Config
+from llama_watchdog.config.settings import DESKTOP
+from llama_watchdog.notify import services
+from llama_watchdog.notify.errors import DeliveryError
+from llama_watchdog.signals.samples import Severity
+from llama_watchdog.userfiles.problems import BadInputError, Problem
+
+
+@dataclass(frozen=True)
+class Recipient:
+    url: str = field(repr=False)
+    min_severity: Severity
+    label: str
+    optional: bool = False  # nobody asked for it, so its absence is no failure
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.url.encode(errors="replace")).hexdigest()[:16]
+
+
+def read_recipients(config: Config) -> list[Recipient]:
+    """Raises BadInputError."""
+    targets = config.settings.notify
+    if targets is None:
+        return [Recipient(DESKTOP, Severity.WARNING, DESKTOP, optional=True)]
+    urls = [target.url.get_secret_value() for target in targets]
+    _check(config, urls)
+    # Even a URL's host can be a token, so a target is known by its kind and its place in the list.
+    labels = [url if url == DESKTOP else f"{url.partition('://')[0]} (target {n})" for n, url in enumerate(urls, 1)]
+    return [
+        Recipient(url, target.min_severity, label) for url, target, label in zip(urls, targets, labels, strict=True)
+    ]
+
+
+def _check(config: Config, urls: list[str]) -> None:
+    remote = [url for url in urls if url != DESKTOP]
+    try:
+        causes = dict(zip(remote, services.url_problems(remote), strict=True))
+    except DeliveryError as error:
+        raise BadInputError(Problem(config.origins.place("notify"), f"the URLs cannot be checked: {error}")) from None
+    problems = [
+        Problem(config.origins.place("notify", index, "url"), f"notify: {cause}")
+        for index, url in enumerate(urls)
+        if (cause := "this target is listed twice" if url in urls[:index] else causes.get(url))
+    ]
+    if problems:
+        raise BadInputError(*problems)

@@ -1,0 +1,68 @@
+"""Keeps alerts, so that a restart neither forgets one nor sends it again."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from llama_watchdog.engine.alert import Alert, Evidence, State
+from llama_watchdog.engine.rule import Finding
+from llama_watchdog.signals.samples import Severity
+
+
+def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
+    """Give those that are over first: a new alert may have the rule and subject of one of them."""
+    for alert in alerts:
+        if not alert.is_active and not alert.has_fired:
+            query = "DELETE FROM alerts WHERE rule = ? AND subject = ? AND ended IS NULL"
+            connection.execute(query, (alert.rule, alert.subject))
+            continue
+        row = {
+            "rule": alert.rule,
+            "subject": alert.subject,
+            "state": alert.state.value,
+            "since": alert.since,
+            "ended": None if alert.is_active else now,
+            "finding": json.dumps(asdict(alert.finding)),
+            "progress": json.dumps(_progress(alert)),
+        }
+        update = """UPDATE alerts SET state = :state, ended = :ended, finding = :finding, progress = :progress
+                    WHERE rule = :rule AND subject = :subject AND ended IS NULL"""
+        if not connection.execute(update, row).rowcount:
+            insert = "INSERT INTO alerts VALUES (NULL, :rule, :subject, :state, :since, :ended, :finding, :progress)"
+            connection.execute(insert, row)
+
+
+def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
+    rows = connection.execute("SELECT state, since, finding, progress FROM alerts WHERE ended IS NULL")
+    return [
+        _alert(State(state), since, json.loads(finding), json.loads(progress))
+        for state, since, finding, progress in rows
+    ]
+
+
+def _progress(alert: Alert) -> dict[str, object]:
+    return {
+        "held_for": alert.held_for,
+        "clear_for": alert.clear_for,
+        "blind_for": alert.blind_for,
+        "witnesses": sorted(alert.witnesses),
+        "told": sorted(alert.told),
+    }
+
+
+def _alert(state: State, since: float, finding: dict[str, Any], progress: dict[str, Any]) -> Alert:
+    finding["severity"] = Severity(finding["severity"])
+    return Alert(
+        Finding(**finding),
+        since,
+        state,
+        Evidence.PAUSED,
+        has_fired=state == State.FIRING,
+        held_for=progress["held_for"],
+        clear_for=progress["clear_for"],
+        blind_for=progress["blind_for"],
+        witnesses={(subject, signal) for subject, signal in progress["witnesses"]},
+        told=set(progress["told"]),
+    )
