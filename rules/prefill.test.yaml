@@ -1,13 +1,86 @@
 given:
   - &queue {server.busy: true, server.queued: 2, config.slots: 1, config.slot_context: 4096}
+  - &crawl
+    request.prompt_tokens: 3781
+    request.prefill_rate: 5
+    request.prefill_time: 756s
+    request.generated_tokens: 360
+    request.decode_rate: 8
+  - &no_reuse {server.busy: true, request.alone: true, request.cached_tokens: 0, request.prefill_rate: 100}
+  - &turn {<<: *no_reuse, request.prompt_tokens: 2000, request.prefill_time: 20s, request.prompt_growth: 150}
+  - &on_cuda {config.flash_attention: "off", server.backend: cuda, config.context: 32768}
 
 tests:
+  prefill-slow:
+    a large prompt at the speed of decode, and its recovery:
+      - {<<: *crawl, server.busy: true, expect: firing, says: [5 tok/s, 8 tok/s]}
+      - {<<: *crawl, request.prefill_rate: 300, request.prefill_time: 12s, requests: 2, expect: resolved}
+    short or cached prompts:
+      - {<<: *crawl, server.busy: true, request.prompt_tokens: 60, request.prefill_time: 12s, requests: 5, expect: quiet}
+    a warm-up of some seconds:
+      - {<<: *crawl, server.busy: true, request.first: true, request.prefill_time: 20s, expect: quiet}
+    slots that work in parallel:
+      - {<<: *crawl, server.busy: true, request.alone: false, requests: 5, expect: quiet}
+    a tiny batch explains it:
+      - {<<: *crawl, server.busy: true, config.ubatch: 2, expect: explained, messages: 0}
+
+  first-token-slow:
+    a long wait, again and again:
+      - {server.busy: true, request.prefill_time: 90s, request.prompt_tokens: 9000, request.prefill_rate: 100, requests: 3}
+      - {expect: firing, says: "9,000 tokens"}
+    one long document:
+      - {server.busy: true, request.prefill_time: 10m}
+      - {request.prefill_time: 2s, requests: 5, expect: quiet}
+
+  flash-attention-off:
+    off on CUDA with a large context:
+      - {<<: *on_cuda, expect: firing, sets: {flash_attention: "on"}}
+      - {config.flash_attention: "on", expect: resolved}
+    Ollama gets its own variable:
+      - {<<: *on_cuda, server.launcher: ollama, says: OLLAMA_FLASH_ATTENTION=1, sets: {}}
+    auto, the CPU, Vulkan and a small context are quiet:
+      - {<<: *on_cuda, config.flash_attention: auto, expect: quiet}
+      - {<<: *on_cuda, server.backend: cpu, expect: quiet}
+      - {<<: *on_cuda, server.backend: vulkan, expect: quiet}
+      - {<<: *on_cuda, config.context: 2048, expect: quiet}
+
+  kv-cache-type:
+    f32:
+      - {config.cache_type_k: f32, expect: firing, sets: {cache_type_k: f16, cache_type_v: f16}}
+    a pair that CUDA has no kernel for, though Vulkan has:
+      - {config.cache_type_k: q8_0, config.cache_type_v: q4_0, server.flash_attention: true, server.backend: vulkan}
+      - {expect: quiet}
+      - {server.backend: cuda, config.cache_types_native: false, expect: firing, says: no GPU kernel}
+
+  prompt-cache-miss:
+    a prompt that the server recognised, with the seconds lost:
+      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
+      - {expect: firing, says: [30 s, --swa-full]}
+      - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m}
+      - {expect: resolved}
+    growing prompts that keep getting no reuse:
+      - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}
+      - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: changing headers}
+    a few tokens, or a small part of a deep chat:
+      - {<<: *no_reuse, request.prompt_tokens: 20, request.missed_tokens: 20, requests: 20, expect: quiet}
+      - {<<: *no_reuse, request.prompt_tokens: 535, request.missed_tokens: 535, request.cached_tokens: 130000, expect: quiet}
+    unrelated prompts, whose lengths go up and down:
+      - repeat: 5
+        steps:
+          - {<<: *turn, request.repeated_tokens: 1850, requests: 2}
+          - {<<: *turn, request.prompt_growth: -300, request.repeated_tokens: 0}
+        expect: quiet
+
   small-batch:
     a tiny batch is reported at once, and a restart with the fix resolves it:
       - {config.batch: 8, config.ubatch: 8, request.prompt_tokens: 400, request.prefill_rate: 86}
       - {expect: firing, says: [8 tokens, 86 tok/s], sets: {batch: 2048, ubatch: 512}, messages: 1}
       - {gone: server, for: 1m, expect: firing}
       - {config.batch: 2048, config.ubatch: 512, expect: resolved, messages: 2}
+    a long sleep does not make it news again:
+      - {config.ubatch: 8, server.state: idle, expect: firing}
+      - {server.state: sleeping, for: 2h}
+      - {server.state: idle, for: 10s, expect: firing, messages: 1}
     either size alone is enough to tell:
       - {config.batch: 16, expect: firing, severity: warning}
       - {gone: server, config.batch: 2048, config.ubatch: 32, says: 32 tokens}
@@ -17,7 +90,8 @@ tests:
       - {config.batch: 512, config.ubatch: 512, for: 1m, expect: quiet}
       - {config.ubatch: 128, for: 1m, expect: quiet}
     the default with experts on the CPU is a hint that is not sent:
-      - {config.batch: 2048, config.ubatch: 512, config.experts_on_cpu: true, for: 1m}
+      - {config.batch: 2048, config.ubatch: 512, config.experts_on_cpu: true, gpu.vram_free: 300MiB, for: 1m, expect: quiet}
+      - {gpu.vram_free: 3GiB}
       - {expect: firing, severity: info, sets: {batch: 2048, ubatch: 2048}, messages: 0}
     unknown settings are quiet:
       - {server.busy: true, for: 1m, expect: quiet}
@@ -35,6 +109,14 @@ tests:
     a short burst is quiet:
       - {<<: *queue, for: 20s}
       - {server.queued: 0, for: 2m, expect: quiet}
+    nor do bursts of a few seconds add up:
+      - repeat: 30
+        steps:
+          - {<<: *queue, server.queued_for: 0s to 4s, for: 6s}
+          - {server.busy: false, server.queued: 0, for: 1m}
+      - {expect: quiet, messages: 0}
+    slots that share one pool get no command that would multiply it:
+      - {<<: *queue, config.slots: 4, config.context: 4096, for: 1m, sets: {}}
     a flood gets no absurd command:
       - {<<: *queue, server.queued: 200, for: 1m, says: fewer requests, sets: {}}
     it speaks with the queue alone known, and a gap resolves nothing:

@@ -1,5 +1,79 @@
 # The model starts slowly, or is not there.
 rules:
+  - id: slow-load
+    description: >
+      Loading took long for the model's size, or over a minute where the size is unknown. Time spent on a download
+      does not count.
+    params: {least: 45s, slower_than: 400MiB/s, without_size: 1m}
+    when: >
+      count(event.load where event.load > params.least
+            and default(model.size / event.load < params.slower_than, event.load > params.without_size), 10m) > 0
+    title: "{server.name} took {event.load} to load"
+    evidence:
+      - "That is {model.size / event.load} for {model.size}; an NVMe disk gives ten times that."
+    fix:
+      - Keep the model on a local SSD, not on a hard disk, a network share, or a Windows folder mounted into WSL or Docker.
+      - Time a second load. If it is no quicker, free some RAM so that the file can stay in the page cache.
+
+  - id: model-reloading
+    description: >
+      A launcher keeps starting the same model, so requests wait for a load. A wake from sleep, and swaps between
+      different models, do not count.
+    params: {times: 3}
+    when: count(event.reload, 30m) >= params.times
+    title: "{server.name} is loaded again and again"
+    evidence:
+      - "It was loaded again {count(event.reload, 30m)} times within half an hour."
+      - "The last load took {event.load}."
+    fix:
+      - if: server.launcher == "ollama"
+        text: Have all clients ask for one num_ctx, since a different one reloads the model, and raise OLLAMA_KEEP_ALIVE.
+      - if: default(server.launcher != "ollama", true)
+        text: Raise the time for which the launcher keeps an idle model (ttl in llama-swap).
+
+  - id: model-file-damaged
+    description: >
+      The GGUF file is cut short, lacks a shard or cannot be parsed. A load that fails for want of memory or a GPU
+      is another matter.
+    severity: critical
+    when: count(event.damaged_model, 10m) > 0
+    explains: [server-crashed]
+    title: "The model file of {server.name} is damaged"
+    evidence: "{event.damaged_model}"
+    fix: Download it again, with all of its shards, and compare its size with the publisher's.
+
+  - id: out-of-memory
+    description: >
+      An allocation on the GPU or the host failed for good, or the kernel killed the server for memory.
+      Warnings about mlock and pinned memory are survived, and so are the trials of --fit.
+    severity: critical
+    params: {useful_context: 4096 tokens}
+    when: count(event.out_of_memory, 10m) > 0
+    explains: [server-crashed, partial-offload, context-oversized]
+    title: "{server.name} ran out of memory"
+    evidence:
+      - "{event.out_of_memory}"
+      - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
+      - "{fit.vram_free} of VRAM was free before it loaded."
+    fix:
+      - if: fit.context >= params.useful_context and fit.context < config.context
+        text: "Lower the context to {fit.context}, which fits beside the weights."
+        set: {context: "{fit.context}"}
+      - if: not default(fit.context >= params.useful_context and fit.context < config.context, false)
+        text: Lower the context (-c) or the step size (-ub), or put fewer layers on the GPU (-ngl; for MoE, --n-cpu-moe).
+      - Close other programs that hold memory, or use a smaller quantisation.
+
+  - id: server-crashed
+    description: >
+      The log, the unit or the kernel shows that the server aborted or was killed. One that exits cleanly, or only
+      vanishes as after Ctrl-C, raises nothing.
+    severity: critical
+    when: count(event.crash, 10m) > 0
+    explains: [server-down, model-reloading]
+    title: "{server.name} crashed"
+    evidence: "Its last error: {event.crash}"
+    fix: Start it again. If it keeps crashing, try another build, and report the error with the log to llama.cpp.
+
   - id: server-down
     description: >
       A server that is listed under `servers` refuses connections for longer than a restart takes.
@@ -33,6 +107,9 @@ rules:
           and default(max(server.disk_read, 30s) < params.idle_disk, true)
           and default(max(gpu.utilization, 30s) < params.idle_gpu, true))
     for: 10s
+    # These timers restart with the watchdog, so they must stay low for a while to show a recovery.
+    clear: default(server.no_progress_for < 4s, true) and default(server.unresponsive_for < 4s, true)
+    clear_for: 6s
     title: "{server.name} has stalled"
     evidence:
       - if: server.stopped

@@ -29,6 +29,9 @@ tests:
       - {<<: [*card, *well], gpu.temperature: 86C, for: 10m, expect: quiet}
     a heat flag that costs no speed is too:
       - {<<: [*card, *well], gpu.throttled_by_heat: true, for: 10m, expect: quiet}
+    losing the clock's sensor then does not fire it:
+      - {<<: [*card, *well], gpu.throttled_by_heat: true, for: 1m}
+      - {gpu.clock: unknown, for: 10m, expect: quiet}
     heat while the server is idle is somebody else's:
       - {<<: [*card, *hot], server.busy: false, for: 10m, expect: quiet}
     a hot card that the server does not use is too:
@@ -44,6 +47,8 @@ tests:
     a lowered limit gives the command that restores it:
       - {<<: [*capped, *card], for: 30s, expect: firing, says: [150 W, sudo nvidia-smi -i 0 -pl 320]}
       - {gpu.power_limit: 320W, gpu.power: 315W, gpu.clock: 2700MHz, for: 1m, expect: resolved}
+    the limit that the fix for heat advises is only a hint:
+      - {<<: [*capped, *card], gpu.power_limit: 256W, gpu.power: 255W, gpu.clock: 2500MHz, for: 5m, severity: info, messages: 0}
     the power brake points at the supply:
       - {<<: *card, server.busy: true, gpu.power_brake: true, for: 30s, says: power cables, never_says: nvidia-smi}
     the stock limit at full load is healthy:

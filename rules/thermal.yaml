@@ -9,7 +9,8 @@ rules:
     while: server.busy
     when: >
       share(gpu.throttled_by_heat, 30s) > params.throttled
-      and default(avg(gpu.clock where gpu.throttled_by_heat, 30s) < params.slowed_to * gpu.clock_max, true)
+      and (avg(gpu.clock where gpu.throttled_by_heat, 30s) < params.slowed_to * gpu.clock_max
+           or count(known(gpu.clock / gpu.clock_max), 30m) == 0)
     for: 15s
     clear: not gpu.throttled_by_heat or gpu.clock >= params.slowed_to * gpu.clock_max
     clear_for: 2m
@@ -34,15 +35,20 @@ rules:
     description: >
       A power limit below the card's default, or the hardware power brake, holds the clock down under load.
       Running into the stock limit at full load is how a card is meant to work, and some cards show the flag when idle.
+      A mild limit, such as the fix for heat advises, is only a hint.
     about: gpu
-    params: {throttled: 50%, lowered_to: 90%, at_limit: 85%, slowed_to: 85%}
+    params: {throttled: 50%, lowered_to: 90%, at_limit: 85%, slowed_to: 85%, mild: 70%}
     while: server.busy
     when: >
       default(share(gpu.power_brake, 30s) > params.throttled, false)
       or (gpu.power_limit < params.lowered_to * gpu.power_limit_default
           and share(default(gpu.throttled_by_power, true) and gpu.power > params.at_limit * gpu.power_limit, 30s)
               > params.throttled
-          and default(avg(gpu.clock, 30s) < params.slowed_to * gpu.clock_max, true))
+          and (avg(gpu.clock, 30s) < params.slowed_to * gpu.clock_max
+               or count(known(gpu.clock / gpu.clock_max), 30m) == 0))
+    hint_if: >
+      gpu.power_limit >= params.mild * gpu.power_limit_default and avg(gpu.clock, 30s) >= params.mild * gpu.clock_max
+      and not default(gpu.power_brake, false)
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s

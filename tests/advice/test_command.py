@@ -26,6 +26,7 @@ def test_settings_are_applied_in_the_builds_syntax(line, features, settings, res
 
 def test_there_is_no_command_without_settings_or_a_command_line():
     assert fixed_command(Launch(("s",)), {}) is None
+    assert fixed_command(Launch(("s",), launcher="router"), {"batch": "1"}) is None
     assert fixed_command(None, {"batch": "1"}) is None
 
 

@@ -81,6 +81,9 @@ def test_the_file_is_found_in_the_users_folder_and_paths_are_relative_to_it(tmp_
         ("notify: tgram://s3cret", "1:9: notify: apprise cannot use this tgram:// URL"),
         ("notify: ntfy://127.0.0.1:9", "1:9: notify: this ntfy URL would send to the public ntfy.sh"),
         ("notify: {url: desktop, min_severity: high}", "1:38: min_severity: unknown severity 'high'"),
+        ("notify:\n- json://u:s3cret@a/x:\n    min_severity: info", "2:3: unknown key 'json:...'"),
+        ("servers: http://127.0.0.1.8080", "1:10: url: the URL's host is neither"),
+        ("notify: json://127.0.0.1:99999/x", "1:9: notify: the URL's port"),
         ("- interval: 2s", "1:1: expected `key: value` lines"),
     ],
 )

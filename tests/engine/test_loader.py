@@ -70,7 +70,7 @@ def test_a_later_file_may_override_a_users_rule(load):
 
 
 def test_params_may_be_lists_and_spans(load):
-    text = "rules: [{id: r, params: {bad: [f32, q4_1], span: 1m}, title: t, fix: x,"
+    text = "rules: [{id: r, params: {bad: [f32, q4_1, \"'8b'\"], span: 1m}, title: t, fix: x,"
     rule = load(text + " when: 'config.cache_type_k in params.bad or avg(gpu.fan, params.span) > 0'}]")["r"]
     assert rule.when({"config.cache_type_k": "q4_1"}, []) is True
     assert rule.windows[0].span == 60
@@ -97,6 +97,8 @@ CYCLE = """rules:
         (RULE.replace("    title: Hot\n", ""), "2:5: rule 'mine' needs a 'title'"),
         (RULE.replace("    for", "\tfor"), "use spaces, not tabs"),
         (RULE.replace("Cool it.", "{text: t, set: {contxt: 1}}"), "7:26: unknown setting 'contxt'; did you mean"),
+        (RULE.replace("Cool it.", "{text: t, set: {cache_ram: 2048}}"), "7:37: cache_ram: 2048 needs a unit"),
+        (RULE.replace("Cool it.", "{text: t, set: {context: '{gpu.power}'}}"), "a power, where a number of tokens"),
         (RULE + RULE.removeprefix("rules:\n"), "8:9: duplicate id 'mine', first used at a.yaml:2:9"),
         (RULE + "    for: 3m\n", "8:5: the key 'for' is given twice, first on line 5"),
         (RULE + "    explains: [swaping]\n", "8:16: unknown rule 'swaping'; did you mean 'swapping'?"),

@@ -67,7 +67,7 @@ def test_a_hot_gpu_is_one_message_and_its_recovery_one_more(start_server, start_
 
 def test_a_suspended_server_is_stalled_and_a_stopped_one_is_down(start_server, start_daemon, webhook):
     server = start_server()
-    rules = "rules: [{id: server-stalled, for: 1s}, {id: server-down, for: 1s}]"
+    rules = "rules: [{id: server-stalled, for: 1s, clear_for: 1s}, {id: server-down, for: 1s}]"
     daemon = start_daemon(notify=webhook.target, rules=rules, servers=[{"name": "main", "url": server.url}])
     daemon.wait_server("main", state="idle")
 
@@ -91,7 +91,7 @@ def test_a_suspended_server_is_stalled_and_a_stopped_one_is_down(start_server, s
 
 def test_a_queue_is_reported_with_slots_and_context(start_server, start_daemon):
     server = start_server("--metrics", "-np", "1", "-c", "1024")
-    daemon = start_daemon(rules="rules: [{id: requests-queued, for: 1s}]")
+    daemon = start_daemon(rules="rules: [{id: requests-queued, for: 1s, params: {burst: 400ms}}]")
 
     with server.working(clients=3):
         command = daemon.wait_finding("requests-queued")["command"]

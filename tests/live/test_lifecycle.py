@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.daemon import BIN, watchdogctl
 from tests.support.servers import RawServer, http_reply
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 ALWAYS = """
 rules:
@@ -138,7 +138,7 @@ def test_whatever_else_is_on_a_port_is_unknown_and_nothing_more(start_daemon, st
     foreign = {name: RawServer(reply) for name, reply in FOREIGN.items()}
     real = start_server()
     servers = [{"name": name, "url": server.url, "poll_slots": True} for name, server in foreign.items()]
-    rules = "rules: [{id: server-down, for: 0s}, {id: server-stalled, for: 0s, params: {no_answer: 1s}}]"
+    rules = "rules: [{id: server-down, for: 0s}, {id: server-stalled, for: 0s}]"
     daemon = start_daemon(servers=[*servers, real.url], rules=rules)
 
     with real.working():
@@ -153,6 +153,19 @@ def test_whatever_else_is_on_a_port_is_unknown_and_nothing_more(start_daemon, st
     assert {f"server:{name}" for name in FOREIGN} <= {spot["subject"] for spot in status["blind_spots"]}
     assert status["findings"] == []
     assert set(foreign["redirect"].paths) == {"/health"}
+
+
+def test_a_listed_server_that_never_answers_is_stalled_and_one_that_is_unlisted_is_no_longer_down(start_daemon):
+    silent = RawServer(never_answers)
+    rules = "rules: [{id: server-down, for: 0s}, {id: server-stalled, for: 0s, params: {no_answer: 1s}}]"
+    daemon = start_daemon(servers=[silent.url, f"http://127.0.0.1:{free_port()}"], rules=rules)
+    daemon.wait_finding("server-down")
+    daemon.wait_finding("server-stalled")
+
+    daemon.configure(servers=silent.url)
+    daemon.reload()
+    assert [finding["rule"] for finding in daemon.status()["findings"]] == ["server-stalled"]
+    silent.close()
 
 
 @pytest.mark.parametrize("fault", [{"hang": 1}, {"count": "error 15"}], ids=["hangs", "fails"])

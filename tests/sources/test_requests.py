@@ -1,5 +1,7 @@
 """Which counter deltas are requests. The sequences are synthetic, in the shapes that real builds give."""
 
+from dataclasses import replace
+
 from llama_watchdog.llama.endpoints import Counters, Slot
 from llama_watchdog.sources.server.requests import RequestLedger
 from llama_watchdog.sources.server.slots import SlotTracker
@@ -23,7 +25,7 @@ def counters(prompt=(0, 0), generated=(0, 0), processing=0, cached=None):
 
 def requests(*polls):
     """Each poll is (slots, counters), a second after the one before."""
-    tracker, ledger, found = SlotTracker(), RequestLedger(), []
+    tracker, ledger, found = SlotTracker(), RequestLedger(2048), []
     for time, (slots, totals) in enumerate(polls):
         found += ledger.update(slots and tracker.update(slots, time), totals)
     return [{name.removeprefix("request."): value for name, value in request.items()} for request in found]
@@ -113,3 +115,12 @@ def test_without_slots_a_second_request_shows_by_the_counters():
     assert rates(*one, (None, counters((400, 2), (50, 5)))) == [(200, 10)]
     assert rates(*one, (None, counters((500, 3), (70, 6)))) == []
     assert rates(*one, (None, counters((400, 2), processing=2)), (None, counters((400, 2), (70, 6)))) == []
+
+
+def test_a_request_that_was_cancelled_unseen_shows_as_extra_batches():
+    def after(batches):
+        return [idle(40, 20)], replace(counters((310, 0.5), (20, 2)), batches=batches)
+
+    start = ([idle()], replace(counters(), batches=0))
+    assert rates(start, after(20)) == [(620, 10)]
+    assert rates(start, after(32)) == [(None, 10)]

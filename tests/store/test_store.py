@@ -76,3 +76,16 @@ def test_a_database_from_a_newer_version_or_no_database_is_refused_untouched(tmp
         with pytest.raises(StoreError, match=cause):
             Database(tmp_path)
         assert path.read_bytes() == content
+
+
+def test_neither_a_restart_nor_a_reload_empties_a_window_into_a_cure(database, tmp_path):
+    text = "rules: [{id: r, when: 'count(request.decode_rate < 5, 3 requests) == 3', title: t, fix: FIX}]"
+    rules, busy, slow = own_rules(tmp_path, text), {"server.busy": True}, {"request.decode_rate": 1}
+    before = Clockwork(rules).run(1, busy, [slow] * 3)
+    with database.transaction() as connection:
+        save_alerts(connection, before.engine.alerts, 1)
+        after = Clockwork(rules, alerts=load_active_alerts(connection)).run(1, busy, [slow])
+
+    after.engine.set_rules(own_rules(tmp_path, text.replace("FIX", "another")))
+    assert after.run(1, busy, [slow]).sent == []
+    assert after.run(1, busy, [{"request.decode_rate": 50}]).sent == ["r resolved"]

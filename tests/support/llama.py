@@ -14,7 +14,7 @@ from tests.support.waiting import free_port, wait_for
 class LlamaServer:
     """Its log goes to a terminal, as the commonest owner's does, unless `output` says otherwise."""
 
-    def __init__(self, launcher, *flags, model=None, build=9222, port=None, key=None, output=None, env=None):
+    def __init__(self, launcher, *flags, model=None, build=9222, port=None, key=None, output=None, env=None, under=()):
         self.port = port or free_port()
         self.name = f"127.0.0.1:{self.port}"
         self.url = f"http://{self.name}"
@@ -23,7 +23,7 @@ class LlamaServer:
         self.argv += [*flags, *(["--api-key", key] if key else [])]
         headers = {"Connection": "close"} | ({"Authorization": f"Bearer {key}"} if key else {})
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False)
-        self.launch(launcher, self.argv, output, env)
+        self.launch(launcher, [*under, *self.argv], output, env)
 
     def launch(self, launcher, argv, output=None, env=None):
         terminal, screen = pty.openpty()

@@ -12,7 +12,8 @@ from llama_watchdog.signals.wording import printable
 
 
 def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[str] | None:
-    if launch is None or not settings:
+    # A launcher writes its child's command line itself, with a port of its choosing.
+    if launch is None or launch.launcher != "direct" or not settings:
         return None
     argv, placed = list(launch.argv), set()
     # From the end, so that earlier positions stay valid. The last mention is the one in force, and keeps its place.

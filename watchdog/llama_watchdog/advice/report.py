@@ -17,6 +17,7 @@ class FindingReport(TypedDict):
     explained_by: str | None
     since: NotRequired[float]
     seen_now: NotRequired[str]
+    lines: NotRequired[list[dict[str, int | str]]]  # of the log, as proof
 
 
 def fix_lines(finding: FindingReport) -> list[tuple[str, bool]]:

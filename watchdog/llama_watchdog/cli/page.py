@@ -65,6 +65,8 @@ class Page:
         self.line((finding["title"], f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
         for line in [*finding["evidence"], *(f"It also explains: {symptom['title']}" for symptom in symptoms)]:
             self.line(line, indent=4)
+        for proof in finding.get("lines", ()):
+            self.verbatim(f"line {proof['number']}: {proof['text']}", indent=6, style="dim")
         for line, is_command in fix_lines(finding):
             if is_command:
                 self.verbatim(line, indent=4, style="bold")

@@ -60,10 +60,22 @@ def _server(page: Page, server: Data, now: float) -> None:
     if server["state"] == "busy":
         page.line(f"Now: {_work(server)}", indent=4)
     if request := server["last_request"]:
-        age = f", {format_value(round(now - request['time']), SECONDS)} ago" if request["time"] else ""
+        age = f", {format_value(round(now - request['time']), SECONDS)} ago"
         page.line(f"Last request{age}: {describe_request(request)}", indent=4)
     settings = phrases("config", server["config"], "context {slot_context}", "slots {slots}")
-    if usage := ", ".join(filter(None, [settings, phrases("server", server, "RAM {memory}", "VRAM {vram}")])):
+    layers = phrases("server", server, "{gpu_layers}") + phrases(
+        "model", server["model"], " of {layers} layers on the GPU"
+    )
+    if usage := ", ".join(
+        filter(
+            None,
+            [
+                layers if server["gpu_layers"] and server["model"]["layers"] else "",
+                settings,
+                phrases("server", server, "RAM {memory}", "VRAM {vram}"),
+            ],
+        )
+    ):
         page.line(usage[0].upper() + usage[1:], indent=4, style="dim")
 
 

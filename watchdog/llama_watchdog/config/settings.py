@@ -50,6 +50,10 @@ def _web_address(url: str) -> SplitResult:
         raise ValueError("the URL's port must be a number from 1 to 65535") from None
     if not re.fullmatch(r"[\w.:%-]+", parts.hostname or "") or re.search(r"\s", url.strip()):
         raise ValueError("the URL needs a host name, and no spaces")
+    labels = (parts.hostname or "").removesuffix(".").split(".")
+    is_numeric = all(label.isdecimal() for label in labels)
+    if "" in labels or (is_numeric and (len(labels) != 4 or max(map(int, labels)) > 255)):
+        raise ValueError("the URL's host is neither a name nor an address; a port follows a colon")
     return parts
 
 
@@ -98,6 +102,15 @@ def _path(value: Any) -> Any:
     return value
 
 
+def _log(text: str) -> str:
+    kind, colon, name = text.partition(":")
+    if kind in ("journal", "docker") and colon and not re.fullmatch(r" ?\w[\w.@:\\-]*", name):
+        raise ValueError(f"'{kind}:' is followed by the name of a {'unit' if kind == 'journal' else 'container'}")
+    if colon and kind not in ("journal", "docker") and (match := nearest(kind, ("journal", "docker"), cutoff=0.7)):
+        raise ValueError(f"a log is a path, journal:UNIT or docker:NAME; did you mean '{match}:'?")
+    return text
+
+
 UserPath = Annotated[Path, BeforeValidator(_path)]
 
 
@@ -108,7 +121,7 @@ class Server(Schema):
     url: Annotated[str, AfterValidator(_server_url)] = Field(
         description="Where it listens.", examples=["http://127.0.0.1:8080"]
     )
-    log: Annotated[str, BeforeValidator(_path)] | None = Field(
+    log: Annotated[str, BeforeValidator(_path), AfterValidator(_log)] | None = Field(
         None, description="Its log: a file, journal:UNIT or docker:NAME.", examples=["/var/log/llama-server.log"]
     )
     api_key: Annotated[SecretStr, AfterValidator(checked_api_key)] | None = Field(

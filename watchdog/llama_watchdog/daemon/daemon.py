@@ -15,13 +15,14 @@ from llama_watchdog.daemon.setup import Setup
 from llama_watchdog.daemon.status import StatusBuilder, delivery_status
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.insight.attribution import attribute_gpus
+from llama_watchdog.insight.memory import ServerMemory
 from llama_watchdog.notify.dispatcher import Dispatcher
-from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Subject
+from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, subject_of
 from llama_watchdog.signals.wording import plural, printable
 from llama_watchdog.sources.collector import Collector
 from llama_watchdog.store.alerts import load_active_alerts
 from llama_watchdog.store.database import Database
-from llama_watchdog.store.history import History, delete_old
+from llama_watchdog.store.history import History, delete_old, load_bookmarks
 from llama_watchdog.store.snapshot import SnapshotWriter
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -40,9 +41,10 @@ class Daemon:
         self._history = History(self._database)
         with self._database.transaction() as connection:
             self._engine = Engine(setup.rules, load_active_alerts(connection))
+            self._collector = Collector(load_bookmarks(connection))
+        self._memory = ServerMemory()
         self._status = StatusBuilder(self._engine)
         self._dispatcher = Dispatcher(self._database, printable(socket.gethostname()))
-        self._collector = Collector()
         self._heartbeat = Heartbeat()
         self._launches: dict[Subject, Launch] = {}
         self._subjects: set[Subject] = {HOST}
@@ -79,12 +81,15 @@ class Daemon:
         elapsed = self._elapsed()
         observation = self._collector.observe()
         attribute_gpus(observation)
+        self._memory.enrich(observation)
         frame = Frame(time.time(), elapsed, observation.values, observation.points)
         over = self._engine.step(frame)
         active = self._engine.alerts
 
         self._note_subjects(observation)
-        self._history.add(frame)
+        self._history.add(frame, observation.past, observation.bookmarks)
+        if any(not point.is_request for point in frame.points):
+            self._save_history()  # or a crash would have the log's event read, and sent, again
         self._dispatcher.announce(active, over, self._launches, frame.time)
         with self._reporting("save alerts"):
             self._dispatcher.save(active, frame.time)
@@ -108,9 +113,18 @@ class Daemon:
     def _apply(self, setup: Setup) -> None:
         self._settings = setup.config.settings
         self._engine.set_rules(setup.rules)
+        self._drop_alerts_of_unlisted_servers(setup)
         self._status.set_rules(setup.rules)
         self._dispatcher.configure(setup.recipients)
         self._collector.configure(self._settings, setup.servers)
+
+    def _drop_alerts_of_unlisted_servers(self, setup: Setup) -> None:
+        """Correcting a server's URL, or removing it, answers an alert that rests on its being listed."""
+        listed = {subject_of(Side.SERVER, server.label) for server in setup.servers}
+        resting = {rule.id for rule in setup.rules if rule.depends_on(("server.configured",))}
+        for alert in self._engine.alerts:
+            if alert.rule in resting and alert.subject not in listed:
+                self._engine.drop(alert)
 
     def _elapsed(self) -> float:
         """Time in which the daemon was suspended was not watched, and counts for no timer."""
@@ -131,7 +145,7 @@ class Daemon:
 
     def _write_snapshot(self, frame: Frame, observation: Observation) -> None:
         own = {"pid": os.getpid(), "interval": self.interval, "problems": list(self._problems.values())}
-        status = self._status.build(frame, observation.blind_spots, self._launches)
+        status = self._status.build(frame, observation, self._launches)
         self._snapshot.write(status | {"delivery": delivery_status(self._dispatcher.couriers.values()), "daemon": own})
 
     def _save_history(self) -> None:

@@ -10,24 +10,27 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.notify.courier import Courier
 from llama_watchdog.signals.export import export
-from llama_watchdog.signals.samples import HOST, BlindSpot, Frame, Launch, Side, Subject, name_of
+from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, name_of
 
 
 class StatusBuilder:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._request_times: dict[Subject, float] = {}
+        self._last_requests: dict[Subject, dict[str, Any]] = {}
         self.set_rules([])
 
     def set_rules(self, rules: Sequence[Rule]) -> None:
         self._hindered = cache(lambda signals: [rule.id for rule in rules if rule.depends_on(signals)])
 
-    def build(
-        self, frame: Frame, blind_spots: Iterable[BlindSpot], launches: Mapping[Subject, Launch]
-    ) -> dict[str, Any]:
+    def build(self, frame: Frame, observation: Observation, launches: Mapping[Subject, Launch]) -> dict[str, Any]:
         servers = frame.subjects(Side.SERVER)
-        self._request_times = {server: time for server, time in self._request_times.items() if server in servers}
-        self._request_times |= {point.subject: frame.time for point in frame.points if point.is_request}
+        self._last_requests = {server: last for server, last in self._last_requests.items() if server in servers}
+        points = [(past.time, past.point) for past in observation.past] + [
+            (frame.time, point) for point in frame.points
+        ]
+        for time, point in points:
+            if point.is_request:
+                self._last_requests[point.subject] = export("request", point.values) | {"time": time}
         firing = [alert for alert in self._engine.alerts if alert.state == State.FIRING]
         firing.sort(key=lambda alert: (-alert.finding.severity.rank, alert.since))
         return {
@@ -43,17 +46,18 @@ class StatusBuilder:
                     "fix": spot.fix,
                     "rules": self._hindered(spot.signals),
                 }
-                for spot in blind_spots
+                for spot in observation.blind_spots
             ],
         }
 
     def _server(self, server: Subject, frame: Frame) -> dict[str, Any]:
-        values, request = frame.values[server], self._engine.last_request(server)
+        values = frame.values[server]
         return {
             **export("server", values),
             "model": export("model", values),
             "config": export("config", values),
-            "last_request": export("request", request) | {"time": self._request_times.get(server)} if request else None,
+            "fit": export("fit", values),
+            "last_request": self._last_requests.get(server),
         }
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from llama_watchdog.engine.rule import Finding, Rule
-from llama_watchdog.engine.run import Reading, Witness
-from llama_watchdog.engine.scene import Scene
+from llama_watchdog.engine.run import Reading, Run, Witness
+from llama_watchdog.engine.scene import Pair, Scene
 from llama_watchdog.signals.samples import Subject
 
 # Timers are sums of floats, which can fall a hair short of the round figure in a rule.
@@ -43,6 +44,8 @@ class Alert:
     blind_for: float = 0.0
     witnesses: set[Witness] = field(default_factory=set)
     told: set[str] = field(default_factory=set)  # the targets that were sent it
+    runs: dict[Pair, Run] = field(default_factory=dict)
+    saved_runs: list[dict[str, Any]] = field(default_factory=list)  # from the store, until an engine adopts it
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
 
     @property
@@ -62,11 +65,15 @@ class Alert:
         return self.causes[0].rule if self.causes else None
 
     def has_waited(self, rule: Rule) -> bool:
-        return self.evidence == Evidence.HOLDS and (rule.on_event or self.held_for + _EPSILON >= rule.spec.for_)
+        return self.held_for + _EPSILON >= rule.spec.for_
 
     def observe(self, rule: Rule, readings: Sequence[Reading], scene: Scene) -> None:
         """Moves on by one frame. `readings` has one for each pair whose clock runs."""
         elapsed = scene.frame.elapsed
+        # A sleeping server frees its memory, which is no cure. But a bad setting that still shows must not expire.
+        if any(reading.is_asleep and reading.when for reading in readings):
+            self.blind_for = 0.0
+        readings = [reading for reading in readings if not reading.is_asleep]
         holding = [reading for reading in readings if reading.when]
         self.evidence = Evidence.HOLDS if holding else self._weigh(readings, scene)
         if self.evidence in (Evidence.PAUSED, Evidence.UNKNOWN):

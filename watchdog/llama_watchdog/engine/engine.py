@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
+from typing import Any
 
 from llama_watchdog.engine.alert import Alert, Evidence, State
 from llama_watchdog.engine.rule import Rule
@@ -20,6 +21,12 @@ class _Tracker:
         self.rule = rule
         self.runs: dict[Subject, dict[Pair, Run]] = {}
         self.alerts: dict[Subject, Alert] = {}
+        self.was_decided = False
+
+    def restore(self, subject: Subject, memories: list[dict[str, Any]]) -> None:
+        runs = (Run.restored(self.rule, memory) for memory in memories)
+        if subject.startswith(self.rule.about):
+            self.runs.setdefault(subject, {}).update((run.pair, run) for run in runs)
 
     def step(self, scene: Scene) -> None:
         present = scene.pairs(self.rule.about, self.rule.sides)
@@ -38,9 +45,9 @@ class _Tracker:
             run.absent_for = 0.0 if pair in pairs else run.absent_for + scene.frame.elapsed
             if run.absent_for > FORGET_AFTER:
                 del runs[pair]
-            # An event outlives its subject, but one pair's copy of it is enough.
-            elif (pair in pairs or (self.rule.on_event and not pairs)) and (reading := run.step(scene)):
+            elif (pair in pairs or self.rule.on_event) and (reading := run.step(scene)):  # events outlive subjects
                 readings.append(reading)
+                self.was_decided = self.was_decided or reading.when is not None
         if not runs:
             self.runs.pop(subject, None)
         return readings
@@ -48,14 +55,15 @@ class _Tracker:
     def _update_alert(self, subject: Subject, readings: list[Reading], scene: Scene) -> None:
         if alert := self.alerts.get(subject):
             alert.observe(self.rule, readings, scene)
-        elif holding := [reading for reading in readings if reading.when]:
-            alert = self.alerts[subject] = Alert(holding[0].finding(subject), since=scene.frame.time)
+        elif holding := [reading for reading in readings if reading.when and not reading.is_asleep]:
+            alert = self.alerts[subject] = Alert(holding[0].finding(subject), scene.frame.time, runs=self.runs[subject])
             alert.take(holding)
 
 
 class Engine:
-    def __init__(self, rules: Iterable[Rule], alerts: Iterable[Alert] = ()) -> None:
-        """`alerts` are those that an earlier engine left active."""
+    def __init__(self, rules: Iterable[Rule], alerts: Iterable[Alert] = (), one_shot: bool = False) -> None:
+        """`alerts` are those that an earlier engine left active. With `one_shot`, nothing waits before it fires."""
+        self._one_shot = one_shot
         self._trackers: dict[str, _Tracker] = {}
         self._causes: dict[str, list[_Tracker]] = {}
         self._latest: dict[Subject, Values] = {}
@@ -70,11 +78,13 @@ class Engine:
         """Those that are pending or firing, causes before their symptoms."""
         return [alert for tracker in self._trackers.values() for alert in tracker.alerts.values()]
 
-    def last_request(self, server: Subject) -> Values:
-        return {name: value for name, value in self._latest.get(server, {}).items() if name.startswith("request.")}
+    @property
+    def decided(self) -> set[str]:
+        """The rules whose condition has been true or false at some point, and not only unknown."""
+        return {rule_id for rule_id, tracker in self._trackers.items() if tracker.was_decided}
 
     def set_rules(self, rules: Iterable[Rule]) -> None:
-        """Alerts carry over, and so do the windows of rules that did not change."""
+        """Alerts carry over, and so do windows whose expression is the same."""
         enabled = {rule.id: rule for rule in rules if rule.spec.enabled}
         causes: dict[str, list[str]] = {rule_id: [] for rule_id in enabled}
         for rule in enabled.values():
@@ -83,8 +93,8 @@ class Engine:
         alerts, before = self.alerts, self._trackers
         self._trackers = {rule_id: _Tracker(enabled[rule_id]) for rule_id in TopologicalSorter(causes).static_order()}
         for rule_id, tracker in self._trackers.items():
-            if rule_id in before and before[rule_id].rule.spec == tracker.rule.spec:
-                tracker.runs = before[rule_id].runs
+            for subject, runs in before[rule_id].runs.items() if rule_id in before else ():
+                tracker.restore(subject, [run.export() for run in runs.values()])
         self._causes = {rule_id: [self._trackers[cause] for cause in ids] for rule_id, ids in causes.items()}
         self._adopt(alerts)
 
@@ -102,15 +112,23 @@ class Engine:
                     over.append(tracker.alerts.pop(subject))
         return over
 
+    def drop(self, alert: Alert) -> None:
+        """Ends an alert without a verdict. The next step returns it."""
+        if tracker := self._trackers.get(alert.rule):
+            tracker.alerts.pop(alert.subject, None)
+        alert.state = State.ENDED
+        self._orphans.append(alert)
+
     def _adopt(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
             tracker = self._trackers.get(alert.rule)
             if tracker and alert.subject.startswith(tracker.rule.about):
                 alert.witnesses = {seen for seen in alert.witnesses if seen[1] in tracker.rule.condition_signals}
+                tracker.restore(alert.subject, alert.saved_runs)
+                alert.runs, alert.saved_runs = tracker.runs[alert.subject], []
                 tracker.alerts[alert.subject] = alert
             else:
-                alert.state = State.ENDED
-                self._orphans.append(alert)
+                self.drop(alert)
 
     def _remember(self, frame: Frame) -> None:
         """Keeps each server's last request and events, for as long as its model and settings stay."""
@@ -119,7 +137,8 @@ class Engine:
             setup = frame.values[server].get("server.setup")
             if setup is not None and self._setups.setdefault(server, setup) != setup:
                 self._setups[server] = setup
-                self._forget_setup(server)
+                latest = self._latest.get(server, {})
+                self._latest[server] = {name: value for name, value in latest.items() if name.startswith("event.")}
         for point in frame.points:
             self._latest[point.subject] = with_point(self._latest.get(point.subject, {}), point)
         for server in list(self._absent_for):
@@ -127,15 +146,6 @@ class Engine:
             if self._absent_for[server] > FORGET_AFTER:
                 for table in (self._absent_for, self._setups, self._latest):
                     table.pop(server, None)
-
-    def _forget_setup(self, server: Subject) -> None:
-        latest = self._latest.get(server, {})
-        self._latest[server] = {name: value for name, value in latest.items() if name.startswith("event.")}
-        for tracker in self._trackers.values():
-            for runs in tracker.runs.values():
-                for run in runs.values():
-                    if run.pair.server == server:
-                        run.forget_setup()
 
     def _relate(self, alert: Alert, rule: Rule, scene: Scene) -> None:
         """Links an alert to its causes, which have had their turn already, and fires it if it is due."""
@@ -147,9 +157,10 @@ class Engine:
         ]
         firing = (cause for cause in causes if cause.state == State.FIRING)
         alert.causes = sorted(firing, key=lambda cause: -cause.finding.severity.rank)
-        is_due = alert.state == State.PENDING and alert.has_waited(rule)
-        if is_due and (rule.on_event or not any(map(_worth_waiting_for, causes))):
-            alert.state, alert.has_fired = State.FIRING, True
+        if alert.state == State.PENDING and alert.evidence == Evidence.HOLDS:
+            is_due = alert.has_waited(rule) and not any(map(_worth_waiting_for, causes))
+            if is_due or rule.on_event or self._one_shot:
+                alert.state, alert.has_fired = State.FIRING, True
 
 
 def _worth_waiting_for(cause: Alert) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from llama_watchdog.engine.checker import Window
 from llama_watchdog.engine.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
 from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
-from llama_watchdog.signals.samples import Values
+from llama_watchdog.signals.samples import Values, digest
 from llama_watchdog.signals.units import Value, plain_value
 
 
@@ -81,7 +81,9 @@ class Compiler:
             where = self.compile(window.where) if window.where else None
             self._positions[window] = len(self.windows)
             self.windows.append(
-                WindowPlan(window.function, value, where, window.span, window.in_requests, window.stream)
+                WindowPlan(
+                    digest(window), window.function, value, where, window.span, window.in_requests, window.stream
+                )
             )
         return self._positions[window]
 

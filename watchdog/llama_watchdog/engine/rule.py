@@ -48,6 +48,7 @@ class Rule:
     condition_signals: frozenset[str]  # those in `when` and `clear`
     deciding_signals: frozenset[str]  # those in `while` and `when`
     on_event: bool
+    sees_sleep: bool  # its clock runs on while the server sleeps
     active: Evaluate | None
     when: Evaluate
     clear: Evaluate | None

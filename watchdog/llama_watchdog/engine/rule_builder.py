@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -60,6 +61,8 @@ def _merged(entries: Sequence[Entry]) -> RuleSpec:
 
 
 def _literal(text: str) -> Literal:
+    if quoted := re.fullmatch(r"""(["'])(.*)\1""", text):  # for text such as '70b', which reads as a size
+        return Literal(0, quoted[2], units.TEXT)
     if text.lower() in ("true", "false"):
         return Literal(0, text.lower() == "true", units.BOOLEAN)
     if re.match(r"[-+.]?\d", text):
@@ -78,6 +81,26 @@ def _param(value: str | list[str], before: Param | None) -> Param:
     like = before.items[0] if before and before.items else None
     items = [value] if isinstance(value, str) else value
     return Choices(0, tuple(_param(item, like if isinstance(like, Literal) else None) for item in items))
+
+
+def _setting(name: str, template: Template) -> Template:
+    """The value of a `set:`, checked against its signal. A constant is brought into base units."""
+    signal, parts = SIGNALS[f"config.{name}"], [part for part in template.parts if part]
+    if len(parts) > 1:
+        raise ExpressionError("a setting is one value, or one {expression}", 0)
+    if not parts or (name == "gpu_layers" and parts[0] in ("all", "auto")):
+        return template
+    if not isinstance(part := parts[0], str):
+        if not (part[1].fits(signal.unit) or (part[1] == units.NUMBER and signal.unit == units.TOKENS)):
+            raise ExpressionError(f"this is {part[1].noun}, where {signal.unit.noun} is needed", 0)
+        return template
+    text = {"true": "on", "false": "off"}.get(part, part) if signal.choices else part
+    if signal.choices and text not in signal.choices:
+        raise ExpressionError(unknown_name("value", text, signal.choices), 0)
+    try:
+        return Template((units.plain_value(units.parse_value(text, signal.unit)),))
+    except ValueError as error:
+        raise ExpressionError(f"{name}: {error}", 0) from None
 
 
 def _never(*_: object) -> None:
@@ -114,6 +137,7 @@ class _Builder:
         if any(step.settings for step in fix):
             sides.add(Side.SERVER)
         about = spec.about or next((side for side in (Side.SERVER, Side.GPU) if side in sides), Side.HOST)
+        on_event = any(name.startswith("event.") for name in self._named_in("when"))
         return Rule(
             spec=spec,
             places=tuple(entry.place() for entry in self._entries),
@@ -123,7 +147,8 @@ class _Builder:
             signals=signals,
             condition_signals=self._named_in("when", "clear"),
             deciding_signals=self._named_in("while", "when"),
-            on_event=any(name.startswith("event.") for name in self._named_in("when")),
+            on_event=on_event,
+            sees_sleep=on_event or "server.state" in self._named_in("while", "when"),
             active=active,
             when=when or _never,
             clear=clear,
@@ -176,7 +201,9 @@ class _Builder:
             if name not in SETTABLE:
                 place = entry_giving(self._entries, key).key_place(key, index, "set", name)
                 self._problems.append(Problem(place, unknown_name("setting", name, SETTABLE)))
-            settings[name] = self._template(value, key, index, "set", name)
+                continue
+            path = (key, index, "set", name)
+            settings[name] = self._located(path, partial(_setting, name, self._template(value, *path))) or Template(())
         return Line(
             self._template(line.text, key, index, "text"), self._condition(line.if_, key, index, "if"), settings
         )

@@ -1,6 +1,7 @@
 """One rule on one pair of server and GPU: feeds its windows and says what it sees."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.scene import Pair, Scene
@@ -11,6 +12,8 @@ from llama_watchdog.signals.units import Value
 
 # A signal that a rule relied on, with the subject that it came from.
 Witness = tuple[Subject, str]
+
+_MOST_EXPORTED = 2000  # points of one window
 
 
 def _truth(value: Value | None) -> bool | None:
@@ -25,31 +28,48 @@ class Run:
         # The windows of `while` must run all the time, or it could never become true.
         self.while_series = [Series(plan) for plan in rule.while_windows]
         self.absent_for = 0.0
+        self._setup: Value | None = None
 
-    def forget_setup(self) -> None:
-        """Speeds under other settings say nothing about the new ones. Events stay: a crash still happened."""
-        self.series = [old if old.plan.stream not in (None, "request") else Series(old.plan) for old in self.series]
+    def export(self) -> dict[str, Any]:
+        """Its memory, as JSON. Without it, a window would start empty and make a standing fault look cured."""
+        windows = {series.plan.key: series.export()[-_MOST_EXPORTED:] for series in self.series}
+        return {"pair": list(self.pair), "setup": self._setup, "windows": windows}
+
+    @classmethod
+    def restored(cls, rule: Rule, memory: dict[str, Any]) -> "Run":
+        run = cls(rule, Pair(*memory["pair"]))
+        run._setup = memory["setup"]
+        for series in run.series:
+            series.restore(memory["windows"].get(series.plan.key, ()))
+        return run
 
     def step(self, scene: Scene) -> "Reading | None":
         """None while the rule's clock stands still."""
         rule, values = self.rule, scene.values(self.pair)
         points, elapsed = scene.points(self.pair.server), scene.frame.elapsed
-        _feed(self.while_series, values, points, elapsed)
-        active = not self._asleep(values) and (rule.active is None or rule.active(values, self.while_series) is True)
-        if active or points:
-            _feed(self.series, values, points, elapsed if active else None)
-        if not active:
+        if (setup := values.get("server.setup", self._setup)) != self._setup:
+            self._change_setup(setup)
+        if self.while_series:
+            _feed(self.while_series, values, points, elapsed)
+        is_active = rule.active is None or rule.active(values, self.while_series) is True
+        is_asleep = values.get("server.state") == "sleeping" and not rule.sees_sleep
+        if self.series and (points or (is_active and not is_asleep)):
+            _feed(self.series, values, points, elapsed if is_active and not is_asleep else None)
+        if not is_active:
             return None
         when = _truth(rule.when(values, self.series))
-        if rule.clear and when is False:
-            return Reading(when, _truth(rule.clear(values, self.series)), self, values)
-        return Reading(when, None if when is None else not when, self, values)
+        clear = _truth(rule.clear(values, self.series)) if rule.clear and when is False else _negated(when)
+        return Reading(when, clear, self, values, is_asleep)
 
-    def _asleep(self, values: Values) -> bool:
-        """A sleeping server frees its memory, which would look like a cure. A rule on its state still runs."""
-        if values.get("server.state") != "sleeping":
-            return False
-        return not (self.rule.on_event or "server.state" in self.rule.deciding_signals)
+    def _change_setup(self, setup: Value | None) -> None:
+        """Speeds under other settings say nothing about the new ones. Events stay: a crash still happened."""
+        if self._setup is not None:
+            self.series = [Series(old.plan) if old.plan.stream in (None, "request") else old for old in self.series]
+        self._setup = setup
+
+
+def _negated(truth: bool | None) -> bool | None:
+    return None if truth is None else not truth
 
 
 def _feed(windows: list[Series], values: Values, points: list[Point], elapsed: float | None) -> None:
@@ -79,6 +99,7 @@ class Reading:
     clear: bool | None
     run: Run
     values: Values
+    is_asleep: bool
 
     def severity(self) -> Severity:
         return self.run.rule.severity(self.values, self.run.series)

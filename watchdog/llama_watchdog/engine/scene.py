@@ -72,7 +72,8 @@ class Scene:
         if about == Side.GPU:
             return [Pair(server, subject) for server in servers] or [Pair(None, subject)]
         pairs = [pair for server in servers for pair in self._with_gpus(server, sides)]
-        return pairs or [Pair(None, gpu) for gpu in self._gpus if Side.GPU in sides] or [Pair(None, None)]
+        unused = [gpu for gpu in self._gpus if Side.GPU in sides and all(pair.gpu != gpu for pair in pairs)]
+        return [*pairs, *(Pair(None, gpu) for gpu in unused)] or [Pair(None, None)]
 
     def _with_gpus(self, server: Subject, sides: frozenset[Side]) -> list[Pair]:
         return [Pair(server, gpu) for gpu in self._gpus_of[server] if Side.GPU in sides] or [Pair(server, None)]

@@ -66,7 +66,7 @@ class ExpressionError(Exception):
 @dataclass(frozen=True)
 class Node:
     # Left out of equality, so that the same window written twice in a rule is kept once.
-    offset: int = field(compare=False)
+    offset: int = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)

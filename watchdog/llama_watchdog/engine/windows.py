@@ -34,6 +34,7 @@ _AGGREGATES: dict[str, tuple[int, Callable[[Any], float]]] = {
 
 @dataclass(frozen=True)
 class WindowPlan:
+    key: str  # the same for the same expression, so that its points can outlive a reload or a restart
     function: str
     value: Evaluate
     where: Evaluate | None
@@ -91,6 +92,14 @@ class Series:
             self._result = aggregate(self._points) if len(self._points) >= fewest else None
             self._stale = False
         return self._result
+
+    def export(self) -> list[tuple[float, Value]]:
+        """Each point with its age."""
+        return [(self._clock - time, point) for time, point in zip(self._times, self._points, strict=True)]
+
+    def restore(self, points: Sequence[Sequence[Any]]) -> None:
+        self._times.extend(self._clock - age for age, _ in points)
+        self._points.extend(point for _, point in points)
 
     def _append(self, value: Value | None) -> None:
         if value is not None:

@@ -36,6 +36,8 @@ def _schemes() -> list[str]:
 
 def _problem(url: str) -> str | None:
     plugin, scheme = apprise.Apprise.instantiate(url), url.partition("://")[0].lower()
+    if (port := re.search(r"[\w\]]\.[\w.-]+:(\d+)(?:/|$)", url)) and int(port[1]) > 65535:
+        return "the URL's port must be a number from 1 to 65535"
     if plugin is not None:
         # Without a topic, apprise takes the host for one, and would publish on the public service.
         if scheme.startswith("ntfy") and getattr(plugin, "mode", None) == "cloud" and _names_own_host(url):

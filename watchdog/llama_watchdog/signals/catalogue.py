@@ -85,6 +85,8 @@ _SERVER = [
     Signal("server.launcher", TEXT, "What started it.", ("direct", "router", "llama-swap", "ollama", "lm-studio")),
     Signal("server.router", BOOLEAN, "It only passes requests on to child servers."),
     Signal("server.pid", NUMBER, "Its process id."),
+    Signal("server.started", NUMBER, "A number that changes whenever the process is started anew."),
+    Signal("server.log", TEXT, "Where its log is being read from."),
     Signal("server.build", TEXT, "The build that it reports. Packaged builds report wrong numbers."),
     Signal("server.setup", TEXT, "A digest of its model and settings. When it changes, windows start afresh."),
     Signal("server.state", TEXT, "What it is doing.", ("loading", "idle", "busy", "sleeping", "down")),
@@ -95,6 +97,7 @@ _SERVER = [
     Signal("server.phase", TEXT, "What the busy slots do; prefill if any reads a prompt.", ("prefill", "decode")),
     Signal("server.slots_busy", NUMBER, "Requests being worked on."),
     Signal("server.queued", NUMBER, "Requests that wait for a slot. Needs --metrics."),
+    Signal("server.queued_for", SECONDS, "How long the queue has not been empty."),
     Signal("server.decode_rate", TOKEN_RATE, "Live generation speed, summed over slots."),
     Signal("server.prefill_rate", TOKEN_RATE, "Live prompt speed, where the server shows its progress."),
     Signal("server.depth", TOKENS, "The deepest context among the busy slots, where the server shows it."),
@@ -107,6 +110,29 @@ _SERVER = [
     Signal("server.disk_read", BYTE_RATE, "What it reads from disk."),
     Signal("server.gpus", TEXT, "The ids of the GPUs that it uses, separated by spaces; empty if none."),
     Signal("server.vram", BYTES, "VRAM that it holds, over all GPUs."),
+    Signal("server.cpus", NUMBER, "The logical CPUs that it may use."),
+    Signal(
+        "server.backend",
+        TEXT,
+        "What it computes with.",
+        ("cpu", "cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa"),
+    ),
+    Signal("server.gpu_found", BOOLEAN, "Its log shows that it sees a GPU, or that it sees none."),
+    Signal("server.gpu_problem", TEXT, "Its complaint that a GPU was asked for or built in, and cannot be used."),
+    Signal("server.gpu_layers", NUMBER, "The layers that are on a GPU, of model.layers."),
+    Signal("server.graph_splits", NUMBER, "How often a prompt batch changes device. Many are no fault in themselves."),
+    Signal("server.flash_attention", BOOLEAN, "Flash attention is in use, whether asked for or chosen by `auto`."),
+    Signal("server.out_of_memory", BOOLEAN, "This start of it has run out of memory."),
+    Signal("server.debug_build", BOOLEAN, "It was built without optimisation, or with asserts."),
+    Signal("server.deepest_context", TOKENS, "The deepest context, or longest prompt, in its log since it started."),
+    Signal("server.fresh_decode_rate", TOKEN_RATE, "Generation speed at the shallowest depth that was measured."),
+    Signal("server.fresh_decode_depth", TOKENS, "That depth."),
+    Signal("server.deep_decode_rate", TOKEN_RATE, "Generation speed at the greatest depth among its latest work."),
+    Signal("server.deep_decode_depth", TOKENS, "That depth."),
+    Signal("server.fresh_prefill_rate", TOKEN_RATE, "Prompt speed at the shallowest depth that was measured."),
+    Signal("server.fresh_prefill_depth", TOKENS, "That depth."),
+    Signal("server.deep_prefill_rate", TOKEN_RATE, "Prompt speed at the greatest depth among its latest work."),
+    Signal("server.deep_prefill_depth", TOKENS, "That depth."),
 ]
 
 _CONFIG = [
@@ -120,10 +146,13 @@ _CONFIG = [
     Signal("config.flash_attention", TEXT, "Flash attention (-fa).", ("on", "off", "auto")),
     Signal("config.cache_type_k", TEXT, "Data type of the K cache (-ctk)."),
     Signal("config.cache_type_v", TEXT, "Data type of the V cache (-ctv)."),
+    Signal("config.cache_types_native", BOOLEAN, "This CUDA or ROCm build has flash attention for these two types."),
     Signal("config.kv_offload", BOOLEAN, "The KV cache may live on the GPU (no -nkvo)."),
     Signal("config.experts_on_cpu", BOOLEAN, "MoE experts are kept on the CPU on purpose (-cmoe, -ncmoe, -ot)."),
     Signal("config.cache_ram", BYTES, "Limit of the host prompt cache (--cache-ram)."),
     Signal("config.sleep_after", SECONDS, "Idle time after which it unloads the model (--sleep-idle-seconds)."),
+    Signal("config.speculative", BOOLEAN, "It drafts tokens for speculative decoding."),
+    Signal("config.debug_logging", BOOLEAN, "It logs at debug level (-v, -lv 5)."),
     Signal("config.metrics", BOOLEAN, "The /metrics endpoint is on (--metrics)."),
 ]
 
@@ -132,6 +161,23 @@ _MODEL = [
     Signal("model.size", BYTES, "Size of the weights."),
     Signal("model.parameters", NUMBER, "Number of parameters."),
     Signal("model.trained_context", TOKENS, "The context that it was trained for."),
+    Signal("model.layers", NUMBER, "Its layers, the output layer included."),
+    Signal("model.experts", NUMBER, "Its experts; 0 for a dense model."),
+    Signal("model.quantization", TEXT, "Its file type, such as Q4_K - Medium."),
+    Signal("model.bits_per_weight", NUMBER, "Bits for each weight, on average."),
+]
+
+_FIT = [
+    Signal("fit.weights_gpu", BYTES, "Weights in GPU memory."),
+    Signal("fit.weights_cpu", BYTES, "Weights in host memory. The embedding table always is."),
+    Signal("fit.kv", BYTES, "The whole KV cache."),
+    Signal("fit.kv_gpu", BYTES, "KV cache in GPU memory."),
+    Signal("fit.kv_cpu", BYTES, "KV cache in host memory."),
+    Signal("fit.compute_gpu", BYTES, "Compute buffers in GPU memory."),
+    Signal("fit.compute_cpu", BYTES, "Compute buffers in host memory."),
+    Signal("fit.vram_free", BYTES, "VRAM that was free on its GPUs before it loaded."),
+    Signal("fit.context", TOKENS, "The largest context with which all layers would fit, leaving 1 GiB free."),
+    Signal("fit.context_wanted", TOKENS, "The context before --fit reduced it."),
 ]
 
 _REQUEST = [
@@ -142,11 +188,25 @@ _REQUEST = [
     Signal("request.prefill_rate", TOKEN_RATE, "Prompt speed. Short prompts always look slow."),
     Signal("request.decode_rate", TOKEN_RATE, "Generation speed. Meaningless for a reply of a few tokens."),
     Signal("request.prefill_time", SECONDS, "Time spent on the prompt."),
+    Signal("request.decode_time", SECONDS, "Time spent generating."),
     Signal("request.alone", BOOLEAN, "No other request was seen running beside it."),
+    Signal("request.first", BOOLEAN, "It is the first in the log since the server started, and may include a warm-up."),
+    Signal("request.missed_tokens", TOKENS, "Prompt tokens that the server recognised, yet processed again."),
+    Signal("request.prompt_growth", TOKENS, "How much longer its prompt is than the last one of like size."),
+    Signal("request.repeated_tokens", TOKENS, "Tokens processed again: those missed, or if it continues that prompt."),
+    Signal("request.drafted_tokens", TOKENS, "Tokens drafted for speculative decoding."),
+    Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
 ]
 
 _EVENT = [
     Signal("event.load", SECONDS, "A model finished loading; the value is how long that took."),
+    Signal("event.reload", BOOLEAN, "A launcher started the same model again, with no other in between."),
+    Signal("event.crash", TEXT, "It aborted or was killed; the value is its last error."),
+    Signal("event.out_of_memory", TEXT, "An allocation failed for good, or the kernel killed it for memory."),
+    Signal("event.gpu_error", TEXT, "It lost its GPU."),
+    Signal("event.driver_mismatch", TEXT, "Its build does not suit the driver or the card."),
+    Signal("event.damaged_model", TEXT, "The model file is cut short, lacks a shard or cannot be parsed."),
+    Signal("event.context_overflow", TEXT, "The context was full; the value says what followed."),
 ]
 
-SIGNALS = {signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_REQUEST, *_EVENT]}
+SIGNALS = {signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_FIT, *_REQUEST, *_EVENT]}

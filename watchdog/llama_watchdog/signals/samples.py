@@ -1,8 +1,10 @@
 """What sources hand on: one frame for each moment, with every subject's readings."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from llama_watchdog.signals.units import Value
 
@@ -49,7 +51,12 @@ def known(values: Mapping[str, Value | None]) -> Values:
     return {name: value for name, value in values.items() if value is not None}
 
 
-@dataclass(frozen=True)
+def digest(*parts: object) -> str:
+    """A short name for a set of values, such as server.setup."""
+    return hashlib.blake2s(repr(parts).encode(), digest_size=6).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
 class Point:
     """One finished request, or one event."""
 
@@ -58,7 +65,16 @@ class Point:
 
     @property
     def is_request(self) -> bool:
-        return not any(name.startswith("event.") for name in self.values)
+        return not next(iter(self.values), "").startswith("event.")
+
+
+@dataclass(frozen=True)
+class PastPoint:
+    """One that a log shows to have happened while nobody watched. It is too late to raise an alert for it."""
+
+    time: float
+    point: Point
+    is_new: bool  # false if it may be in the history already
 
 
 @dataclass(frozen=True)
@@ -90,6 +106,7 @@ class Launch:
 
     argv: tuple[str, ...]  # secrets are masked
     features: frozenset[str] = frozenset()  # what its build is known to accept
+    launcher: str = "direct"
 
 
 @dataclass(frozen=True)
@@ -106,6 +123,8 @@ class Observation:
 
     values: dict[Subject, Values] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
+    past: list[PastPoint] = field(default_factory=list)
+    bookmarks: dict[str, dict[str, Any]] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
     gpu_use: dict[Subject, GpuUse] = field(default_factory=dict)
@@ -114,6 +133,8 @@ class Observation:
         for subject, values in other.values.items():
             self.values.setdefault(subject, {}).update(values)
         self.points += other.points
+        self.past += other.past
+        self.bookmarks |= other.bookmarks
         self.blind_spots += other.blind_spots
         self.launches |= other.launches
         self.gpu_use |= other.gpu_use

@@ -1,11 +1,13 @@
 """Asks every source once a tick, at the pace that the servers' work calls for."""
 
 import time
+from collections.abc import Mapping
 
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation
 from llama_watchdog.sources.gpu.nvidia import NvidiaSource
 from llama_watchdog.sources.host import HostSource
+from llama_watchdog.sources.logs.reader import Position
 from llama_watchdog.sources.server.fleet import Fleet
 from llama_watchdog.sources.worker import Worker
 
@@ -16,8 +18,8 @@ _FIRST_PATIENCE = 3.0  # the first tick waits for children to start, so that the
 
 
 class Collector:
-    def __init__(self) -> None:
-        self._fleet = Fleet()
+    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+        self._fleet = Fleet(bookmarks)
         self._nvidia = NvidiaSource()
         self._hardware = {
             "host.": Worker("the host", HostSource().read),

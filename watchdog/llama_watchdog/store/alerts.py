@@ -49,6 +49,7 @@ def _progress(alert: Alert) -> dict[str, object]:
         "blind_for": alert.blind_for,
         "witnesses": sorted(alert.witnesses),
         "told": sorted(alert.told),
+        "runs": [run.export() for run in alert.runs.values()] if alert.is_active else [],
     }
 
 
@@ -65,4 +66,5 @@ def _alert(state: State, since: float, finding: dict[str, Any], progress: dict[s
         blind_for=progress["blind_for"],
         witnesses={(subject, signal) for subject, signal in progress["witnesses"]},
         told=set(progress["told"]),
+        saved_runs=progress["runs"],
     )

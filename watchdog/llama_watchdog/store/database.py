@@ -30,7 +30,7 @@ MIGRATIONS = [
     CREATE INDEX requests_by_time ON requests (time);
     CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, signals TEXT NOT NULL);
 
-    -- `finding` and `progress` are JSON objects: what it says, and its timers and who was told.
+    -- `finding` and `progress` are JSON objects: what it says, and its timers, windows and who was told.
     CREATE TABLE alerts (
         id INTEGER PRIMARY KEY, rule TEXT NOT NULL, subject TEXT NOT NULL, state TEXT NOT NULL,
         since REAL NOT NULL, ended REAL, finding TEXT NOT NULL, progress TEXT NOT NULL

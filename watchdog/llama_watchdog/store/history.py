@@ -3,8 +3,10 @@
 import json
 import sqlite3
 import threading
+from collections.abc import Sequence
+from typing import Any
 
-from llama_watchdog.signals.samples import Frame, Subject
+from llama_watchdog.signals.samples import Frame, PastPoint, Point, Subject
 from llama_watchdog.signals.units import Value
 from llama_watchdog.store.database import Database
 
@@ -16,6 +18,7 @@ _REPEAT_EVERY = 900.0
 _MOST_UNSAVED_FRAMES = 1000
 
 Series = tuple[Subject, str]
+Bookmarks = dict[str, dict[str, Any]]
 
 
 class History:
@@ -23,28 +26,37 @@ class History:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._unsaved: list[Frame] = []
+        self._unsaved: list[tuple[Frame, Sequence[PastPoint], Bookmarks]] = []
         self._saving = threading.Lock()
         self._repeated_at = float("-inf")
         with database.transaction() as connection:
             self._standing = _standing_values(connection)
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: Frame, past: Sequence[PastPoint] = (), bookmarks: Bookmarks | None = None) -> None:
+        """A log's bookmark is saved with the requests before it, so that a crash neither loses nor repeats one."""
         if len(self._unsaved) < _MOST_UNSAVED_FRAMES:
-            self._unsaved.append(frame)
+            self._unsaved.append((frame, past, bookmarks or {}))
 
     def save(self) -> None:
         with self._saving:
             frames, standing, repeated_at = self._unsaved[:], self._standing, self._repeated_at
             with self._database.transaction() as connection:
                 ids = {(subject, signal): id_ for id_, subject, signal in connection.execute("SELECT * FROM series")}
-                for frame in frames:
+                for frame, past, bookmarks in frames:
                     repeat = abs(frame.time - repeated_at) >= _REPEAT_EVERY
                     repeated_at = frame.time if repeat else repeated_at
                     standing = _save_samples(connection, frame, standing, repeat, ids)
-                    _save_points(connection, frame)
+                    points = [(item.time, item.point) for item in past if item.is_new]
+                    _save_points(connection, frame, points + [(frame.time, point) for point in frame.points])
+                    rows = [(log, mark["time"], json.dumps(mark["position"])) for log, mark in bookmarks.items()]
+                    connection.executemany("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?)", rows)
             self._standing, self._repeated_at = standing, repeated_at
             del self._unsaved[: len(frames)]
+
+
+def load_bookmarks(connection: sqlite3.Connection) -> Bookmarks:
+    rows = connection.execute("SELECT log, time, position FROM bookmarks")
+    return {log: {"time": time, "position": json.loads(position)} for log, time, position in rows}
 
 
 def _standing_values(connection: sqlite3.Connection) -> dict[Series, Value]:
@@ -69,9 +81,9 @@ def _save_samples(
     return now
 
 
-def _save_points(connection: sqlite3.Connection, frame: Frame) -> None:
-    for point in frame.points:
-        row = (frame.time, point.subject, json.dumps(point.values))
+def _save_points(connection: sqlite3.Connection, frame: Frame, points: list[tuple[float, Point]]) -> None:
+    for time, point in points:
+        row = (time, point.subject, json.dumps(point.values))
         if point.is_request:
             server = frame.values.get(point.subject, {})
             connection.execute(

@@ -1,5 +1,6 @@
 """Shared pieces of the pydantic schemas for user files, and pydantic's errors in plain words."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -40,6 +41,12 @@ def _duration(value: Any) -> float:
     return parse_duration(str(value))
 
 
+def _harmless(key: str) -> str:
+    """A URL with a stray colon, or `api_key:SECRET` without its space, ends up as a key."""
+    name, *rest = re.split(r"[:=]", str(key), maxsplit=1)
+    return name + (":..." if rest else "")
+
+
 OneOrMore = BeforeValidator(as_list)
 Duration = Annotated[float, BeforeValidator(_duration)]
 SeverityName = Annotated[Severity, BeforeValidator(one_of("severity", Severity))]
@@ -65,7 +72,7 @@ class Schema(BaseModel):
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         unknown = [
             InitErrorDetails(
-                type=PydanticCustomError("unknown_key", "{text}", {"text": unknown_name("key", key, keys)}),
+                type=PydanticCustomError("unknown_key", "{text}", {"text": unknown_name("key", _harmless(key), keys)}),
                 loc=(key,),
                 input=None,
             )

@@ -2,13 +2,16 @@
 
 import ipaddress
 import socket
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 
 from llama_watchdog.llama.flags import DEFAULT_PORTS
+from llama_watchdog.sources.server import container
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -19,12 +22,14 @@ class Address:
     port: int | None  # None for a Unix socket
     prefix: str = ""
     tls: bool = False
+    is_contained: bool = False
+    is_reachable: bool = True  # false for a container's port with no way in from here
 
     @property
     def label(self) -> str:
         if self.port is None:
             return self.host
-        host = _WILDCARDS.get(self.host, self.host)
+        host = _WILDCARDS.get(self.host, self.host) if self.is_reachable else "container"
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
     @property
@@ -36,9 +41,14 @@ class Address:
     def serves(self, url: str) -> bool:
         parts = urlsplit(url)
         host = parts.hostname or ""
-        if (parts.port or (443 if parts.scheme == "https" else 80)) != self.port or not is_this_machine(host):
+        if (parts.port or (443 if parts.scheme == "https" else 80)) != self.port or not self.is_reachable:
             return False
-        return self.host in (*_WILDCARDS, host) or _ip(host) is None or host in _WILDCARDS
+        if host == self.host:
+            return True
+        is_any_of_ours = self.host in _WILDCARDS or (
+            (host in _WILDCARDS or not _ip(host)) and is_this_machine(self.host)
+        )
+        return is_any_of_ours and is_this_machine(host)
 
 
 def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -67,16 +77,20 @@ def find_address(process: psutil.Process, options: dict[str, str]) -> Address | 
         return Address(str(path), None, prefix) if path.exists() else None
     port = options.get("port", "")
     wanted = [int(port)] if port.isdecimal() and port != "0" else list(DEFAULT_PORTS)
+    if container.is_contained(process.pid):
+        inside = next((listener for listener in container.listeners(process.pid) if listener[1] in wanted), None)
+        outside = inside and container.way_in(process.pid, *inside)
+        return inside and Address(*(outside or inside), prefix, tls, is_contained=True, is_reachable=bool(outside))
     try:
         listeners = _listeners(process.net_connections("tcp"))
     except psutil.AccessDenied:
         # Another user's process: all that shows is that somebody listens where its arguments say.
         sockets = (entry for entry in psutil.net_connections("tcp") if entry.pid is None)
-        listeners = [listener for listener in _listeners(list(sockets)) if listener[1] in wanted]
+        listeners = [listener for listener in _listeners(sockets) if listener[1] in wanted]
     if not listeners:
         return None
     return Address(*min(listeners, key=lambda listener: (listener[1] not in wanted, listener)), prefix, tls)
 
 
-def _listeners(sockets: list) -> list[tuple[str, int]]:  # type: ignore[type-arg]
+def _listeners(sockets: Iterable[Any]) -> list[tuple[str, int]]:
     return [(entry.laddr.ip, entry.laddr.port) for entry in sockets if entry.status == psutil.CONN_LISTEN]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from llama_watchdog.signals.samples import BlindSpot, Subject
+from llama_watchdog.signals.samples import BlindSpot, Subject, Values
+from llama_watchdog.sources.logs.joiner import FROM_THE_LOG
 from llama_watchdog.sources.server.poller import Access, Seen
 
 _WORK = ("server.busy", "server.queued", "request.")
@@ -35,7 +36,32 @@ def _endpoints(subject: Subject, seen: Seen) -> Iterator[BlindSpot]:
         problem = "Live speed is unknown, and requests that end within one interval are taken for one."
         yield BlindSpot(subject, problem, "Start llama-server with --slots.", ("server.decode_rate", "server.phase"))
     if seen.metrics == Access.OFF:
-        problem = "Prefill speed, exact rates and the queue are unknown."
-        yield BlindSpot(
-            subject, problem, "Start llama-server with --metrics.", ("server.queued", "request.prefill_rate")
+        problem = "The queue is unknown, and without the log, so are prefill speed and exact rates."
+        yield BlindSpot(subject, problem, "Start llama-server with --metrics.", ("server.queued",))
+
+
+def unreachable_container(subject: Subject) -> BlindSpot:
+    fix = (
+        "Start it with --host 0.0.0.0 and publish its port. If it stays unseen, list it under `servers` "
+        "with the published `url` and `log: docker:NAME`."
+    )
+    return BlindSpot(
+        subject, "It runs in a container whose port cannot be reached from here.", fix, ("server.up", *_WORK)
+    )
+
+
+def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator[BlindSpot]:
+    if values.get("server.router") or values.get("server.state") in ("down", "loading") or not values.get("server.up"):
+        return
+    if not has_log:
+        problem = "Its log cannot be read, so context depth, cache hits, offload and errors are unknown."
+        is_local = "server.pid" in values
+        fix = (
+            "Start llama-server with --log-file FILE."
+            if is_local
+            else "Name it with `log:` in its entry under `servers`."
         )
+        yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
+    elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
+        problem = "Its log does not show how many layers are on the GPU."
+        yield BlindSpot(subject, problem, "Start llama-server with -lv 4.", ("fit.", "server.gpu_layers"))

@@ -1,7 +1,6 @@
 """Finds llama-server among the processes."""
 
 import contextlib
-import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,14 +11,14 @@ from llama_watchdog.config.load import first_key
 from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import Values
 from llama_watchdog.sources.files import read_text
+from llama_watchdog.sources.logs.origin import LogOrigin
+from llama_watchdog.sources.server import launchers
 from llama_watchdog.sources.server.address import Address, find_address
 
 # A wrapper script keeps its pid when it execs the server, so a new process is looked at for a while.
 _YOUNG_FOR = 10.0
 # A server binds its port only after it has downloaded its model.
 _UNBOUND_EVERY = 5.0
-
-_LAUNCHERS = {"llama-swap": "llama-swap", "ollama": "ollama", "lm studio": "lm-studio", "lm-studio": "lm-studio"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class ServerProcess:
     launcher: str
     model: str | None
     config: Values
+    log: LogOrigin | None
     api_key: str | None = field(repr=False)
 
     @property
@@ -67,7 +67,7 @@ class Scanner:
         return list(self._found.values())
 
     def _look_at(self, process: psutil.Process, now: float) -> None:
-        if not _is_server(process):
+        if not launchers.is_server(process):
             return
         if found := _describe(process):
             self._found[process.pid] = found
@@ -84,14 +84,6 @@ def _is_running(found: ServerProcess) -> bool:
         return False
 
 
-def _is_server(process: psutil.Process) -> bool:
-    name = process.name().lower().removesuffix(".exe")
-    if name == "llama":
-        return process.cmdline()[1:2] in (["serve"], ["server"])
-    # A script called llama-server.sh has that name too, but its first argument is the interpreter.
-    return bool(re.search(r"llama[-_]server", name)) and "llama" in "".join(process.cmdline()[:1]).lower()
-
-
 def _describe(process: psutil.Process) -> ServerProcess | None:
     argv = process.cmdline()
     try:
@@ -102,36 +94,27 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
     address = find_address(process, options)
     if address is None:
         return None
+    launcher, parent = launchers.find_launcher(process)
+    model = launchers.ollama_model_name(options.get("model", "")) if launcher == "ollama" else None
     return ServerProcess(
         pid=process.pid,
         started=process.create_time(),
         argv=flags.masked(argv),
         address=address,
-        launcher=_launcher(process, environment or {}),
-        model=flags.model_name(options),
+        launcher=launcher,
+        model=model or flags.model_name(options),
+        log=launchers.find_log(process, address, launcher, parent),
         config=flags.config_signals(options, complete=environment is not None),
         api_key=_api_key(process, options),
     )
 
 
-def _launcher(process: psutil.Process, environment: dict[str, str]) -> str:
-    if "LLAMA_SERVER_ROUTER_PORT" in environment:
-        return "router"
-    with contextlib.suppress(psutil.Error):
-        # A launcher may start it through a shell.
-        for depth, parent in enumerate(process.parents()[:3]):
-            if depth == 0 and _is_server(parent):
-                return "router"
-            if launcher := _LAUNCHERS.get(parent.name().lower().removesuffix(".exe")):
-                return launcher
-    return "direct"
-
-
 def _api_key(process: psutil.Process, options: dict[str, str]) -> str | None:
     key = options.get("api_key", "").partition(",")[0]
     if not key and "api_key_file" in options:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             path = Path(process.cwd()) / options["api_key_file"]
+            path = Path(f"/proc/{process.pid}/root{path}") if psutil.LINUX else path  # it may be a container's
             # Reading a pipe, as in --api-key-file <(pass show llama), would block.
             key = first_key(read_text(path) or "") if path.is_file() else ""
     return key if key.isascii() and key.isprintable() and key else None

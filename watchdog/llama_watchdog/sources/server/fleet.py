@@ -1,9 +1,15 @@
 """The set of servers being watched, as they start, restart and stop."""
 
 import time
+from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from llama_watchdog.config.settings import Server
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation
+from llama_watchdog.sources.logs.joiner import Joiner
+from llama_watchdog.sources.logs.reader import Position
+from llama_watchdog.sources.server.address import is_this_machine
+from llama_watchdog.sources.server.blind_spots import log_blind_spots
 from llama_watchdog.sources.server.discovery import Scanner, ServerProcess
 from llama_watchdog.sources.server.watcher import Watched, Watcher
 from llama_watchdog.sources.worker import Worker
@@ -12,7 +18,8 @@ _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server 
 
 
 class Fleet:
-    def __init__(self) -> None:
+    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+        self._logs = Joiner(bookmarks)
         self._scanner = Scanner()
         self._scans = Worker("the list of processes", self._scanner.scan)
         self._watchers: dict[object, Watcher] = {}
@@ -42,14 +49,27 @@ class Fleet:
         observation, deadline = Observation(), time.monotonic() + patience
         for watcher in self._watchers.values():
             observation.add(watcher.observe(deadline))
+        self._add_logs(observation, patience)
+        for point in observation.points:
+            if point.is_request:  # one that began and ended between two samples was work too
+                observation.values[point.subject]["server.busy"] = True
         if self._scans.failure:
             observation.blind_spots.append(_SCAN_FAILS)
         return observation
 
     def close(self) -> None:
         self._scans.close()
+        self._logs.close()
         for watcher in self._watchers.values():
             watcher.close()
+
+    def _add_logs(self, observation: Observation, patience: float) -> None:
+        """Logs are read after the polls, so that a request which those report is in the log already."""
+        writers = {watched.subject: watched.writer for watched in self._wanted}
+        self._logs.start([writer for writer in writers.values() if writer])
+        self._logs.join(observation, time.monotonic() + patience)
+        for subject, writer in writers.items():
+            observation.blind_spots += log_blind_spots(subject, observation.values[subject], writer is not None)
 
     def _scan(self, patience: float) -> None:
         self._scans.start()
@@ -63,6 +83,7 @@ class Fleet:
         wanted, unclaimed = [], list(self._processes)
         for server in self._servers:
             process = next((process for process in unclaimed if process.address.serves(server.url)), None)
+            process = process or _container_behind(server, unclaimed)
             if process:
                 unclaimed.remove(process)
             wanted.append(Watched(server.label, server.url, server, process))
@@ -71,3 +92,12 @@ class Fleet:
             name = f"{process.name}@{process.address.label}" if is_taken else process.name
             wanted.append(Watched(name, process.address.url, None, process))
         return wanted
+
+
+def _container_behind(server: Server, processes: list[ServerProcess]) -> ServerProcess | None:
+    """A published port does not always show whose it is. One contained server that fits the entry is taken for it."""
+    url = urlsplit(server.url)
+    contained = [process for process in processes if process.address.is_contained and process.launcher == "direct"]
+    if len(contained) != 1 or not is_this_machine(url.hostname or ""):
+        return None
+    return contained[0] if (server.log or "").startswith("docker:") else None

@@ -3,6 +3,7 @@
 import socket
 import ssl
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -80,6 +81,19 @@ class Endpoint:
             raise NoAnswerError from None
         finally:
             self.waiting = None
+
+    def stream(self, path: str) -> Iterator[bytes]:
+        """A reply that is meant never to end."""
+        timeout = httpx.Timeout(_BLOCKING_SECONDS, connect=_CONNECT_SECONDS)
+        try:
+            with _client(self._unix_socket, self._verify).stream("GET", self._url + path, timeout=timeout) as response:
+                if not response.is_success:
+                    raise ForeignReplyError(f"status {response.status_code}")
+                yield from response.iter_raw()
+        except httpx.ReadTimeout:
+            return
+        except httpx.HTTPError:
+            raise NoAnswerError from None
 
 
 def _read_body(response: httpx.Response) -> bytes:

@@ -43,7 +43,6 @@ class Seen:
 
     state: str | None = None
     up: bool | None = None
-    has_been_up: bool = False
     connect_error: str | None = None
     foreign_reply: str | None = None
     key_refused_at: float | None = None
@@ -68,11 +67,13 @@ class Poller:
         sleep_after = process.config.get("config.sleep_after") if process else None
         self._sleep_after = None if sleep_after is None else float(sleep_after)
         self._meter = ActivityMeter(process.pid, max(60.0, 3 * (self._sleep_after or 0))) if process else None
-        self._tracker, self._ledger = SlotTracker(), RequestLedger()
+        self._batch_size = float(process.config.get("config.batch", 0)) if process else None
+        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
         self._progress: object = None
         self._asked_at = float("-inf")
         self._worked_at = time.monotonic()
         self._loading_since: float | None = None
+        self._queued_since: float | None = None
 
     def poll(self) -> None:
         seen = self.seen
@@ -84,12 +85,17 @@ class Poller:
             self._lose_track(Seen(foreign_reply=str(error)))
         except NoAnswerError:
             since = seen.unanswered_since or self._asked_at
-            self._lose_track(Seen(has_been_up=seen.has_been_up, unanswered_since=since))
+            self._lose_track(Seen(unanswered_since=since))
         except _LoadingError:
             self._loading_since = self._loading_since or self._asked_at
-            self._lose_track(Seen("loading", up=True, has_been_up=True))
+            self._lose_track(Seen("loading", up=True))
         except _KeyRefusedError:
-            self._lose_track(Seen(up=True, has_been_up=True, key_refused_at=time.monotonic()))
+            self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
+
+    def guess(self) -> None:
+        """In place of `poll`, for a server whose port cannot be reached."""
+        assert self._meter
+        self._guess_from_cpu(self._meter.look())
 
     def set_key(self, api_key: str | None) -> None:
         if api_key != self.endpoint.api_key:
@@ -175,7 +181,7 @@ class Poller:
         self._asked_at = time.monotonic()
         if not endpoints.is_ready(*self.endpoint.get("/health")):
             raise _LoadingError
-        self.seen = Seen(up=True, has_been_up=True, key_refused_at=self.seen.key_refused_at)
+        self.seen = Seen(up=True, key_refused_at=self.seen.key_refused_at)
         if self._loading_since is not None:
             self.points.append({"event.load": self._asked_at - self._loading_since})
             self._loading_since = None
@@ -215,6 +221,8 @@ class Poller:
         live = changes.live_signals() if changes else {}
         if counters:
             live |= known({"server.queued": counters.queued})
+            self._queued_since = (self._queued_since or time.monotonic()) if counters.queued else None
+            live["server.queued_for"] = time.monotonic() - self._queued_since if self._queued_since else 0.0
             live["server.slots_busy"] = max(counters.processing, float(live.get("server.slots_busy", 0)))
         busy, now = bool(live.get("server.slots_busy")), time.monotonic()
         progress = _progress(slots, counters)
@@ -246,7 +254,7 @@ class Poller:
 
     def _lose_track(self, seen: Seen) -> None:
         self.seen = seen
-        self._tracker, self._ledger = SlotTracker(), RequestLedger()
+        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
         if seen.state != "loading":
             self._loading_since = None
 

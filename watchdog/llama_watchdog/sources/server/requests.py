@@ -12,6 +12,8 @@ from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.sources.server.slots import Changes, Task
 
 _COARSEST = 0.1  # a rate whose rounding error could be larger than this share was not measured
+_SMALLEST_USUAL_BATCH = 64
+_EXTRA_BATCHES = 3  # context checkpoints split a prompt further
 
 
 def _resolution(total: float, finest: float) -> float:
@@ -42,7 +44,8 @@ class _Delta:
 
 
 class RequestLedger:
-    def __init__(self) -> None:
+    def __init__(self, batch_size: float | None = None) -> None:
+        self._batch_size = batch_size or _SMALLEST_USUAL_BATCH
         # The counters as they stood when all prompts, and all generations, before them were accounted for.
         self._prompt_mark: Counters | None = None
         self._generated_mark: Counters | None = None
@@ -71,8 +74,12 @@ class RequestLedger:
             # A request ended after /slots was read. The next poll will show which.
             self._uncredited = changes.prefilled
             return []
+        for task in changes.ended if not generated.tokens else ():
+            task.cancelled = True  # on most builds, only a request that finishes moves the counter
         if _is_accounted_for(changes, prompt, generated, cached):
-            _credit(changes, prompt, generated, cached, counters)
+            if not self._has_rival(changes, prompt_mark, counters):
+                _credit_prompt(changes, prompt, cached)
+            _credit_generation(changes, generated, newest)
 
         # The counters may be ahead of the slots, which were read first. Then the delta waits for the next poll.
         at_rest = not changes.running and not counters.processing
@@ -81,6 +88,21 @@ class RequestLedger:
         if changes.ended or at_rest:
             self._generated_mark = counters
         return _finished(changes)
+
+    def _has_rival(self, changes: Changes, mark: Counters, counters: Counters) -> bool:
+        """Whether another request may have a part in the prompt delta."""
+        # One that still reads its prompt, or began after /slots was read.
+        if counters.processing > sum(task.decoding for task in changes.running):
+            return True
+        if counters.batches is None or mark.batches is None:
+            return False
+        # One that was cancelled between two polls, as by stop-and-regenerate, shows only as extra batches.
+        explained = counters.generated_tokens - mark.generated_tokens + 2 * _resolution(counters.batches, 0.5)
+        explained += math.ceil((counters.prompt_tokens - mark.prompt_tokens) / self._batch_size) + _EXTRA_BATCHES - 2
+        explained += sum(task.generated or 0 for task in changes.ended if task.cancelled)
+        # Those that run have gone on since /slots was read.
+        explained += sum(1.2 * task.last.count + 16 if task.last else math.inf for task in changes.running)
+        return counters.batches - mark.batches > explained
 
     def _guess_changes(self, prompt: _Delta, generated: _Delta, counters: Counters) -> Changes:
         """Without /slots, what happens between two idle moments is one request, unless a second one showed."""
@@ -131,10 +153,8 @@ def _prompt_length(task: Task) -> float:
     return sum(float(task.values.get(name, 0)) for name in ("request.prompt_tokens", "request.cached_tokens"))
 
 
-def _credit(changes: Changes, prompt: _Delta, generated: _Delta, cached: float | None, counters: Counters) -> None:
-    # A request that is still reading its prompt, or that began after /slots was read, may be in the delta already.
-    has_rival = counters.processing > sum(task.decoding for task in changes.running)
-    if len(changes.prefilled) == 1 and prompt.tokens > 0 and not has_rival:
+def _credit_prompt(changes: Changes, prompt: _Delta, cached: float | None) -> None:
+    if len(changes.prefilled) == 1 and prompt.tokens > 0:
         changes.prefilled[0].values |= known(
             {
                 "request.prompt_tokens": prompt.tokens,
@@ -143,12 +163,15 @@ def _credit(changes: Changes, prompt: _Delta, generated: _Delta, cached: float |
                 "request.prefill_time": prompt.seconds,
             }
         )
+
+
+def _credit_generation(changes: Changes, generated: _Delta, newest: bool) -> None:
     finished = [task for task in changes.ended if not task.cancelled]
     if len(finished) == 1:
         task = finished[0]
         task.generated = generated.tokens if task.generated is None else task.generated
         # The newest builds leave the first token, which the prefill yields, out of their decode rate.
-        task.values |= known({"request.decode_rate": generated.rate(untimed_tokens=0 if cached is None else 1)})
+        task.values |= known({"request.decode_rate": generated.rate(untimed_tokens=int(newest))})
 
 
 def _finished(changes: Changes | None) -> list[Values]:

@@ -1,15 +1,26 @@
 """One server: joins its process, its flags and its polls into signals."""
 
-import hashlib
 import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 from llama_watchdog.config.settings import Server
-from llama_watchdog.signals.samples import Launch, Observation, Point, Side, Subject, Values, known, subject_of
+from llama_watchdog.signals.samples import (
+    Launch,
+    Observation,
+    Point,
+    Side,
+    Subject,
+    Values,
+    digest,
+    known,
+    subject_of,
+)
+from llama_watchdog.sources.logs.joiner import Writer
+from llama_watchdog.sources.logs.origin import configured_origin
 from llama_watchdog.sources.server.address import is_this_machine
-from llama_watchdog.sources.server.blind_spots import blind_spots
+from llama_watchdog.sources.server.blind_spots import blind_spots, unreachable_container
 from llama_watchdog.sources.server.discovery import ServerProcess
 from llama_watchdog.sources.server.http import BLOCKING_PATHS, Endpoint, Wait
 from llama_watchdog.sources.server.poller import Access, Poller, Seen
@@ -32,7 +43,26 @@ class Watched:
     @property
     def identity(self) -> object:
         """While this stays, so does the poller, which keeps a reload from putting a second poll in flight."""
-        return self.process.pid if self.process else self.url
+        return (self.process.pid, self.is_reachable) if self.process else self.url
+
+    @property
+    def subject(self) -> Subject:
+        return subject_of(Side.SERVER, self.name)
+
+    @property
+    def is_reachable(self) -> bool:
+        return self.process is None or self.configured is not None or self.process.address.is_reachable
+
+    @property
+    def writer(self) -> Writer | None:
+        """How its log is followed, if it can be."""
+        process, log = self.process, self.configured and self.configured.log
+        origin = configured_origin(log) if log else process and process.log
+        if not origin:
+            return None
+        port = process.address.port if process else None
+        stream = str(port) if process and process.launcher == "router" and not log else ""
+        return Writer(self.subject, origin, process.started if process else None, port, stream)
 
     @property
     def api_key(self) -> str | None:
@@ -47,7 +77,7 @@ class Watcher:
         process = watched.process
         self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
         self._poller = Poller(_endpoint(watched), process)
-        self._polls = Worker(watched.name, self._poller.poll)
+        self._polls = Worker(watched.name, self._poller.poll if watched.is_reachable else self._poller.guess)
         self._usage = Worker(f"the process of {watched.name}", ProcessReader(process.pid).read) if process else None
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
@@ -62,7 +92,7 @@ class Watcher:
     def observe(self, deadline: float) -> Observation:
         for worker in self._workers:
             worker.wait(deadline)
-        subject, process = subject_of(Side.SERVER, self._watched.name), self._watched.process
+        subject, process = self._watched.subject, self._watched.process
         max_age = max(3 * self._poller.interval, 2.0)
         points = self._take_points(subject)
         seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
@@ -72,14 +102,16 @@ class Watcher:
         if usage.get("server.stopped"):
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
-        if any(point.is_request for point in points):
-            values["server.busy"] = True
 
         observation = Observation({subject: values}, points)
-        if not usage.get("server.stopped"):
+        if not self._watched.is_reachable:
+            observation.blind_spots.append(unreachable_container(subject))
+        elif not usage.get("server.stopped"):
             observation.blind_spots += blind_spots(subject, seen, process is not None, self._poller.opted_in)
         if process:
-            observation.launches[subject] = Launch(process.argv, seen.props.features if seen.props else frozenset())
+            observation.launches[subject] = Launch(
+                process.argv, seen.props.features if seen.props else frozenset(), process.launcher
+            )
         return observation
 
     def close(self) -> None:
@@ -99,6 +131,7 @@ class Watcher:
                 "server.configured": watched.configured is not None,
                 "server.local": self._local,
                 "server.pid": process.pid if process else None,
+                "server.started": process.started if process else None,
                 "server.launcher": process.launcher if process else None,
             }
         )
@@ -110,10 +143,10 @@ class Watcher:
             values["config.metrics"] = seen.metrics == Access.OPEN
         # A router only hands its flags on to its children, which are judged themselves.
         if process and not values.get("server.router") and (process.model or seen.props):
-            values = process.config | known({"model.name": process.model}) | values
-            values["server.setup"] = _digest(process.model, process.config)
+            values = process.config | values | known({"model.name": process.model})
+            values["server.setup"] = digest(process.model, process.config)
         elif seen.props:
-            values["server.setup"] = _digest(seen.props.values)
+            values["server.setup"] = digest(seen.props.values)
         return values
 
     def _work(self, seen: Seen, waiting: Wait | None, max_age: float) -> Values:
@@ -136,20 +169,16 @@ class Watcher:
                 "server.up": seen.up,
                 "server.connect_error": seen.connect_error,
                 "server.no_progress_for": stuck_for if state else None,
-                "server.unresponsive_for": unresponsive if seen.has_been_up else None,
+                "server.unresponsive_for": unresponsive,
             }
         )
 
 
 def _endpoint(watched: Watched) -> Endpoint:
-    if watched.process is None:
+    if watched.process is None or (watched.configured and watched.process.address.is_contained):
         return Endpoint(watched.url, watched.api_key)
     address = watched.process.address
     if address.port is None:
         return Endpoint(f"http://localhost{address.prefix}", watched.api_key, unix_socket=address.host)
     # The process is known to own this port, and its certificate is seldom made out to its address.
     return Endpoint(address.url, watched.api_key, verify=False)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2s(repr(parts).encode(), digest_size=6).hexdigest()

@@ -1,0 +1,79 @@
+# A long chat gets slower.
+rules:
+  - id: context-growth
+    description: >
+      Every token attends to all before it, so a deep chat is slower than a fresh one. It speaks when that has cost a
+      quarter of the speed and the result is no longer quick, or when it has cost half. With speculative decoding the
+      speed varies with the text, so only half counts.
+    params: {slowed_to: 72%, halved: 50%, quick: 60 tok/s, quick_prefill: 1000 tok/s, deeper_by: 1500 tokens}
+    while: server.busy
+    when: >
+      default(
+        server.deep_prefill_rate < params.halved * server.fresh_prefill_rate
+        and server.deep_prefill_rate < params.quick_prefill
+        and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by, false)
+      or server.deep_decode_depth >= 2 * server.fresh_decode_depth
+         and server.deep_decode_depth >= server.fresh_decode_depth + params.deeper_by
+         and (server.deep_decode_rate < params.halved * server.fresh_decode_rate
+              or server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
+                 and server.deep_decode_rate < params.quick and not default(config.speculative, false))
+    clear_for: 1m
+    title: "A long chat slows {server.name} down"
+    evidence:
+      - if: server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
+        text: >
+          It generates at {server.deep_decode_rate} with {server.deep_decode_depth} of context, and at
+          {server.fresh_decode_rate} with {server.fresh_decode_depth}.
+      - if: server.deep_prefill_rate < params.slowed_to * server.fresh_prefill_rate
+        text: >
+          It reads at {server.deep_prefill_rate} with {server.deep_prefill_depth} of context, and at
+          {server.fresh_prefill_rate} with {server.fresh_prefill_depth}.
+    fix: Start a new chat, or send less history, retrieved text and tool output.
+
+  - id: context-full
+    description: The context is nearly full, or the server has refused, truncated or shifted a chat for want of room.
+    params: {nearly: 95%}
+    when: >
+      count(event.context_overflow, 10m) > 0
+      or count(request.depth > params.nearly * config.slot_context, 10m) > 0
+    title: "The context of {server.name} is full"
+    evidence:
+      - if: count(event.context_overflow, 10m) > 0
+        text: "As a result, {event.context_overflow}."
+      - "A request can use {config.slot_context}, and the longest needed {server.deepest_context}."
+      - if: config.slots > 1 and config.slot_context < config.context
+        text: "The context of {config.context} is split among {config.slots} slots."
+    fix:
+      - if: server.launcher == "ollama"
+        text: Raise num_ctx or OLLAMA_CONTEXT_LENGTH, if memory allows.
+      - if: default(server.launcher != "ollama", true) and fit.context >= 2 * config.context
+        text: "Double the context to {2 * config.context}, which fits."
+        set: {context: "{2 * config.context}"}
+      - if: default(server.launcher != "ollama", true) and not default(fit.context >= 2 * config.context, false)
+        text: Raise the context (-c) if memory allows, or use fewer slots (-np), which split or share it.
+      - Start a new chat, or send less history.
+
+  - id: context-oversized
+    description: >
+      The KV cache is allocated for the whole context at the start. A context far beyond what is used does harm only
+      when it pushes layers off the GPU or exhausts memory. Until use is known, it speaks only if the cache is larger
+      than the weights.
+    params: {large: 16384 tokens, used: 25%, of_the_weights: 25%, enough: 8192 tokens}
+    when: >
+      config.context >= params.large
+      and (server.gpu_layers < model.layers and default(server.gpu_found, server.gpu_layers > 0)
+           or default(server.out_of_memory, false))
+      and default(fit.context >= params.enough / 2 or fit.kv > model.size, true)
+      and fit.kv > params.of_the_weights * model.size
+      and default(server.deepest_context < params.used * default(config.slot_context, config.context), fit.kv > model.size)
+    title: "The context of {server.name} crowds the model out of VRAM"
+    evidence:
+      - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."
+      - "The longest chat used {server.deepest_context}."
+    fix:
+      - if: 2 * server.deepest_context > params.enough
+        text: "Lower the context to {2 * server.deepest_context}, twice the most that was used."
+        set: {context: "{2 * server.deepest_context}"}
+      - if: not default(2 * server.deepest_context > params.enough, false)
+        text: "Lower the context to {params.enough}, or to what your chats need."
+        set: {context: "{params.enough}"}

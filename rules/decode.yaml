@@ -1,0 +1,64 @@
+# Generation is slow.
+rules:
+  - id: too-many-threads
+    description: >
+      There are more threads than CPUs for them, on work that the CPU does, so they wait for each other.
+      With everything on the GPU the number does not matter.
+    when: >
+      config.threads > server.cpus
+      and (default(server.gpu_layers < model.layers, not server.gpu_found) or default(config.experts_on_cpu, false))
+    title: "{server.name} has more threads than CPUs"
+    evidence: "It runs {config.threads} threads on {server.cpus} CPUs."
+    fix:
+      - if: host.cpu_cores <= server.cpus
+        text: "Use one thread for each physical core: -t {host.cpu_cores}."
+        set: {threads: "{host.cpu_cores}"}
+      - if: not default(host.cpu_cores <= server.cpus, false)
+        text: "Use one thread for each fast physical core, and at most -t {server.cpus}."
+        set: {threads: "{server.cpus}"}
+
+  - id: server-overhead
+    description: >
+      A debug build is several times slower. Debug logging prints lines for every token, and prompts too; that is only
+      a hint. Trace level (-lv 4) is harmless, and shows the most.
+    when: default(server.debug_build, false) or config.debug_logging
+    hint_if: not default(server.debug_build, false)
+    title: "{server.name} spends time on debugging"
+    fix:
+      - if: server.debug_build
+        text: Use a release build (cmake -DCMAKE_BUILD_TYPE=Release, or --config Release).
+      - if: config.debug_logging
+        text: Drop -v, or use -lv 4.
+
+  - id: speculation-backfires
+    description: >
+      Few drafted tokens are accepted, so drafting costs more than it saves. It is quiet until there have been enough
+      drafts to tell, and if replies with drafts are faster all the same.
+    params: {accepted: 30%, enough: 500 tokens}
+    while: server.busy and known(request.drafted_tokens)
+    when: >
+      sum(request.drafted_tokens, 10 requests) >= params.enough
+      and sum(request.accepted_tokens, 10 requests) < params.accepted * sum(request.drafted_tokens, 10 requests)
+      and default(median(request.decode_rate where request.drafted_tokens > 0, 10 requests)
+                  <= median(request.decode_rate where default(request.drafted_tokens, 0) == 0
+                            and request.generated_tokens >= 16, 10 requests), true)
+    title: "Speculative decoding does not pay on {server.name}"
+    evidence: >
+      Only {sum(request.accepted_tokens, 10 requests) / sum(request.drafted_tokens, 10 requests)} of the drafted
+      tokens are accepted.
+    fix: Draft fewer tokens (--spec-draft-n-max 2; --draft-max on older builds), or compare with speculation off.
+
+  - id: low-bit-quant
+    description: The model is quantised to 2 or 3 bits where Q4_K_M would fit. That costs quality, not speed.
+    severity: info
+    params: {low: 4.2, q4_k_m: 4.9, margin: 1GiB}
+    when: >
+      model.bits_per_weight < params.low
+      and ("Q1" in model.quantization or "Q2" in model.quantization or "Q3" in model.quantization)
+      and model.size * params.q4_k_m / model.bits_per_weight + fit.kv + default(fit.compute_gpu, 0) + params.margin
+        < fit.vram_free
+    title: "A better quantisation of {server.name} would fit"
+    evidence: >
+      It is {model.quantization}. Q4_K_M would take about {model.size * params.q4_k_m / model.bits_per_weight},
+      of {fit.vram_free} free.
+    fix: Use Q4_K_M or Q5_K_M.

@@ -1,0 +1,56 @@
+"""Stand-ins for llama-swap and Ollama, after their documented behaviour. Each starts a real llama-server.
+
+Run as `llama-swap -listen :PORT RECORD ARGV...` or `ollama ARGV...`, through a link with that name to Python.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+def llama_swap(port, record, argv):
+    child = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    history, grew = [], threading.Condition()
+    running = {
+        "running": [
+            {"model": "org/chat", "state": "ready", "proxy": f"http://localhost:{argv[argv.index('--port') + 1]}"}
+        ]
+    }
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with Path(record).open("a") as file:
+                print(self.path, file=file)
+            self.send_response(200)
+            self.end_headers()
+            if self.path == "/running":
+                self.wfile.write(json.dumps(running).encode())
+            sent = 0
+            while self.path == "/logs/stream/org/chat":
+                with grew:
+                    grew.wait_for(lambda sent=sent: len(history) > sent)
+                self.wfile.write(history[sent])
+                sent += 1
+
+    threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever, daemon=True).start()
+    for line in child.stdout:
+        with grew:
+            history.append(line)
+            grew.notify_all()
+
+
+def ollama(argv):
+    child = subprocess.Popen([*argv, "--log-verbosity", "4"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    for line in child.stdout:
+        sys.stderr.buffer.write(line)
+        sys.stderr.flush()
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "-listen":
+        llama_swap(int(sys.argv[2][1:]), sys.argv[3], sys.argv[4:])
+    else:
+        ollama(sys.argv[1:])

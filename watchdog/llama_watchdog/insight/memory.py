@@ -1,0 +1,48 @@
+"""What is remembered of each server from one frame to the next, as derived signals."""
+
+from collections import OrderedDict
+
+from llama_watchdog.insight.depth import DepthCurves
+from llama_watchdog.signals.samples import Observation, Point, Side, Subject, Values
+
+_MOST_SETUPS = 256
+
+
+class ServerMemory:
+    def __init__(self) -> None:
+        self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
+        self._starts: dict[Subject, object] = {}
+        self._last_started: dict[object, Subject] = {}  # by launcher
+
+    def enrich(self, observation: Observation) -> None:
+        """Adds speed by depth to each server's values, and event.reload to the points."""
+        for subject, values in observation.values.items():
+            if not subject.startswith(Side.SERVER):
+                continue
+            curves = self._curves_of(subject, values)
+            for point in [*(past.point for past in observation.past), *observation.points]:
+                if point.subject == subject and point.is_request:
+                    curves.add_request(point.values)
+            curves.add_live(values)
+            values |= curves.values
+            if self._is_reload(subject, values):
+                observation.points.append(Point(subject, {"event.reload": True}))
+
+    def _curves_of(self, subject: Subject, values: Values) -> DepthCurves:
+        key = (subject, values.get("server.setup"))
+        if key not in self._curves:
+            self._curves[key] = DepthCurves()
+            if len(self._curves) > _MOST_SETUPS:
+                forgotten, _ = self._curves.popitem(last=False)
+                self._starts.pop(forgotten[0], None)
+        self._curves.move_to_end(key)
+        return self._curves[key]
+
+    def _is_reload(self, subject: Subject, values: Values) -> bool:
+        """Whether its launcher has started it again, with no other model started in between."""
+        started, launcher = values.get("server.started"), values.get("server.launcher")
+        if started is None or launcher in (None, "direct") or self._starts.get(subject) == started:
+            return False
+        is_reload = self._last_started.get(launcher) == subject
+        self._starts[subject], self._last_started[launcher] = started, subject
+        return is_reload

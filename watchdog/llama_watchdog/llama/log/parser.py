@@ -1,0 +1,96 @@
+"""The streaming parser: bytes in, moments out. It sorts lines among the servers and starts that one log holds."""
+
+from collections.abc import Iterator
+
+from llama_watchdog.llama.log.clock import Clock
+from llama_watchdog.llama.log.lines import LineSplitter
+from llama_watchdog.llama.log.matcher import Line, Matcher
+from llama_watchdog.llama.log.run import Moment, Run
+
+_MOST_STREAMS = 256
+_ROUTER_KINDS = ("router", "router_spawns", "router_child_exits")
+_OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu")
+_LAUNCHERS = {"runner": "ollama", "lm_studio": "lm-studio", "prompt_size": "lm-studio", "swap": "llama-swap"}
+
+
+class LogParser:
+    def __init__(self) -> None:
+        self.splitter = LineSplitter()
+        self.matcher = Matcher()
+        self.clock = Clock()
+        self.runs: dict[str, Run] = {}  # the latest of each stream: a router's port, a Compose service, or ""
+        self._launcher: str | None = None
+        self._aliases: dict[str, str] = {}  # a router's models, by port
+        self._hardware: dict[str, Line] = {}  # Ollama lists it once, for all its runners
+        self._run_count = 0
+
+    def feed(self, data: bytes) -> Iterator[Moment]:
+        for line in self.matcher.match(self.splitter.feed(data)):
+            yield from self._take(line)
+
+    def finish(self) -> Iterator[Moment]:
+        """The log has ended, perhaps in the middle of a line."""
+        rest = self.splitter.finish()
+        for line in self.matcher.match([rest] if rest else []):
+            # "n_ubatch = 5" may be the start of 512.
+            is_cut = line.match.end() == len(line.match.string) and rest[-1:].isdigit() and line.kind != "release"
+            if not is_cut:
+                yield from self._take(line)
+        for stream in list(self.runs):
+            yield from self.end_run(stream)
+
+    def end_run(self, stream: str) -> list[Moment]:
+        run = self.runs[stream]
+        run.finish()
+        return run.moments(self.clock.now)
+
+    def _take(self, line: Line) -> list[Moment]:
+        stream = line.match.string[line.wrapper.stream] if line.wrapper.stream else ""
+        run, moments = self.runs.get(stream), []
+        if run and run.is_ended_by(line):
+            moments, run = self.end_run(stream), None
+            self.clock.forget(stream)
+        now = self.clock.read(line, stream)
+
+        if line.kind in _ROUTER_KINDS or line.kind == "container_exits":
+            run = self._run_spoken_of(line)
+        else:
+            if run is None and len(self.runs) >= _MOST_STREAMS and stream not in self.runs:
+                oldest = next(iter(self.runs))
+                moments += self.end_run(oldest)
+                self.clock.forget(oldest)
+                del self.runs[oldest]
+            run = run or self._start_run(stream)
+            if line.kind not in ("position", "prompt_timing", "decode_timing", "release", "launch"):
+                self._note_launcher(run, line)
+        if run:
+            run.take(line, now)
+            moments += run.moments(self.clock.now)
+        return moments
+
+    def _start_run(self, stream: str) -> Run:
+        self._run_count += 1
+        self.runs.pop(stream, None)  # so that the order is that of their starts
+        launcher = "router" if stream.isdecimal() else self._launcher
+        run = self.runs[stream] = Run(self._run_count, stream, launcher, self._aliases.get(stream))
+        for line in self._hardware.values():
+            run.take(line, None)
+        return run
+
+    def _note_launcher(self, run: Run, line: Line) -> None:
+        is_ollama = line.kind.startswith("ollama") or line.match[0].startswith('msg="')
+        if launcher := "ollama" if is_ollama else _LAUNCHERS.get(line.kind):
+            run.launcher = self._launcher = launcher
+        if line.kind in _OLLAMA_HARDWARE:
+            self._hardware[line.kind] = line
+
+    def _run_spoken_of(self, line: Line) -> Run | None:
+        """A launcher's line about one of its children."""
+        if line.kind == "container_exits":
+            return self.runs.get(str(line.text("service")))
+        name, port = line.text("name"), line.text("port")
+        if name and port:
+            self._aliases = {other: alias for other, alias in self._aliases.items() if alias != name}
+            self._aliases = dict(list(self._aliases.items())[-_MOST_STREAMS:]) | {port: name}
+            return None
+        return next((self.runs.get(port) for port, alias in self._aliases.items() if alias == name), None)

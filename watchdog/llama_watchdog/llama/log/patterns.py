@@ -1,0 +1,296 @@
+"""The log lines that mean something, as a table. The first row that matches wins.
+
+A row's kind names its handler, and its groups are that handler's fields. In a pattern, a space stands for any
+white space, `#` for a whole number and `~` for one that may have a decimal point or comma. No pattern may depend
+on the value of a digit, because lines are sorted by their shape, with every digit as 0.
+Function names change between builds, so rows match the message. Only matched text is ever quoted.
+"""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pattern:
+    kind: str
+    regex: re.Pattern[str]
+    generic: bool  # other programs print it too, so it does not make a file a llama.cpp log
+
+
+def _rows(*rows: tuple[str, str], generic: bool = False, before: str = "") -> list[Pattern]:
+    def expand(text: str) -> str:
+        text = text.replace(" ?", r"\s*").replace(" ", r"\s+")
+        return text.replace("#", r"\d{1,15}").replace("~", r"(?:\d{1,15}(?:[.,]\d{1,20})?|-?nan(?:\(ind\))?|inf)")
+
+    # A match starts a word, though progress dots may run into it.
+    return [
+        Pattern(kind, re.compile(r"(?<![A-Za-z])" + expand(before + text), re.ASCII), generic) for kind, text in rows
+    ]
+
+
+_SLOT = r"slot [\w()]+: ?id (?P<slot>#) ?\| ?task (?P<task>-?#) ?\| ?"
+_FIELDS = r" ?\|.*?\b(?:id_slot|slot_id)=(?P<slot>#)"  # builds of 2024, and ik_llama.cpp
+_OLD = r"(?:INFO|WARN|VERB) \[ ?\w+\] "
+_TIME = r" ?= ?(?P<ms>~) ms / ?(?P<tokens>#) (?:tokens|runs) ?\( ?~ ms per token, ?(?P<rate>~) tokens per second\)"
+_DRAFTS = r"draft acceptance(?: rate)? = ~ \( ?(?P<accepted>#) accepted / ?(?P<drafted>#) generated\)"
+_CONTEXT = r"llama_(?:context|new_context_with_model|init_from_model): "
+_INFO = r"(?:print_info|llm_load_print_meta): "
+_BUFFER = r"(?P<device>[A-Za-z][\w\[\].:-]{0,40}) "
+_SIZE = r" ?= ?(?P<size>~) (?P<unit>[MG]i?B)"
+_NAME = r"[^|\"]{1,80}?"
+_OLLAMA = r'msg="'
+
+# Lines about one slot, after its "id N | task N |".
+_SLOT_LINES = _rows(
+    ("prompt_timing", r"prompt eval time" + _TIME),
+    ("decode_timing", r"eval time" + _TIME),
+    ("drafts", _DRAFTS),
+    ("release", r"stop processing: n_(?:past|tokens) = (?P<depth>#), truncated = (?P<truncated>\d)"),
+    ("launch", r"processing task"),
+    ("new_prompt", r"new prompt, n_ctx_slot = (?P<context>#), n_keep = -?#, [\w.]+tokens = (?P<tokens>#)"),
+    ("position", r"(?:(?:cached )?n_tokens = #, memory_seq_rm|kv cache rm) \[(?P<position>#), end\)"),
+    ("prefill_progress", r"prompt processing, n_tokens = ?(?P<tokens>#), progress = ~, t = ?(?P<seconds>~) s"),
+    ("decode_progress", r"n_(?:decoded|gen) = ?(?P<tokens>#), tg = ?(?P<rate>~) t/s"),
+    ("chosen", r"selected slot by LCP similarity, (?:f_)?sim_best = (?P<similarity>~)"),
+    ("chosen", r"selected slot by (?:LCS|lcs|lcp) similarity, (?:max_)?lc[sp]_len = (?P<tokens>#),"),
+    ("chosen", r"selected slot by (?:LRU|lru)"),
+    ("common_prefix", r"n_past = (?P<tokens>#), (?:slot.prompt.tokens|cache_tokens).size\(\) = #"),
+    ("overflow", r"(?P<truncated>input truncated), n_ctx = #"),
+    ("overflow", r"slot (?P<shifted>context shift), n_keep = #"),
+    ("timing_header", r"$"),
+    before=_SLOT,
+)
+
+_REQUEST_LINES = _rows(
+    ("prompt_timing", _OLD + r"prompt eval time" + _TIME + f"(?:{_FIELDS})?"),
+    ("decode_timing", _OLD + r"generation eval time" + _TIME + f"(?:{_FIELDS})?"),
+    ("release", _OLD + r"slot released" + _FIELDS + r".*?n_past=(?P<depth>#).*?truncated=(?P<truncated>true|false)"),
+    ("launch", _OLD + r"slot is processing task" + _FIELDS),
+    ("position", _OLD + r"kv cache rm \[p\d, end\)" + _FIELDS + r".*?\bp\d=(?P<position>#)"),
+    ("overflow", _OLD + r"(?:slot (?P<shifted>context shift)|(?P<truncated>input truncated))"),
+    ("launch", r"slot (?P<slot>#) is processing \[task id: #\]"),
+    ("position", r"slot (?P<slot>#) : kv cache rm - \[(?P<position>#), end\)"),
+    ("release", r"slot (?P<slot>#) released \((?P<depth>#) tokens in cache\)"),
+    # A whole context's totals, from LM Studio, llama-cli and the language bindings.
+    ("prompt_timing", r"(?P<totals>llama_print_timings|\w+_perf(?:_context)?_print): prompt eval time" + _TIME),
+    ("decode_timing", r"(?P<totals>llama_print_timings|\w+_perf(?:_context)?_print): eval time" + _TIME),
+    ("prompt_timing", r"prompt eval time" + _TIME),
+    ("decode_timing", r"(?:generation )?eval time" + _TIME),
+    ("drafts", _DRAFTS),
+    ("idle", r"all slots are idle"),
+    ("prompt_size", r"Total prompt tokens: (?P<tokens>#)"),
+    ("overflow", r"(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
+    ("overflow", r"(?P<failed>Context size has been exceeded|failed to decode the batch: KV cache is full)"),
+    ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
+    ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
+    ("overflow", r"(?P<refused>Trying) to keep the first (?P<tokens>#) tokens when context (?:the )?overflows"),
+    ("overflow", _OLLAMA + r'(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)'),
+    ("overflow", _OLLAMA + r"(?P<truncated>truncating input messages) which exceed context length"),
+    ("overflow", _OLLAMA + r"context limit hit - (?P<shifted>shifting)"),
+)
+
+# Lines that a process prints before or as it starts to load. One of them after a load means a new start.
+_START_LINES = _rows(
+    ("build", r"(?:build:|build_info:|main: build =|print_info: build) (?P<build>b?#(?:-\w{5,12}| \(\w{5,12}\)))"),
+    ("build", _OLD + r"build info ?\|.*?build=(?P<build>#)"),
+    (
+        "threads",
+        r"system_info: n_threads = (?P<threads>#) (?:\(n_threads_batch = -?#\) )?/ (?P<cpus>#) \|(?P<features>[\w\s|=:,.-]*)",
+    ),
+    ("threads", _OLD + r"system info ?\|.*?n_threads=(?P<threads>#)\b(?:.*?total_threads=(?P<cpus>#)\b)?"),
+    ("verbosity", r"verbosity = (?P<level>#) \(adjust with"),
+    ("debug_build", r"warning: (?:debug build|asserts enabled), performance may be affected"),
+    ("device_list", r"device_info:"),
+    ("device", rf"- (?P<id>[A-Za-z]+\d{{0,2}}) ?: (?P<name>{_NAME}) \((?P<total>#) MiB, (?P<free>#) MiB free\)"),
+    ("backend", r"ggml_(?:cuda_init|init_cublas): found (?P<count>#) (?P<id>CUDA|ROCm|MUSA) devices"),
+    ("backend", r"ggml_vulkan: Found (?P<count>#) (?P<id>Vulkan) devices"),
+    ("no_gpu", r"failed to initialize (?:CUDA|ROCm): (?P<problem>[\w\s/,.-]{1,80})"),
+    ("no_gpu", r"(?P<problem>ggml_vulkan: No devices found)"),
+    ("no_gpu", r"warning: (?P<problem>no usable GPU found|not compiled with GPU offload support)"),
+    ("loading", r"load_model: loading model '(?P<path>[^']{1,400})'"),
+    ("runner", _OLLAMA + r'starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"'),
+    ("runner", _OLLAMA + r'using llama-server for model" model="?(?P<path>[^"\s]{1,400})'),
+    ("lm_studio", r"\[LM Studio\] GPU Configuration|LlamaV\d::load called"),
+)
+
+_LOAD_LINES = _rows(
+    ("draft_model", r"loading draft model|creating MTP draft context"),
+    ("download", r"(?:common|llama)_download_\w+: (?:trying to download|downloading|download(?:ed)? from)"),
+    ("fit_begins", r"fitting params to device memory"),
+    ("fit_ends", r"(?:successfully fit|failed to fit|fitting) params to free (?:device )?memory"),
+    (
+        "fit_layers",
+        rf"fit_impl: - (?P<id>\w+) \({_NAME}\): (?P<layers>#) layers(?: \( ?(?P<overflowing>#) overflowing\))?, ",
+    ),
+    ("fit_context", r"context size reduced from (?P<wanted>#) to #"),
+    ("no_device", r"no devices with dedicated memory found"),
+    ("metadata", r"loaded meta data with # key-value pairs and # tensors from (?P<path>.{1,400}?) \(version"),
+    (
+        "device_in_use",
+        rf"using device (?P<id>\w+) \((?P<name>{_NAME})\)(?: \((?:unknown id|[\w:.]+)\))? - (?P<free>#) MiB free",
+    ),
+    ("gpu_name", rf"Device #: (?P<name>{_NAME}), (?:compute capability|gfx)"),
+    ("gpu_name", rf"ggml_vulkan: # = (?P<name>{_NAME}) \|"),
+    ("gpu_name", r"ggml_metal\w*: (?:GPU name:|picking default device:) (?P<name>[\w\s]{1,40})"),
+    ("model_size", _INFO + r"(?:file|model) size" + _SIZE + r" \((?P<bits>~) BPW\)"),
+    ("model_text", _INFO + r"(?P<key>file type|model ftype|general\.name) ?= (?P<text>[\w\s.,()+-]{1,60})"),
+    ("model_number", _INFO + r"(?P<key>n_ctx_train|n_layer|n_expert) ?= (?P<number>#)\b"),
+    ("offloaded", r"offloaded (?P<on_gpu>#)/(?P<layers>#) layers to GPU"),
+    (
+        "experts_on_cpu",
+        r"tensor overrides to CPU are used|_exps\S* (?:\([^)]*\) )?buffer type overridd?en to (?:CPU|\w+_Host)",
+    ),
+    ("buffer", _BUFFER + r"(?P<use>model|KV|RS|compute) buffer size" + _SIZE),
+    ("buffer", r"llm_load_tensors: " + _BUFFER + r"buffer size" + _SIZE),
+    ("context", _CONTEXT + r"(?P<key>n_ctx|n_ctx_seq|n_ctx_per_seq|n_batch|n_ubatch|n_seq_max) ?= (?P<number>#)\b"),
+    ("flash_attention", _CONTEXT + r"flash_attn ?= (?P<state>\d|auto|enabled|disabled)"),
+    ("flash_attention_settled", r"Flash Attention (?:was auto|not supported), set to (?P<state>enabled|disabled)"),
+    ("kv_cache", r"(?:KV self )?size" + _SIZE + r".{0,60}?, K \((?P<k>\w+)\): ?~ [MG]i?B, V \((?P<v>\w+)\)"),
+    ("kv_offload", r"kv_size = #, offload = (?P<state>\d)|Offload KV Cache to GPU: (?P<word>ON|OFF)"),
+    (
+        "splits",
+        r"(?:llama_\w+|sched_reserve): graph (?:splits(?: \(measure\))? ?[=:]|\(pp [^:]*: nodes = # / #, splits =) (?P<splits>#)\b",
+    ),
+    ("slots", r"initializing(?: slots)?, n_slots = (?P<slots>#)\b(?:, n_ctx_slot = (?P<context>#)\b)?"),
+    ("slots", r"new slot(?:,| \|.*?)? n_ctx(?:_slot)? ?= ?(?P<context>#)\b"),
+    ("cache_ram", r"prompt cache is enabled, size limit: (?P<size>#) MiB"),
+    ("ready", rf"(?:(?:main|srv [\w()]+): |{_OLD})model loaded"),
+    ("listening", r"(?:main|srv [\w()]+): (?:server is )?listening on https?://\S+:(?P<port>#)\b"),
+    ("ready", _OLLAMA + r"llama(?: runner|-server) started in (?P<seconds>~) seconds"),
+    ("sleeping", r"server is (?:entering|exiting) sleeping state"),
+    ("exiting", r"cleaning up before exit|exit command received|Received second interrupt"),
+)
+
+_LAUNCHER_LINES = _rows(
+    ("router_spawns", r"spawning server instance with name=(?P<name>\S{1,200}) on port (?P<port>#)"),
+    ("router_spawns", r"proxying request to model (?P<name>\S{1,200}) on port (?P<port>#)"),
+    ("router_child_exits", r"instance name=(?P<name>\S{1,200}) exited with status (?P<status>-?#)"),
+    ("router", r"starting (?:router server|server in router mode)"),
+    ("swap_exit", r"<[^>]{1,200}> (?:ExitError >>|cmd.Wait\(\) returned error:) (?P<how>signal: [a-z]+(?: fault)?)"),
+    ("swap", r"\[INFO\] <[^>]{1,200}> (?:Health check passed|Unloading model)"),
+    (
+        "ollama_gpu",
+        _OLLAMA + r'inference compute" .*?library=(?P<library>\w+)(?:.*?(?:description|name)="(?P<name>[^"]{0,80})")?',
+    ),
+    ("ollama_no_gpu", _OLLAMA + r"no compatible GPUs were discovered"),
+    (
+        "ollama_no_gpu",
+        r"(?P<problem>cuda driver library init failure: #|(?:cudart|cuda) init failure: #|amdgpu is not supported)",
+    ),
+    ("ollama_plan", _OLLAMA[:-1] + r'"?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b'),
+    (
+        "ollama_request",
+        r"request=\"\{Operation:\w+ .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)",
+    ),
+    (
+        "ollama_buffer",
+        _OLLAMA
+        + r'(?P<use>model weights|kv cache|compute graph)" (?:device|buffer)=(?P<device>\w+) size="(?P<size>~) (?P<unit>[MG]iB)"',
+    ),
+    (
+        "ollama_runner_died",
+        r"llama(?: runner|-server) (?:process has )?terminated(?:: |\" error=\")(?P<how>[\w\s:()-]{1,80})",
+    ),
+    ("load_failed", r"(?P<memory>model requires more system memory) \(~ [MG]iB\) than is available \(~ [MG]iB\)"),
+)
+
+_DRIVER = (
+    r"no kernel image is available|driver version is insufficient|PTX was compiled with an unsupported toolchain"
+    r"|device kernel image is invalid|invalid device function|forward compatibility was attempted"
+    r"|unsupported display driver / cuda driver combination|has no device code compatible with|hipErrorNoBinaryForGpu"
+    r"|Driver/library version mismatch|Cannot read \S*TensileLibrary|unsatisfied condition: cuda"
+)
+_LOST = (
+    r"ErrorDeviceLost|DeviceLostError|ERROR_DEVICE_LOST|unspecified launch failure|uncorrectable ECC error"
+    r"|the launch timed out|GPU Hang|GPU has fallen off the bus|GPU is lost"
+)
+_NO_MEMORY = (
+    r"out of memory|OUT_OF_(?:DEVICE_|HOST_)?MEMORY|ErrorOutOf(?:Device|Host)Memory|bad_alloc|STATUS_ALLOC_FAILED"
+)
+_DAMAGED = (
+    r"not within the file bounds|invalid magic|failed to load GGUF split|invalid split (?:count|file)"
+    r"|unexpectedly reached end of file|gguf_\w+: failed to read (?:magic|header|key-value pairs|tensor info)"
+)
+
+# What the text of any error says about its cause.
+CAUSES = _rows(
+    ("driver_mismatch", _DRIVER), ("gpu_error", _LOST), ("out_of_memory", _NO_MEMORY), ("damaged_model", _DAMAGED)
+)
+
+_ERROR_LINES = _rows(
+    (
+        "recovered",
+        r"[Ff]ailed to allocate (?:~ MiB of )?pinned memory|failed to mlock|retrying without pipeline parallelism",
+    ),
+    ("recovered", r"model layout did not fit, applying backoff"),
+    ("allocation_failed", r"allocating ~ MiB on device #: \w+ failed: out of memory"),
+    ("allocation_failed", r"ggml_vulkan: Device memory allocation of size # failed"),
+    (
+        "allocation_failed",
+        r"(?:ggml|alloc|llama|graph)_\w+: (?:error: )?(?:failed|unable) to allocate [\w\s]{0,30}buffers?(?: for kv cache)?",
+    ),
+    ("allocation_failed", r"insufficient memory \(attempted to allocate ?~ MB\)|can't (?:malloc|allocate) # Bytes"),
+    ("out_of_memory", r"Insufficient Memory \(\w+:kIOGPUCommandBufferCallbackErrorOutOfMemory\)"),
+    ("load_error", r"error loading model: (?P<error>[^\"{]{1,160})"),
+    ("load_error", r"(?P<error>gguf_\w+: (?:invalid magic|failed to read [\w\s-]{1,30}|failed to open GGUF file))"),
+    ("load_error", r"(?P<error>V cache quantization requires flash_attn|couldn't bind (?:HTTP|to) server socket)"),
+    (
+        "load_failed",
+        r"exiting due to (?:model loading|HTTP server) error|load_model\]?:? (?:failed|unable) to load model",
+    ),
+    ("load_failed", r"init_from_\w*params: (?:error: )?failed to (?:load model|create context)"),
+    ("crash", r"(?:GGML|LLAMA)_ASSERT[(:][^\"]{0,120}|llama.cpp abort:#: [\w\s]{1,60}"),
+    ("crash", r"(?:ggml|llama|server)[\w-]*\.(?:cu|cuh|cpp|c|m):#: (?:(?:CUDA|ROCm|SYCL|MUSA) error|fatal error)"),
+    ("crash", r"The model has crashed"),
+)
+
+_GENERIC_LINES = _rows(
+    ("crash", r"(?:CUDA|ROCm|MUSA|SYCL) error: [\w\s/,.-]{1,80}"),
+    ("crash", r"terminate called after throwing an instance of '[\w:]{1,60}'|libc\+\+abi: terminating[\w\s:]{0,90}"),
+    ("crash", r"SIG(?:SEGV|ABRT|ILL|BUS): [a-z]+(?: [a-z]+)?|Memory access fault by GPU"),
+    (
+        "crash",
+        r"(?:Segmentation fault|Illegal instruction|Bus error|Abort trap|Floating point exception)(?=:| \(| ?$|\s\s)",
+    ),
+    (
+        "crash",
+        r"(?:Aborted|Killed)(?= \(core dumped\)| ?$|\s\s|: \d)|(?:segmentation fault|abort|killed)(?=\s\s| \(core)",
+    ),
+    ("unit_died", r"Main process exited, code=(?:killed|dumped), status=#/(?P<signal>[A-Z]+)"),
+    ("container_exits", r"(?P<service>[\w.-]{1,80}) exited with code (?P<status>#)\b"),
+    (
+        "killed_for_memory",
+        r"[Oo]ut of memory: Killed process # \(o?llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'",
+    ),
+    ("cause", rf"(?:{_DRIVER}|{_LOST})"),
+    ("cause", r"what\(\): [\w\s:]{1,80}"),
+    ("clock", r"\[(?:DEBUG|INFO|WARN|ERROR)\] ?$"),  # LM Studio puts the time on a line of its own
+    generic=True,
+)
+
+# Debug lines that print a prompt or a reply as it is, over any number of lines.
+_TEXT_LINES = _rows(
+    (
+        "text_begins",
+        r"Parsing (?:chat message|input with format|PEG input)|[Ff]ormatted.{0,10}(?:chat|prompt)|Accumulated # token",
+    ),
+    ("text_begins", r"(?:example_format|chat_template|chat_example)\s*[:=]|(?:old|new): \.\.\. "),
+)
+
+# Any other line of llama.cpp's, which shows whose log this is and that quoted text has ended.
+_OTHER_LINES = _rows(
+    ("other", r"(?:srv|slot|que|res|cmn) [\w()]+: |(?:llama|llm|ggml)[_-][\w.-]+:|" + _OLD + r".*\| ?tid=")
+)
+
+PATTERNS = [
+    *_TEXT_LINES,
+    *_SLOT_LINES,
+    *_REQUEST_LINES,
+    *_LAUNCHER_LINES,
+    *_START_LINES,
+    *_LOAD_LINES,
+    *_ERROR_LINES,
+    *_GENERIC_LINES,
+    *_OTHER_LINES,
+]
+START_KINDS = frozenset(pattern.kind for pattern in _START_LINES)

@@ -1,0 +1,118 @@
+"""Errors in a log. Many alarming lines are survived, so a failure counts only once it has proved fatal."""
+
+from llama_watchdog.llama.log.facts import Facts, event
+from llama_watchdog.llama.log.matcher import Line
+from llama_watchdog.llama.log.patterns import CAUSES
+
+_FATAL_STATUSES = {132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", 137: "SIGKILL", 139: "SIGSEGV"}
+_ASKED_TO_STOP = ("TERM", "INT", "HUP", "PIPE", "terminated", "interrupt")
+
+
+class Troubles:
+    """The handlers for error lines. Each kind of event is raised once for a run, and gathers in `points`."""
+
+    def __init__(self) -> None:
+        self.points: list[Facts] = []
+        self.failure: str | None = None  # why it ended, if it ended badly
+        self.exiting = False
+        self._suspects: dict[str, Line] = {}
+        self.raised: set[str] = set()
+        self._last_error: Line | None = None
+
+    def clear(self) -> None:
+        """The server went on to load or to answer, so whatever failed before was not fatal."""
+        self._suspects.clear()
+        self._last_error = None
+
+    def confirm(self) -> None:
+        """It did not go on."""
+        for name, line in self._suspects.items():
+            self._raise(name, line)
+        self._suspects.clear()
+
+    def note_causes(self, line: Line) -> None:
+        for cause in CAUSES:
+            if cause.regex.search(line.match[0]):
+                if cause.kind in ("driver_mismatch", "gpu_error"):
+                    self._raise(cause.kind, line)
+                else:
+                    self._suspects.setdefault(cause.kind, line)
+
+    def on_recovered(self, line: Line) -> None:
+        self._suspects.pop("out_of_memory", None)
+
+    def on_allocation_failed(self, line: Line) -> None:
+        # The first line has the size, and a later one may say that it was the KV cache.
+        if "out_of_memory" not in self._suspects or "kv" in line.match[0]:
+            self._suspects["out_of_memory"] = line
+
+    def on_out_of_memory(self, line: Line) -> None:
+        self._raise("out_of_memory", line)
+
+    def on_killed_for_memory(self, line: Line) -> None:
+        self._raise("out_of_memory", line)
+        self._crash("the kernel killed it for lack of memory", line)
+
+    def on_cause(self, line: Line) -> None:
+        self.note_causes(line)
+        if self.failure:
+            self.confirm()
+
+    def on_load_error(self, line: Line) -> None:
+        self._last_error = self._last_error or line
+        if "allocate" in line.match[0]:
+            self.on_allocation_failed(line)
+        self.note_causes(line)
+
+    def on_load_failed(self, line: Line) -> None:
+        if line.text("memory"):
+            self.on_allocation_failed(line)
+        self.failure = self.failure or (self._last_error or line).quote
+        self.confirm()
+
+    def on_crash(self, line: Line) -> None:
+        self.note_causes(line)
+        self._crash((self._last_error or line).quote, line)
+
+    def on_unit_died(self, line: Line) -> None:
+        if line.text("signal") not in _ASKED_TO_STOP:
+            self._crash(f"it ended on SIG{line.text('signal')}", line)
+
+    def on_container_exits(self, line: Line) -> None:
+        if name := _FATAL_STATUSES.get(int(line.count("status"))):
+            self._crash(f"it ended on {name}", line)
+
+    def on_router_child_exits(self, line: Line) -> None:
+        if line.count("status") != 0 and not self.failure:
+            self._crash(line.quote, line)
+
+    def on_swap_exit(self, line: Line) -> None:
+        # llama-swap itself kills a server that is slow to stop.
+        if not str(line.text("how")).endswith((*_ASKED_TO_STOP, "killed")):
+            self._crash(str(line.text("how")), line)
+
+    def on_ollama_runner_died(self, line: Line) -> None:
+        how = " ".join(str(line.text("how")).split())
+        self.note_causes(line)
+        if how.startswith(("error", "cudaMalloc", "this model", "exit status 1")):
+            self.on_load_failed(line)
+        elif not how.endswith(_ASKED_TO_STOP):
+            self._crash(how, line)
+
+    def on_exiting(self, line: Line) -> None:
+        self.exiting = True
+
+    def _crash(self, text: str, line: Line) -> None:
+        # Some builds abort on their way out of a clean shutdown, which harms nobody.
+        if self.exiting and not self.failure:
+            return
+        self.failure = self.failure or text
+        self.confirm()
+        if "crash" not in self.raised:
+            self.raised.add("crash")
+            self.points.append(event("crash", text, line))
+
+    def _raise(self, name: str, line: Line) -> None:
+        if name not in self.raised:
+            self.raised.add(name)
+            self.points.append(event(name, line.quote, line))

@@ -1,0 +1,1 @@
+"""Finding logs and reading them, saved or as they grow."""

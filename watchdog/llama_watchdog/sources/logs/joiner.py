@@ -1,0 +1,176 @@
+"""Keeps a follower for each log, and joins what it reads to the servers that write it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Point, Subject, Values
+from llama_watchdog.sources.logs.follower import Entry, Follower, RunView
+from llama_watchdog.sources.logs.origin import LogOrigin
+from llama_watchdog.sources.logs.pairing import Pairing
+from llama_watchdog.sources.logs.reader import Position
+from llama_watchdog.sources.worker import Worker
+
+_LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone
+_REFRESH_BOOKMARK = 30.0
+FROM_THE_LOG = (
+    "event.",
+    "fit.",
+    "request.depth",
+    "request.cached_tokens",
+    "server.gpu_layers",
+    "server.deep_decode_rate",
+)
+_KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A server, and the log that it writes to."""
+
+    subject: Subject
+    origin: LogOrigin
+    started: float | None
+    port: int | None
+    stream: str = ""  # a router tags its children's lines with their port
+
+
+@dataclass
+class _Link:
+    writer: Writer
+    requests: Pairing = field(default_factory=Pairing)
+    loads: Pairing = field(default_factory=Pairing)
+    identity: Values = field(default_factory=dict)
+    gone_at: float | None = None
+
+
+class Joiner:
+    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+        self._bookmarks = dict(bookmarks)
+        self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
+        self._links: dict[Writer, _Link] = {}
+
+    def start(self, writers: Sequence[Writer]) -> None:
+        self._relink(writers)
+        wanted = {writer.origin.key: writer for writer in self._links}
+        for key in self._followers.keys() - wanted.keys():
+            follower, worker = self._followers.pop(key)
+            worker.close()
+            follower.close()
+        for key, writer in wanted.items():
+            if key not in self._followers:
+                follower = Follower(writer.origin, self._bookmarks.get(key), writer.started)
+                self._followers[key] = (follower, Worker(f"the log of {writer.subject}", follower.read))
+            self._followers[key][1].start()
+
+    def join(self, observation: Observation, deadline: float) -> None:
+        """Adds the logs' signals and points to what the polls have found."""
+        for key, (follower, worker) in self._followers.items():
+            worker.wait(deadline)
+            entries = self._take(key, follower, observation)
+            links = [link for writer, link in self._links.items() if writer.origin.key == key]
+            for link in links:
+                own = [entry for entry in entries if _author(entry.stream, links, follower.runs) is link]
+                _join(link, follower, own, observation)
+
+    def close(self) -> None:
+        for follower, worker in self._followers.values():
+            worker.close()
+            follower.close()
+
+    def _relink(self, writers: Sequence[Writer]) -> None:
+        now = time.monotonic()
+        for writer, link in list(self._links.items()):
+            if writer in writers:
+                link.gone_at = None
+            elif link.gone_at is None:
+                link.gone_at = now
+            elif now - link.gone_at > _LINGER / 2 and not self._has_successor(writer, writers):
+                self._followers[writer.origin.key][0].ended_streams.append(writer.stream)
+            if link.gone_at and (now - link.gone_at > _LINGER or self._is_replaced(writer, writers)):
+                del self._links[writer]
+        for writer in writers:
+            self._links.setdefault(writer, _Link(writer))
+
+    @staticmethod
+    def _has_successor(writer: Writer, writers: Sequence[Writer]) -> bool:
+        return any((other.origin.key, other.stream) == (writer.origin.key, writer.stream) for other in writers)
+
+    @staticmethod
+    def _is_replaced(writer: Writer, writers: Sequence[Writer]) -> bool:
+        place = (writer.subject, writer.origin.key, writer.stream)
+        return any((other.subject, other.origin.key, other.stream) == place for other in writers)
+
+    def _take(self, key: str, follower: Follower, observation: Observation) -> list[Entry]:
+        batches = [follower.batches.popleft() for _ in range(len(follower.batches))]
+        before = self._bookmarks.get(key)
+        position = batches[-1].bookmark if batches else before and before["position"]
+        # Its time says until when the log was watched, so it is renewed even while the log is quiet.
+        if position is not None and (batches or time.time() - (before or {})["time"] > _REFRESH_BOOKMARK):
+            self._bookmarks[key] = observation.bookmarks[key] = {"time": time.time(), "position": position}
+        return [entry for batch in batches for entry in batch.entries]
+
+
+def _author(stream: str, links: list[_Link], runs: Mapping[str, RunView]) -> _Link | None:
+    """Whose an entry is. Ollama's children write untagged lines to one log, which tell only while one runs."""
+    candidates = [link for link in links if link.writer.stream == stream]
+    running = [link for link in candidates if link.gone_at is None]
+    if len(candidates) > 1 and stream in runs and len(running) <= 1:
+        return next((link for link in candidates if link.writer.port == runs[stream].port), next(iter(running), None))
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Observation) -> None:
+    writer, subject = link.writer, link.writer.subject
+    news = [entry for entry in entries if entry.past_time is None]
+    for entry in entries:
+        if entry.past_time is not None:
+            observation.past.append(PastPoint(entry.past_time, Point(subject, entry.values), entry.is_new))
+    if link.gone_at is not None:
+        if news:
+            observation.values.setdefault(subject, news[-1].server | link.identity | {"server.state": "down"})
+            observation.points += [Point(subject, entry.values) for entry in news]
+        return
+
+    values = observation.values[subject]
+    link.identity = {name: values[name] for name in _KEPT_WHEN_GONE if name in values}
+    run = follower.runs.get(writer.stream)
+    is_its_run = run is not None and not (writer.origin.is_launchers and run.port not in (None, writer.port))
+    if (
+        run
+        and is_its_run
+        and run.is_serving
+        and values.get("server.state") != "down"
+        and not values.get("server.router")
+    ):
+        _add_values(values, run.values)
+        values.setdefault("server.busy", run.is_busy)
+    elif news:
+        _add_values(values, news[-1].server)
+    _merge_points(link, [entry.values for entry in news], follower.problem is None, observation)
+
+    if follower.problem is None:
+        values["server.log"] = writer.origin.label
+    elif values.get("server.state") != "down":
+        fix = "Name its log with `log:` in its entry under `servers`, or start it with --log-file FILE."
+        observation.blind_spots.append(BlindSpot(subject, f"Its log is unread: {follower.problem}.", fix, FROM_THE_LOG))
+
+
+def _add_values(values: Values, logged: Values) -> None:
+    """The log shows the settings in effect, so it overrules the flags. For all else, the polls are closer."""
+    values |= {name: value for name, value in logged.items() if name not in values or name.startswith("config.")}
+
+
+def _merge_points(link: _Link, logged: list[Values], has_log: bool, observation: Observation) -> None:
+    subject = link.writer.subject
+    polled = [point.values for point in observation.points if point.subject == subject]
+    observation.points[:] = [point for point in observation.points if point.subject != subject]
+
+    def kind(values: Values) -> Pairing | None:
+        return link.loads if "event.load" in values else link.requests if Point(subject, values).is_request else None
+
+    merged = [values for values in logged if kind(values) is None]
+    for pairing in (link.loads, link.requests):
+        from_log, from_polls = ([values for values in side if kind(values) is pairing] for side in (logged, polled))
+        merged += pairing.merge(from_log, from_polls, has_log)
+    observation.points += [Point(subject, values) for values in merged]

@@ -1,0 +1,24 @@
+"""What the readers of a growing log have in common."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import Any, Protocol
+
+Position = dict[str, Any]
+
+
+class Age(Enum):
+    SEEN = "before the bookmark"
+    BACKLOG = "written before reading began"
+    LIVE = "written since"
+
+
+class Reader(Protocol):
+    position: Position | None  # how far it has read, to resume from
+    problem: str | None
+    written_at: float | None  # when the last line that it read was written, if not just now
+
+    def read(self) -> Iterator[tuple[Age, bytes]]:
+        """What is new since the last call."""
+
+    def close(self) -> None: ...

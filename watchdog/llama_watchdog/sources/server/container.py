@@ -1,0 +1,78 @@
+"""A server in another network namespace: its port is the container's, and the same port here is somebody else's."""
+
+import contextlib
+import ipaddress
+import re
+import socket
+import sys
+from pathlib import Path
+
+import psutil
+
+_LISTEN = "0A"
+
+
+def is_contained(pid: int) -> bool:
+    """Each namespace has its own files under /proc/PID/net, which anybody may read, unlike /proc/PID/ns."""
+    try:
+        return Path(f"/proc/{pid}/net/tcp").stat().st_ino != Path("/proc/self/net/tcp").stat().st_ino
+    except OSError:
+        return False
+
+
+def listeners(pid: int) -> list[tuple[str, int]]:
+    """All that listens in its namespace."""
+    found = []
+    for name in ("tcp", "tcp6"):
+        with contextlib.suppress(OSError):
+            rows = (line.split() for line in Path(f"/proc/{pid}/net/{name}").read_text().splitlines()[1:])
+            found += [_decoded(row[1]) for row in rows if row[3] == _LISTEN]
+    return found
+
+
+def _decoded(address: str) -> tuple[str, int]:
+    host, _, port = address.partition(":")
+    words = (int(host[start : start + 8], 16).to_bytes(4, sys.byteorder) for start in range(0, len(host), 8))
+    return str(ipaddress.ip_address(b"".join(words))), int(port, 16)
+
+
+def way_in(pid: int, bound_to: str, port: int) -> tuple[str, int] | None:
+    """An address at which this machine reaches it: its published port, or else its own address on a bridge."""
+    addresses = [address for address in _own_addresses(pid) if bound_to in ("0.0.0.0", "::", address)]
+    direct = next(filter(_is_next_door, addresses), None)
+    return None if direct is None else _published(direct, port) or (direct, port)
+
+
+def _own_addresses(pid: int) -> list[str]:
+    try:
+        routes = Path(f"/proc/{pid}/net/fib_trie").read_text()
+    except OSError:
+        return []
+    return [
+        address
+        for address in re.findall(r"(\d+(?:\.\d+){3})\s+/32 host LOCAL", routes)
+        if not address.startswith("127.")
+    ]
+
+
+def _is_next_door(address: str) -> bool:
+    """On a network of ours, and not our own: a rootless container's address means something else out here."""
+    ours = [
+        ipaddress.ip_interface(f"{entry.address}/{entry.netmask}")
+        for entries in psutil.net_if_addrs().values()
+        for entry in entries
+        if entry.family == socket.AF_INET and entry.netmask
+    ]
+    target = ipaddress.ip_address(address)
+    return all(target != own.ip for own in ours) and any(target in own.network for own in ours)
+
+
+def _published(address: str, port: int) -> tuple[str, int] | None:
+    for process in psutil.process_iter(["name"]):
+        with contextlib.suppress(psutil.Error, KeyError, ValueError):
+            if process.info["name"] == "docker-proxy":
+                argv = process.cmdline()
+                options = dict(zip(argv[1::2], argv[2::2], strict=False))
+                if (options["-container-ip"], options["-container-port"]) == (address, str(port)):
+                    return options["-host-ip"], int(options["-host-port"])
+    return None
