@@ -5,6 +5,7 @@ Usage: python -m benchmarks.analyze FOLDER [MEGABYTES...], where FOLDER holds sa
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,9 +19,13 @@ def workloads(folder: Path) -> dict[str, bytes]:
     lines = [line for path in sorted(folder.rglob("*.log")) for line in path.read_bytes().splitlines(keepends=True)]
     if not lines:
         sys.exit(f"no *.log files under {folder}")
+    starts_again = (b"load", b"build", b"init", b"system", b"device", b"verbosity", b"] ", b"{")
+    serving = [line for line in lines if re.search(rb"slot |srv | time =", line)]
+    serving = [line for line in serving if not any(word in line for word in (*starts_again, b"exit", b"listening"))]
     return {
-        "the logs as they are": b"".join(lines),
-        "without their timings": b"".join(line for line in lines if b"eval time" not in line),
+        "all lines: a start every few kB": b"".join(lines),
+        "one server's requests": b"".join(serving),
+        "the same without timings": b"".join(line for line in serving if b"eval time" not in line),
     }
 
 

@@ -56,8 +56,7 @@ tests:
     a prompt that the server recognised, with the seconds lost:
       - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
       - {expect: firing, says: [30 s, --swa-full]}
-      - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m}
-      - {expect: resolved}
+      - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: resolved}
     growing prompts that keep getting no reuse:
       - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}
       - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: changing headers}

@@ -248,7 +248,8 @@ class Container:
         launcher.isolate("--net")
         self.run(needs.program("ip"), "link", "set", "lo", "up")
         setup = (
-            f"ip link set lo up; mount -t tmpfs t /mnt; cp {model} /mnt/inside.gguf; ip link add in type veth peer name out netns 1; "
+            f"ip link set lo up; mount -t tmpfs t /mnt; cp {model} /mnt/inside.gguf; "
+            "ip link add in type veth peer name out netns 1; "
             'ip addr add 192.0.2.2/24 dev in; ip link set in up; exec "$@"'
         )
         argv = [
@@ -273,7 +274,8 @@ def test_a_server_in_a_container_is_watched_from_the_host(launcher, start_daemon
     daemon = start_daemon()
     assert daemon.wait_server("192.0.2.2:8080", state="idle", log="/mnt/log")["model"]["name"] == "inside"
 
-    ask = "import httpx; httpx.post('http://192.0.2.2:8080/completion', json={'prompt': 'a', 'n_predict': 9}, trust_env=False)"
+    ask = "import httpx; client = httpx.Client(trust_env=False); "
+    ask += "client.post('http://192.0.2.2:8080/completion', json={'prompt': 'a', 'n_predict': 9})"
     container.run(sys.executable, "-c", ask)
     assert daemon.wait_for(lambda status: status["servers"][0]["last_request"])["depth"] == 10
 

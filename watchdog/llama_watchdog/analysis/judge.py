@@ -1,9 +1,10 @@
 """Runs the rules over one server's moments, and keeps what held at any point."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llama_watchdog.engine.alert import Alert, Evidence, State
+from llama_watchdog.engine.alert import Alert, Evidence
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.llama.log.facts import Facts
@@ -11,6 +12,7 @@ from llama_watchdog.llama.log.matcher import Line
 from llama_watchdog.signals.samples import Frame
 
 _MOST_LINES = 6
+_ENOUGH_TIMES = 100  # that a rule has held; judging it through the rest of a long log would add nothing
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Judge:
         self.engine = Engine(rules, one_shot=True)
         self.verdicts: dict[tuple[str, str], Verdict] = {}
         self.time: float | None = None
+        self._times_held: Counter[str] = Counter()
         self._rules = {rule.id: rule for rule in rules}
         self._proof: dict[str, tuple[Line, ...]] = {}  # of the last requests and events
 
@@ -44,8 +47,11 @@ class Judge:
             self._proof = self._proof | point.proof
         self.engine.step(frame)
         for alert in self.engine.alerts:
-            if alert.state == State.FIRING and alert.evidence == Evidence.HOLDS:
+            if alert.evidence == Evidence.HOLDS and self._times_held[alert.rule] < _ENOUGH_TIMES:
                 self._keep(alert, facts)
+                self._times_held[alert.rule] += 1
+                if self._times_held[alert.rule] == _ENOUGH_TIMES:
+                    self.engine.freeze(alert.rule)
 
     def _keep(self, alert: Alert, facts: Facts) -> None:
         key, finding = (alert.rule, alert.subject), alert.finding

@@ -48,6 +48,10 @@ class Alert:
     saved_runs: list[dict[str, Any]] = field(default_factory=list)  # from the store, until an engine adopts it
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
 
+    @classmethod
+    def begin(cls, subject: Subject, holding: Sequence[Reading], now: float, runs: dict[Pair, Run]) -> "Alert":
+        return cls(_gravest(holding).finding(subject), now, witnesses=_witnesses(holding), runs=runs)
+
     @property
     def rule(self) -> str:
         return self.finding.rule
@@ -86,7 +90,8 @@ class Alert:
         if holding:
             self.held_for += elapsed
             self.clear_for = None
-            self.take(holding)
+            self.finding = _gravest(holding).finding(self.subject)
+            self.witnesses = _witnesses(holding) if self.state == State.PENDING else self.witnesses
         elif self.state == State.PENDING or rule.on_event:
             self.state = State.ENDED
         elif self.evidence == Evidence.LINGERS:
@@ -95,13 +100,6 @@ class Alert:
             self.clear_for = 0.0 if self.clear_for is None else self.clear_for + elapsed
             if self.clear_for + _EPSILON >= rule.spec.clear_for:
                 self.state = State.RESOLVED
-
-    def take(self, holding: Sequence[Reading]) -> None:
-        """Words the finding afresh, and until it fires, notes the signals that it rests on."""
-        gravest = max(holding, key=lambda reading: reading.severity().rank)
-        self.finding = gravest.finding(self.subject)
-        if self.state == State.PENDING:
-            self.witnesses = set().union(*(reading.witnesses() for reading in holding))
 
     def _weigh(self, readings: Sequence[Reading], scene: Scene) -> Evidence:
         if not readings:
@@ -116,3 +114,11 @@ class Alert:
         if any(reading.clear is None for reading in readings):
             return Evidence.UNKNOWN
         return Evidence.CLEARING if all(reading.clear for reading in readings) else Evidence.LINGERS
+
+
+def _gravest(holding: Sequence[Reading]) -> Reading:
+    return holding[0] if len(holding) == 1 else max(holding, key=lambda reading: reading.severity().rank)
+
+
+def _witnesses(holding: Sequence[Reading]) -> set[Witness]:
+    return set().union(*(reading.witnesses() for reading in holding))

@@ -28,6 +28,7 @@ class Window(Node):
     span: float
     in_requests: bool
     stream: str | None  # "request" or an event's name; None for signals that are sampled
+    signals: frozenset[str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,14 @@ class Checker:
         stream = next(iter(inputs.streams), None)
         span, in_requests = self._span(node.arguments[1], stream)
         window = Window(
-            node.offset, node.function, value.node, where.node if where else None, span, in_requests, stream
+            node.offset,
+            node.function,
+            value.node,
+            where.node if where else None,
+            span,
+            in_requests,
+            stream,
+            inputs.signals,
         )
         return Checked(window, {"share": SHARE, "count": NUMBER}.get(node.function, value.unit), inputs.signals)
 

@@ -44,6 +44,7 @@ class Compiler:
 
     def __init__(self) -> None:
         self.windows: list[WindowPlan] = []  # inner ones first, the order in which to feed them
+        self.window_signals: set[str] = set()
         self._positions: dict[Window, int] = {}
 
     def compile(self, node: Node) -> Evaluate:
@@ -79,6 +80,7 @@ class Compiler:
         if window not in self._positions:
             value = self.compile(window.value)
             where = self.compile(window.where) if window.where else None
+            self.window_signals |= window.signals
             self._positions[window] = len(self.windows)
             self.windows.append(
                 WindowPlan(

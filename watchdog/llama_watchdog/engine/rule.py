@@ -47,6 +47,7 @@ class Rule:
     signals: frozenset[str]  # all that it names
     condition_signals: frozenset[str]  # those in `when` and `clear`
     deciding_signals: frozenset[str]  # those in `while` and `when`
+    inputs: frozenset[str]  # those whose change can alter its verdict or its windows; "request" for any request
     on_event: bool
     sees_sleep: bool  # its clock runs on while the server sleeps
     active: Evaluate | None

@@ -138,6 +138,7 @@ class _Builder:
             sides.add(Side.SERVER)
         about = spec.about or next((side for side in (Side.SERVER, Side.GPU) if side in sides), Side.HOST)
         on_event = any(name.startswith("event.") for name in self._named_in("when"))
+        inputs = self._named_in("while", "when", "clear") | self._compiler.window_signals
         return Rule(
             spec=spec,
             places=tuple(entry.place() for entry in self._entries),
@@ -147,6 +148,7 @@ class _Builder:
             signals=signals,
             condition_signals=self._named_in("when", "clear"),
             deciding_signals=self._named_in("while", "when"),
+            inputs=frozenset("request" if name.startswith("request.") else name for name in inputs),
             on_event=on_event,
             sees_sleep=on_event or "server.state" in self._named_in("while", "when"),
             active=active,

@@ -27,7 +27,7 @@ class Run:
         self.series = [Series(plan) for plan in rule.windows]
         # The windows of `while` must run all the time, or it could never become true.
         self.while_series = [Series(plan) for plan in rule.while_windows]
-        self.absent_for = 0.0
+        self.is_moving = False  # a window of its would change in the next frame, even if no signal did
         self._setup: Value | None = None
 
     def export(self) -> dict[str, Any]:
@@ -49,12 +49,11 @@ class Run:
         points, elapsed = scene.points(self.pair.server), scene.frame.elapsed
         if (setup := values.get("server.setup", self._setup)) != self._setup:
             self._change_setup(setup)
-        if self.while_series:
-            _feed(self.while_series, values, points, elapsed)
+        self.is_moving = bool(self.while_series) and _feed(self.while_series, values, points, elapsed)
         is_active = rule.active is None or rule.active(values, self.while_series) is True
         is_asleep = values.get("server.state") == "sleeping" and not rule.sees_sleep
         if self.series and (points or (is_active and not is_asleep)):
-            _feed(self.series, values, points, elapsed if is_active and not is_asleep else None)
+            self.is_moving |= _feed(self.series, values, points, elapsed if is_active and not is_asleep else None)
         if not is_active:
             return None
         when = _truth(rule.when(values, self.series))
@@ -72,18 +71,21 @@ def _negated(truth: bool | None) -> bool | None:
     return None if truth is None else not truth
 
 
-def _feed(windows: list[Series], values: Values, points: list[Point], elapsed: float | None) -> None:
+def _feed(windows: list[Series], values: Values, points: list[Point], elapsed: float | None) -> bool:
     """With no `elapsed` the clock stands still, but requests and events are taken, as each comes only once."""
+    is_moving = False
     for series in windows:
         stream = series.plan.stream
         if stream is None:
             if elapsed is not None:
                 series.sample(elapsed, values, windows)
-            continue
-        series.advance(elapsed or 0.0)
-        for point in points:
-            if stream in point.values or (stream == "request" and point.is_request):
-                series.record(with_point(values, point) if len(points) > 1 else values, windows)
+        else:
+            series.advance(elapsed or 0.0)
+            for point in points:
+                if point.is_request if stream == "request" else stream in point.values:
+                    series.record(with_point(values, point) if len(points) > 1 else values, windows)
+        is_moving = is_moving or series.is_moving
+    return is_moving and elapsed is not None
 
 
 def with_point(values: Values, point: Point) -> Values:

@@ -93,6 +93,13 @@ class Series:
             self._stale = False
         return self._result
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether the passing of time alone would add or drop points."""
+        if self.plan.stream is None:
+            return not self._blind
+        return not self.plan.in_requests and bool(self._points)
+
     def export(self) -> list[tuple[float, Value]]:
         """Each point with its age."""
         return [(self._clock - time, point) for time, point in zip(self._times, self._points, strict=True)]

@@ -62,10 +62,10 @@ class Point:
 
     subject: Subject
     values: Values
+    is_request: bool = field(init=False)
 
-    @property
-    def is_request(self) -> bool:
-        return not next(iter(self.values), "").startswith("event.")
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_request", not next(iter(self.values), "").startswith("event."))
 
 
 @dataclass(frozen=True)

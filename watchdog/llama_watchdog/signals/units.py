@@ -11,7 +11,7 @@ Value = float | bool | str
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unit:
     noun: str  # for error messages
     symbol: str  # the base unit

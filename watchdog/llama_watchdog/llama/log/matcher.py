@@ -21,10 +21,11 @@ class Line:
     number: int
     kind: str
     match: re.Match[str]
+    fields: dict[str, str | None]
     wrapper: Wrapper
 
     def text(self, group: str) -> str | None:
-        return self.match[group] if group in self.match.re.groupindex else None
+        return self.fields.get(group)
 
     def value(self, group: str) -> float | None:
         text = self.text(group)
@@ -55,6 +56,7 @@ class _Shape:
 
 
 _NOTHING = _Shape()
+_OTHER = _Shape(PATTERNS[-1])  # llama.cpp's own, and of no interest
 
 
 class Matcher:
@@ -71,7 +73,9 @@ class Matcher:
             number += 1
             key = raw.translate(_DIGITS_TO_ZERO)
             shape = shapes.get(key) or self._learn(key)
-            if shape is not _NOTHING and (line := self._line(number, raw, shape)):
+            if shape is _OTHER:
+                self._in_text = False
+            elif shape is not _NOTHING and (line := self._line(number, raw, shape)):
                 yield line
 
     def _line(self, number: int, raw: bytes, shape: _Shape) -> Line | None:
@@ -80,15 +84,16 @@ class Matcher:
             key = raw.translate(_DIGITS_TO_ZERO)
             shape = self._shapes.get(key) or self._learn(key)
         if shape.pattern is None or shape.wrapper is None:
+            self._in_text = self._in_text and shape is not _OTHER
             return None
         kind = shape.pattern.kind
         if self._in_text and shape.pattern.generic and not shape.wrapper.uptime:
             return None
         self._in_text = kind == "text_begins"
-        if kind in ("other", "text_begins"):
+        if self._in_text:
             return None
         match = shape.pattern.regex.match(raw[:KEPT_OF_A_LINE].decode(errors="replace"), shape.start)
-        return Line(number, kind, match, shape.wrapper) if match else None
+        return Line(number, kind, match, match.groupdict(), shape.wrapper) if match else None
 
     def _learn(self, key: bytes) -> _Shape:
         shape = _classify(key)
@@ -107,5 +112,5 @@ def _classify(key: bytes) -> _Shape:
     text = key[:KEPT_OF_A_LINE].decode(errors="replace")
     for pattern in PATTERNS:
         if (match := pattern.regex.search(text)) and (wrapper := wrappers.read_wrapper(text, match.start())):
-            return _Shape(pattern, match.start(), wrapper)
+            return _OTHER if pattern is _OTHER.pattern else _Shape(pattern, match.start(), wrapper)
     return _NOTHING

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from llama_watchdog.llama.log.clock import Clock
 from llama_watchdog.llama.log.lines import LineSplitter
 from llama_watchdog.llama.log.matcher import Line, Matcher
-from llama_watchdog.llama.log.run import Moment, Run
+from llama_watchdog.llama.log.run import TASK_KINDS, Moment, Run
 
 _MOST_STREAMS = 256
+_ROUTINE_KINDS = TASK_KINDS - {"prompt_size", "overflow"}  # these two can tell the launcher
 _ROUTER_KINDS = ("router", "router_spawns", "router_child_exits")
 _OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu")
 _LAUNCHERS = {"runner": "ollama", "lm_studio": "lm-studio", "prompt_size": "lm-studio", "swap": "llama-swap"}
@@ -23,6 +24,7 @@ class LogParser:
         self._aliases: dict[str, str] = {}  # a router's models, by port
         self._hardware: dict[str, Line] = {}  # Ollama lists it once, for all its runners
         self._run_count = 0
+        self._router_stream: str | None = None
 
     def feed(self, data: bytes) -> Iterator[Moment]:
         for line in self.matcher.match(self.splitter.feed(data)):
@@ -47,13 +49,18 @@ class LogParser:
     def _take(self, line: Line) -> list[Moment]:
         stream = line.match.string[line.wrapper.stream] if line.wrapper.stream else ""
         run, moments = self.runs.get(stream), []
+        if run and line.kind in _ROUTINE_KINDS:  # nearly all lines of a long log
+            run.take(line, self.clock.read(line, stream))
+            return run.moments(self.clock.now) if run.tasks.points or run.tasks.speeds else moments
         if run and run.is_ended_by(line):
             moments, run = self.end_run(stream), None
             self.clock.forget(stream)
         now = self.clock.read(line, stream)
 
         if line.kind in _ROUTER_KINDS or line.kind == "container_exits":
-            run = self._run_spoken_of(line)
+            run = self._run_spoken_of(line, stream)
+        elif line.kind == "listening" and stream == self._router_stream:
+            run = self._router_stream = None  # a router listens too, but is no server
         else:
             if run is None and len(self.runs) >= _MOST_STREAMS and stream not in self.runs:
                 oldest = next(iter(self.runs))
@@ -61,8 +68,7 @@ class LogParser:
                 self.clock.forget(oldest)
                 del self.runs[oldest]
             run = run or self._start_run(stream)
-            if line.kind not in ("position", "prompt_timing", "decode_timing", "release", "launch"):
-                self._note_launcher(run, line)
+            self._note_launcher(run, line)
         if run:
             run.take(line, now)
             moments += run.moments(self.clock.now)
@@ -84,10 +90,12 @@ class LogParser:
         if line.kind in _OLLAMA_HARDWARE:
             self._hardware[line.kind] = line
 
-    def _run_spoken_of(self, line: Line) -> Run | None:
+    def _run_spoken_of(self, line: Line, stream: str) -> Run | None:
         """A launcher's line about one of its children."""
         if line.kind == "container_exits":
             return self.runs.get(str(line.text("service")))
+        if line.kind == "router":
+            self._router_stream = stream
         name, port = line.text("name"), line.text("port")
         if name and port:
             self._aliases = {other: alias for other, alias in self._aliases.items() if alias != name}

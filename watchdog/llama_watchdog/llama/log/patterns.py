@@ -165,7 +165,7 @@ _LAUNCHER_LINES = _rows(
     ("router_spawns", r"spawning server instance with name=(?P<name>\S{1,200}) on port (?P<port>#)"),
     ("router_spawns", r"proxying request to model (?P<name>\S{1,200}) on port (?P<port>#)"),
     ("router_child_exits", r"instance name=(?P<name>\S{1,200}) exited with status (?P<status>-?#)"),
-    ("router", r"starting (?:router server|server in router mode)"),
+    ("router", r"starting server in router mode"),
     ("swap_exit", r"<[^>]{1,200}> (?:ExitError >>|cmd.Wait\(\) returned error:) (?P<how>signal: [a-z]+(?: fault)?)"),
     ("swap", r"\[INFO\] <[^>]{1,200}> (?:Health check passed|Unloading model)"),
     (

@@ -23,6 +23,7 @@ def _handlers(part: type) -> dict[str, Callable[..., None]]:
 
 
 _STARTUP, _LOAD, _TASKS, _TROUBLES = map(_handlers, (Startup, Load, Tasks, Troubles))
+TASK_KINDS = frozenset(_TASKS)
 
 
 @dataclass
