@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from llama_watchdog.analysis.judge import Judge, Verdict
+from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.insight.placement import place_models
 from llama_watchdog.llama.log.run import Moment, Run
 from llama_watchdog.signals.samples import Frame, Observation, Point, Side, Subject, Values, digest, subject_of
 
@@ -29,7 +31,7 @@ class Start:
 class Analyzer:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
-        self.requests: list[Point] = []
+        self.requests = RequestTable()
         self.starts: dict[int, Start] = {}
         self.saw_gpu = False
         self._verdicts: dict[tuple[str, str], Verdict] = {}
@@ -40,6 +42,7 @@ class Analyzer:
     def take(self, moment: Moment) -> None:
         subject = subject_of(Side.SERVER, _name(moment.run))
         observation = _observation(subject, moment)
+        place_models(observation)
         self._memory.enrich(observation)
         judge = self._judge(subject)
         elapsed = 0.0 if judge.time is None else moment.time - judge.time
@@ -47,7 +50,9 @@ class Analyzer:
         judge.step(Frame(moment.time, elapsed, observation.values, observation.points), moment.facts, moment.points)
 
         self.saw_gpu = self.saw_gpu or len(observation.values) > 1
-        self.requests += [point for point in observation.points if point.is_request]
+        for point in observation.points:
+            if point.is_request:
+                self.requests.append(point)
         run = moment.run
         if run.number in self.starts or len(self.starts) < _MOST_STARTS:
             gpus = list(run.startup.gpus.values())

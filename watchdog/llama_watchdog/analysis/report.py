@@ -1,17 +1,21 @@
 """The result of analysing a log, as the JSON that `analyze` prints."""
 
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
 from llama_watchdog.advice.alerts import report_finding
 from llama_watchdog.analysis.analyzer import Analyzer, Start
+from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.signals.export import export
-from llama_watchdog.signals.samples import Point, Side, name_of
+from llama_watchdog.signals.samples import Side, Subject, Values, name_of
 
-_DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072, float("inf"))
-_FEWEST_PROMPT, _FEWEST_GENERATED = 256, 8
+_DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
+_MEASURABLE = (("prefill", "request.prompt_tokens", 256), ("decode", "request.generated_tokens", 8))
 
 
 def build_report(analyzer: Analyzer) -> dict[str, Any]:
@@ -41,8 +45,8 @@ def build_report(analyzer: Analyzer) -> dict[str, Any]:
     }
 
 
-def export_request(request: Point) -> dict[str, Any]:
-    return {"server": name_of(request.subject)} | export("request", request.values)
+def export_request(subject: Subject, values: Values) -> dict[str, Any]:
+    return {"server": name_of(subject)} | export("request", values)
 
 
 def _start(start: Start) -> dict[str, Any]:
@@ -53,30 +57,41 @@ def _start(start: Start) -> dict[str, Any]:
     return shown | {"gpus": start.gpus} | groups | outcome
 
 
-def _speeds(requests: list[Point]) -> Iterator[dict[str, Any]]:
-    """Median rates for each server and band of depth, of requests that ran alone and were large enough to measure."""
-    groups: dict[tuple[str, float], list[Point]] = {}
-    for request in requests:
-        depth = request.values.get("request.depth")
-        band = -1.0 if depth is None else next(limit for limit in _DEPTH_BANDS if float(depth) <= limit)
-        groups.setdefault((request.subject, band), []).append(request)
-    for (subject, band), members in sorted(groups.items()):
-        depths = [float(request.values["request.depth"]) for request in members if band > 0]
+class _Band:
+    """The requests of one server within one band of depth."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.depths = array("d")
+        self._rates: dict[tuple[str, bool], array[float]] = defaultdict(lambda: array("d"))
+
+    def add(self, request: Values) -> None:
+        self.count += 1
+        self.depths.extend([float(request["request.depth"])] if "request.depth" in request else [])
+        for phase, size, fewest in _MEASURABLE:
+            if float(request.get(size, 0)) >= fewest and (rate := request.get(f"request.{phase}_rate")):
+                self._rates[phase, bool(request.get("request.alone"))].append(float(rate))
+
+    def median(self, phase: str) -> float | None:
+        """Of those that ran alone, if any did."""
+        rates = self._rates[phase, True] or self._rates[phase, False]
+        return median(rates) if rates else None
+
+
+def _speeds(requests: RequestTable) -> Iterator[dict[str, Any]]:
+    bands: dict[tuple[Subject, int], _Band] = defaultdict(_Band)
+    for subject, request in requests:
+        depth = request.get("request.depth")
+        bands[subject, -1 if depth is None else bisect_left(_DEPTH_BANDS, float(depth))].add(request)
+    for (subject, _), band in sorted(bands.items(), key=lambda item: item[0]):
         yield {
             "server": name_of(subject),
-            "depth_from": int(min(depths)) if depths else None,
-            "depth_to": int(max(depths)) if depths else None,
-            "requests": len(members),
-            "prefill_rate": _median(members, "request.prefill_rate", "request.prompt_tokens", _FEWEST_PROMPT),
-            "decode_rate": _median(members, "request.decode_rate", "request.generated_tokens", _FEWEST_GENERATED),
+            "depth_from": int(min(band.depths)) if band.depths else None,
+            "depth_to": int(max(band.depths)) if band.depths else None,
+            "requests": band.count,
+            "prefill_rate": band.median("prefill"),
+            "decode_rate": band.median("decode"),
         }
-
-
-def _median(requests: list[Point], rate: str, size: str, fewest: int) -> float | None:
-    large = [request.values for request in requests if float(request.values.get(size, 0)) >= fewest]
-    alone = [values for values in large if values.get("request.alone")]
-    rates = [float(values[rate]) for values in alone or large if values.get(rate)]
-    return median(rates) if rates else None
 
 
 def _blind_spots(starts: list[Start], has_requests: bool) -> Iterator[dict[str, str]]:

@@ -13,11 +13,11 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from llama_watchdog.analysis.analyzer import Analyzer
 from llama_watchdog.analysis.report import build_report, export_request
+from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.cli.analyze_page import print_analysis
 from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.llama.log.parser import LogParser
-from llama_watchdog.signals.samples import Point
 from llama_watchdog.signals.wording import plural
 from llama_watchdog.sources.logs.saved import LogFile, NotTextError
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
@@ -87,9 +87,9 @@ def _progress(file: BinaryIO) -> Iterator[Callable[[int], None]]:
         yield lambda count: progress.advance(task, count)
 
 
-def _print_json(report: dict[str, Any], requests: list[Point]) -> None:
+def _print_json(report: dict[str, Any], requests: RequestTable) -> None:
     """The requests are written one by one, since a long log has hundreds of thousands."""
     sys.stdout.write(json.dumps(report, indent=2).removesuffix("\n}") + ',\n  "requests": [')
     for index, request in enumerate(requests):
-        sys.stdout.write(f"{',' if index else ''}\n    {json.dumps(export_request(request))}")
+        sys.stdout.write(f"{',' if index else ''}\n    {json.dumps(export_request(*request))}")
     sys.stdout.write("\n  ]\n}\n")
