@@ -17,7 +17,7 @@ def figures(report, *keys):
     "wrap",
     [
         "0.00.535.838 I {}".format,
-        "Mar 19 22:34:16 host llama-server[1547]: {}".format,
+        "Mar 19 22:34:16 promptbox llama-server[1547]: {}".format,
         "2026-03-19T22:34:16.123456+0000 host sh[12345]: 1.02.003.004 W {}".format,
         "2026-03-19T22:34:16.123456789Z {}".format,
         "llama-1  | {}".format,
@@ -162,6 +162,9 @@ NO_VRAM = (
 GIVES_UP = "main: exiting due to model loading error\n"
 UNIT = "Mar 19 22:34:16 host systemd[1]: llama.service: Main process exited, code=killed, status={}\n".format
 EXITS = "srv operator(): operator(): cleaning up before exit...\n"
+OLLAMA = 'level=ERROR source=sched.go:451 msg="error loading llama server" error="{}"\n'.format
+PLANNED = 'level=INFO source=server.go:1 msg=offload library=cuda layers.model=27 layers.offload=27 layers.split=""\n'
+ON_VULKAN = start().partition("\n")[2].replace("CUDA", "Vulkan")
 OOM, CRASH = "out-of-memory", "server-crashed"
 
 
@@ -180,6 +183,26 @@ OOM, CRASH = "out-of-memory", "server-crashed"
         (start() + "terminate called after throwing an instance of 'vk::DeviceLostError'\n", {"gpu-error", CRASH}),
         (start() + "/src/ggml.c:123: GGML_ASSERT(n > 0) failed\n", {CRASH}),
         (start() + "run.sh: line 3: 123 Killed                  llama-server -m m.gguf\n", {CRASH}),
+        (start() + "zsh: IOT instruction (core dumped)  llama-server\n", {CRASH}),
+        (start() + "Exception 0xc0000005 0x0 0x10 0x7ff8\n", {CRASH}),
+        (start() + "level_zero backend failed with error: 39 (UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)\n", {OOM}),
+        (LOADING + OLLAMA("llama runner process has terminated: cudaMalloc failed: out of memory"), {OOM}),
+        (LOADING + NO_VRAM + 'msg=load request="{Operation:commit BatchSize:512 FlashAttention:true KvSize:9\n', set()),
+        (
+            f"10:00:00 build: 1 (abcdef0)\n{LOADING.partition('x86_64')[2]}10:05:00 "
+            + OLLAMA("timed out waiting for llama runner to start"),
+            {"slow-load"},
+        ),
+        (
+            start() + 'source=prompt.go:68 msg="truncating input messages which exceed context length"\n',
+            {"context-full"},
+        ),
+        ("load_backend: failed to load /app/libggml-cuda.so: libcuda.so.1: cannot open\n", {"gpu-not-used"}),
+        ("ggml_cuda_init: failed to initialize CUDA: CUDA driver version is insufficient\n" + ON_VULKAN, set()),
+        (
+            PLANNED + "load_tensors: CPU_Mapped model buffer size = 3565.00 MiB\nCPU KV buffer size = 9.00 MiB\n",
+            {"gpu-not-used"},
+        ),
         (start() + UNIT("11/SEGV"), {CRASH}),
         (start() + UNIT("15/TERM"), set()),
         (start() + EXITS + "Aborted (core dumped)\n", set()),
@@ -232,3 +255,13 @@ def test_a_growing_chat_is_told_from_a_changing_header():
 
     assert rules_in(analyze(chat(reused=True))) == set()
     assert rules_in(analyze(chat(reused=False))) == {"prompt-cache-miss"}
+
+
+@pytest.mark.parametrize(("known", "rules"), [(9000, {"prompt-cache-miss"}), (3, set())])
+def test_a_forced_miss_shows_before_the_request_ends(known, rules):
+    lines = [
+        "new prompt, n_ctx_slot = 65536, n_keep = 0, task.n_tokens = 9500",
+        f"n_past = {known}, slot.prompt.tokens.size() = 9100, seq_id = 0, pos_min = 9099, n_swa = 0",
+        "forcing full prompt re-processing due to lack of cache data",
+    ]
+    assert rules_in(analyze("".join(f"slot update_slots: id  0 | task 7 | {line}\n" for line in lines))) == rules

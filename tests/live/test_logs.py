@@ -121,7 +121,9 @@ def test_a_crash_is_reported_after_the_process_is_gone_and_a_clean_stop_is_not(
     crashing = start_server(output=log, under=["bash", "-c", 'ulimit -c 0; "$@"; true', "bash"])
     daemon.wait_server(crashing.name, log=log.name)
     crashing.program.process.children()[0].send_signal(signal.SIGSEGV)
-    assert wait_for(lambda: webhook.titles) == [f"{crashing.name} crashed"]
+    wait_for(lambda: webhook.titles)
+    daemon.wait_ticks(5)
+    assert webhook.titles == [f"{crashing.name} crashed"]
 
 
 @pytest.mark.usefixtures("isolated")

@@ -85,6 +85,8 @@ class Load:
             self.is_trial = size == 0 and not self._weights()
         if use in ("weights", "kv", "compute"):
             self.facts.add(f"fit.{use}_{'cpu' if _HOST_BUFFER.search(device) else 'gpu'}", size, line)
+        if "Host" in device:
+            self.facts.add("fit.pinned", size, line)
         self.facts.set("server.backend", backend_of(device), line)
 
     def on_ollama_buffer(self, line: Line) -> None:
@@ -139,7 +141,9 @@ class Load:
 
 def _settle_buffers(facts: Facts, gpu_found: bool) -> None:
     values = facts.values
-    has_gpu_side = gpu_found or "server.backend" in values or any(name.endswith("_gpu") for name in values)
+    has_gpu_side = "server.backend" in values or any(name.endswith("_gpu") for name in values)
+    # Where a GPU was found and layers offloaded, its buffer lines may just have been cut from the excerpt.
+    has_gpu_side = has_gpu_side or (gpu_found and "server.gpu_layers" in values)
     if "fit.weights_cpu" in values and "fit.kv_cpu" in values and not has_gpu_side:
         # A build without a GPU back end may still print "offloaded 33/33".
         facts.set("server.gpu_layers", 0.0, *facts.lines("fit.weights_cpu"))

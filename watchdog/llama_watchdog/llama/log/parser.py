@@ -9,7 +9,7 @@ from llama_watchdog.llama.log.run import TASK_KINDS, Moment, Run
 
 _MOST_STREAMS = 256
 _ROUTINE_KINDS = TASK_KINDS - {"prompt_size", "overflow"}  # these two can tell the launcher
-_ROUTER_KINDS = ("router", "router_spawns", "router_child_exits")
+_ROUTER_KINDS = ("router", "router_spawns", "router_stops", "router_child_exits")
 _OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu")
 _LAUNCHERS = {"runner": "ollama", "lm_studio": "lm-studio", "prompt_size": "lm-studio", "swap": "llama-swap"}
 
@@ -48,7 +48,8 @@ class LogParser:
 
     def _take(self, line: Line) -> list[Moment]:
         stream = line.match.string[line.wrapper.stream] if line.wrapper.stream else ""
-        run, moments = self.runs.get(stream), []
+        run = self.runs.get(stream)
+        moments: list[Moment] = []
         if run and line.kind in _ROUTINE_KINDS:  # nearly all lines of a long log
             run.take(line, self.clock.read(line, stream))
             return run.moments(self.clock.now) if run.tasks.points or run.tasks.speeds else moments
@@ -84,7 +85,7 @@ class LogParser:
         return run
 
     def _note_launcher(self, run: Run, line: Line) -> None:
-        is_ollama = line.kind.startswith("ollama") or line.match[0].startswith('msg="')
+        is_ollama = line.wrapper.is_ollamas or line.kind.startswith("ollama") or line.match[0].startswith('msg="')
         if launcher := "ollama" if is_ollama else _LAUNCHERS.get(line.kind):
             run.launcher = self._launcher = launcher
         if line.kind in _OLLAMA_HARDWARE:

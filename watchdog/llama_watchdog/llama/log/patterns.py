@@ -55,6 +55,7 @@ _SLOT_LINES = _rows(
     ("chosen", r"selected slot by (?:LCS|lcs|lcp) similarity, (?:max_)?lc[sp]_len = (?P<tokens>#),"),
     ("chosen", r"selected slot by (?:LRU|lru)"),
     ("common_prefix", r"n_past = (?P<tokens>#), (?:slot.prompt.tokens|cache_tokens).size\(\) = #"),
+    ("forced", r"forcing full prompt re-processing"),
     ("overflow", r"(?P<truncated>input truncated), n_ctx = #"),
     ("overflow", r"slot (?P<shifted>context shift), n_keep = #"),
     ("timing_header", r"$"),
@@ -78,14 +79,19 @@ _REQUEST_LINES = _rows(
     ("decode_timing", r"(?:generation )?eval time" + _TIME),
     ("drafts", _DRAFTS),
     ("idle", r"all slots are idle"),
+    ("prompt_cache", r"cache state: # prompts, (?P<size>~) MiB"),
     ("prompt_size", r"Total prompt tokens: (?P<tokens>#)"),
     ("overflow", r"(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
-    ("overflow", r"(?P<failed>Context size has been exceeded|failed to decode the batch: KV cache is full)"),
+    (
+        "overflow",
+        r"(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))",
+    ),
+    ("overflow", r"error: (?P<failed>context shift is disabled)"),
     ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
     ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
     ("overflow", r"(?P<refused>Trying) to keep the first (?P<tokens>#) tokens when context (?:the )?overflows"),
     ("overflow", _OLLAMA + r'(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)'),
-    ("overflow", _OLLAMA + r"(?P<truncated>truncating input messages) which exceed context length"),
+    ("overflow", _OLLAMA + r"(?P<truncated>truncating (?:input|native chat) messages)"),
     ("overflow", _OLLAMA + r"context limit hit - (?P<shifted>shifting)"),
 )
 
@@ -107,6 +113,10 @@ _START_LINES = _rows(
     ("no_gpu", r"failed to initialize (?:CUDA|ROCm): (?P<problem>[\w\s/,.-]{1,80})"),
     ("no_gpu", r"(?P<problem>ggml_vulkan: No devices found)"),
     ("no_gpu", r"warning: (?P<problem>no usable GPU found|not compiled with GPU offload support)"),
+    (
+        "no_gpu",
+        r"load_backend: (?P<problem>failed to load) \S*ggml-(?P<library>cuda|hip|vulkan|sycl)\.\w+(?:: [\w.]+: cannot open)?",
+    ),
     ("loading", r"load_model: loading model '(?P<path>[^']{1,400})'"),
     ("runner", _OLLAMA + r'starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"'),
     ("runner", _OLLAMA + r'using llama-server for model" model="?(?P<path>[^"\s]{1,400})'),
@@ -115,6 +125,8 @@ _START_LINES = _rows(
 
 _LOAD_LINES = _rows(
     ("draft_model", r"loading draft model|creating MTP draft context"),
+    ("vocabulary_only", r"vocab only - skipping tensors"),
+    ("load_awaited", _OLLAMA + r"waiting for llama(?: runner|-server) to start responding"),
     ("download", r"(?:common|llama)_download_\w+: (?:trying to download|downloading|download(?:ed)? from)"),
     ("fit_begins", r"fitting params to device memory"),
     ("fit_ends", r"(?:successfully fit|failed to fit|fitting) params to free (?:device )?memory"),
@@ -141,7 +153,7 @@ _LOAD_LINES = _rows(
         r"tensor overrides to CPU are used|_exps\S* (?:\([^)]*\) )?buffer type overridd?en to (?:CPU|\w+_Host)",
     ),
     ("buffer", _BUFFER + r"(?P<use>model|KV|RS|compute) buffer size" + _SIZE),
-    ("buffer", r"llm_load_tensors: " + _BUFFER + r"buffer size" + _SIZE),
+    ("buffer", r"llm_load_tensors: (?P<device>[A-Za-z][^=|\"]{0,60}?) buffer size" + _SIZE),
     ("context", _CONTEXT + r"(?P<key>n_ctx|n_ctx_seq|n_ctx_per_seq|n_batch|n_ubatch|n_seq_max) ?= (?P<number>#)\b"),
     ("flash_attention", _CONTEXT + r"flash_attn ?= (?P<state>\d|auto|enabled|disabled)"),
     ("flash_attention_settled", r"Flash Attention (?:was auto|not supported), set to (?P<state>enabled|disabled)"),
@@ -158,6 +170,10 @@ _LOAD_LINES = _rows(
     ("listening", r"(?:main|srv [\w()]+): (?:server is )?listening on https?://\S+:(?P<port>#)\b"),
     ("ready", _OLLAMA + r"llama(?: runner|-server) started in (?P<seconds>~) seconds"),
     ("sleeping", r"server is (?:entering|exiting) sleeping state"),
+    (
+        "load_timeout",
+        _OLLAMA + r'error loading llama server" error="timed out waiting for llama(?: runner|-server) to start',
+    ),
     ("exiting", r"cleaning up before exit|exit command received|Received second interrupt"),
 )
 
@@ -165,6 +181,7 @@ _LAUNCHER_LINES = _rows(
     ("router_spawns", r"spawning server instance with name=(?P<name>\S{1,200}) on port (?P<port>#)"),
     ("router_spawns", r"proxying request to model (?P<name>\S{1,200}) on port (?P<port>#)"),
     ("router_child_exits", r"instance name=(?P<name>\S{1,200}) exited with status (?P<status>-?#)"),
+    ("router_stops", r"(?:force-killing|stopping) model instance name=(?P<name>\S{1,200})"),
     ("router", r"starting server in router mode"),
     ("swap_exit", r"<[^>]{1,200}> (?:ExitError >>|cmd.Wait\(\) returned error:) (?P<how>signal: [a-z]+(?: fault)?)"),
     ("swap", r"\[INFO\] <[^>]{1,200}> (?:Health check passed|Unloading model)"),
@@ -177,10 +194,11 @@ _LAUNCHER_LINES = _rows(
         "ollama_no_gpu",
         r"(?P<problem>cuda driver library init failure: #|(?:cudart|cuda) init failure: #|amdgpu is not supported)",
     ),
+    ("ollama_no_gpu", _OLLAMA + r"(?P<problem>failure during (?:llama-server )?GPU discovery)"),
     ("ollama_plan", _OLLAMA[:-1] + r'"?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b'),
     (
         "ollama_request",
-        r"request=\"\{Operation:\w+ .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)",
+        r"request=\"\{Operation:(?P<operation>\w+) .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)",
     ),
     (
         "ollama_buffer",
@@ -189,7 +207,7 @@ _LAUNCHER_LINES = _rows(
     ),
     (
         "ollama_runner_died",
-        r"llama(?: runner|-server) (?:process has )?terminated(?:: |\" error=\")(?P<how>[\w\s:()-]{1,80})",
+        r"(?:msg=\"[\w\s]{1,40}\" error=\")?llama(?: runner|-server) (?:process has )?terminated(?:: |\" error=\")(?P<how>[\w\s:()-]{1,80})",
     ),
     ("load_failed", r"(?P<memory>model requires more system memory) \(~ [MG]iB\) than is available \(~ [MG]iB\)"),
 )
@@ -202,7 +220,7 @@ _DRIVER = (
 )
 _LOST = (
     r"ErrorDeviceLost|DeviceLostError|ERROR_DEVICE_LOST|unspecified launch failure|uncorrectable ECC error"
-    r"|the launch timed out|GPU Hang|GPU has fallen off the bus|GPU is lost"
+    r"|the launch timed out|GPU Hang|kIO\w+Error(?:SubmissionsIgnored|Hang)|GPU has fallen off the bus|GPU is lost"
 )
 _NO_MEMORY = (
     r"out of memory|OUT_OF_(?:DEVICE_|HOST_)?MEMORY|ErrorOutOf(?:Device|Host)Memory|bad_alloc|STATUS_ALLOC_FAILED"
@@ -231,6 +249,8 @@ _ERROR_LINES = _rows(
     ),
     ("allocation_failed", r"insufficient memory \(attempted to allocate ?~ MB\)|can't (?:malloc|allocate) # Bytes"),
     ("out_of_memory", r"Insufficient Memory \(\w+:kIOGPUCommandBufferCallbackErrorOutOfMemory\)"),
+    ("allocation_failed", r"backend failed with error: # \(UR_RESULT_ERROR_OUT_OF_\w+_MEMORY\)"),
+    ("crash", r"Exception caught at file:\S*ggml-sycl\S* line:#"),
     ("load_error", r"error loading model: (?P<error>[^\"{]{1,160})"),
     ("load_error", r"(?P<error>gguf_\w+: (?:invalid magic|failed to read [\w\s-]{1,30}|failed to open GGUF file))"),
     ("load_error", r"(?P<error>V cache quantization requires flash_attn|couldn't bind (?:HTTP|to) server socket)"),
@@ -256,6 +276,11 @@ _GENERIC_LINES = _rows(
         "crash",
         r"(?:Aborted|Killed)(?= \(core dumped\)| ?$|\s\s|: \d)|(?:segmentation fault|abort|killed)(?=\s\s| \(core)",
     ),
+    (
+        "crash",
+        r"(?:[A-Za-z]+ ){1,3}\(core dumped\)|Exception 0xc#\w* 0x|signal arrived during (?:external code|cgo) execution",
+    ),
+    ("crash", r"aborting with error ?: HSA_STATUS_\w{1,60}"),
     ("unit_died", r"Main process exited, code=(?:killed|dumped), status=#/(?P<signal>[A-Z]+)"),
     ("container_exits", r"(?P<service>[\w.-]{1,80}) exited with code (?P<status>#)\b"),
     (

@@ -97,8 +97,10 @@ class Run:
             self.tasks.now = now
             handler(self.tasks, line)
             if kind == "decode_timing":
-                self.troubles.clear()
+                self.troubles.clear(self.startup.gpu_found)
             return
+        if line.text("library") and kind == "no_gpu" and self.launcher == "ollama":
+            return  # Ollama tries every back end, also on a machine without a GPU
         self._settled = None
         self._follow_loading(line, now)
         if (handler := _STARTUP.get(kind)) and not (self._is_load_over and kind == "loading"):
@@ -108,8 +110,6 @@ class Run:
             self._is_load_over = self._load.is_complete and self._load.is_real and not self._is_fitting
         if (handler := _TROUBLES.get(kind)) and not (self._is_fitting and kind == "allocation_failed"):
             handler(self.troubles, line)
-        if kind == "no_gpu":
-            self.troubles.note_causes(line)
         self._seen.add(kind)
 
     def finish(self) -> None:
@@ -150,8 +150,6 @@ class Run:
         if self._load.is_trial:
             load = Facts({name: value for name, value in load.values.items() if name.startswith("model.")}, load.proof)
         facts = startup.plan | load | startup.facts
-        if (planned := facts.values.pop("fit.layers", None)) is not None and "server.gpu_layers" not in facts.values:
-            facts.set("server.gpu_layers", planned, *facts.lines("fit.layers"))
         if (backend := load.values.get("server.backend")) and (
             backend != "cpu" or "server.backend" not in facts.values
         ):
@@ -175,11 +173,19 @@ class Run:
             self._was_downloaded = True
         elif kind in ("ready", "listening"):
             self._become_ready(line, now)
+        elif kind == "load_timeout" and now is not None and self._load_began:
+            self._points.append(event("load", now - self._load_began[0], self._load_began[1], line))
+        elif kind == "vocabulary_only":
+            self._load, self.startup.path = Load(), self.startup.path if self._seen & {"loading", "runner"} else None
         elif kind == "draft_model":
             self._is_load_over = True
         elif kind in _OPENS_A_LOAD:
             self._open_load(line)
-        if kind in ("loading", "runner", "metadata", "build") and now is not None and not self._load_began:
+        if (
+            kind in ("loading", "runner", "load_awaited", "metadata", "build")
+            and now is not None
+            and not self._load_began
+        ):
             self._load_began = (now, line)
 
     def _open_load(self, line: Line) -> None:
@@ -204,4 +210,4 @@ class Run:
         self._is_news = bool(self._points) or not self.is_ready
         self._is_fitting = self._is_asleep = False
         self.is_ready = self._is_load_over = True
-        self.troubles.clear()
+        self.troubles.clear(self.startup.gpu_found)

@@ -18,6 +18,7 @@ class Startup:
         self.plan = Facts()  # what a launcher or --fit meant to do, which the load itself overrules
         self.gpus: dict[str, str] = {}  # names by device
         self.path: str | None = None
+        self._fitted_layers: dict[str | None, float] = {}
         self._attention_kernels: str | None = None
 
     @property
@@ -84,9 +85,12 @@ class Startup:
     def on_ollama_plan(self, line: Line) -> None:
         self.plan.set("server.gpu_layers", min(line.count("on_gpu"), line.count("layers")), line)
         self.plan.set("model.layers", line.count("layers"), line)
+        if line.count("on_gpu"):
+            self._found(line.match[0], line)
 
     def on_fit_layers(self, line: Line) -> None:
-        self.plan.add("fit.layers", line.count("layers"), line)
+        self._fitted_layers[line.text("id")] = line.count("layers")  # a MoE model is fitted in two passes
+        self.plan.set("server.gpu_layers", sum(self._fitted_layers.values()), line)
         if line.value("overflowing"):
             self.plan.set("config.experts_on_cpu", True, line)
 

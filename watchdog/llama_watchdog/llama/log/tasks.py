@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from llama_watchdog.llama.log.facts import Facts, event
 from llama_watchdog.llama.log.matcher import Line
+from llama_watchdog.signals.units import MIB
 
 _MOST_SLOTS = 1024
+_MOST_OF_A_PROMPT = 0.25  # less than this is a shared system prompt, not the same chat
 _EQUAL_STEPS = 3  # in a row, to be the batch size and not a checkpoint or the prompt's end
 # A speed is measured over a stretch long enough that timestamps in whole seconds do not spoil it.
 _STRETCH_SECONDS, _STRETCH_TOKENS, _STRETCH_SHARE = 4.0, 256, 0.1
@@ -52,11 +54,18 @@ class _Task:
     prompt_length: float | None = None
     first_position: float | None = None
     overflowed: bool = False
+    forced: Line | None = None
     progress: dict[str, _Progress] = field(default_factory=dict)
     prompt: Line | None = None
     decode: Line | None = None
     drafts: Line | None = None
     release: Line | None = None
+
+    def recognised(self, length: float) -> tuple[float, Line | None]:
+        """How much of a prompt of this length the server says that it has seen."""
+        if told := self.common_prefix or self.chosen:
+            return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
+        return (length, self.forced) if self.forced else (0.0, None)
 
     @property
     def is_running(self) -> bool:
@@ -89,6 +98,9 @@ class Tasks:
     def on_idle(self, line: Line) -> None:
         self.flush()
 
+    def on_prompt_cache(self, line: Line) -> None:
+        self.facts.set("server.prompt_cache", (line.value("size") or 0) * MIB, line)
+
     def on_chosen(self, line: Line) -> None:
         if len(self._chosen) < _MOST_SLOTS:
             self._chosen[line.text("slot")] = line
@@ -108,6 +120,17 @@ class Tasks:
 
     def on_common_prefix(self, line: Line) -> None:
         self._task(line).common_prefix = line
+
+    def on_forced(self, line: Line) -> None:
+        """It shows a miss at once, where the timings may come minutes later, or after the log's end."""
+        task = self._task(line)
+        task.forced = line
+        if length := task.prompt_length or (task.common_prefix and task.common_prefix.value("tokens")):
+            matched, told = task.recognised(length)
+            if matched > _MOST_OF_A_PROMPT * length:
+                miss = Facts({"server.phase": "prefill"})
+                miss.set("server.reprocessing", round(matched), told, line)
+                self.speeds.append(miss)
 
     def on_position(self, line: Line) -> None:
         task, position = self._task(line), line.count("position")
@@ -235,9 +258,8 @@ class Tasks:
         if processed is None or cached is None:
             return
         length = processed + cached
-        known = task.common_prefix or task.chosen
-        matched = known and (known.value("tokens") or (known.value("similarity") or 0) * length)
-        missed = round(max(0.0, min(matched or 0, length) - cached))
+        matched, known = task.recognised(length)
+        missed = round(max(0.0, matched - cached))
         request.set("request.missed_tokens", missed, known if matched else None, task.prompt)
 
         # Titles and other side requests come between the turns of a chat.

@@ -19,8 +19,10 @@ class Troubles:
         self.raised: set[str] = set()
         self._last_error: Line | None = None
 
-    def clear(self) -> None:
+    def clear(self, has_gpu: bool = True) -> None:
         """The server went on to load or to answer, so whatever failed before was not fatal."""
+        if not has_gpu and "driver_mismatch" in self._suspects:
+            self._raise("driver_mismatch", self._suspects["driver_mismatch"])
         self._suspects.clear()
         self._last_error = None
 
@@ -98,6 +100,22 @@ class Troubles:
             self.on_load_failed(line)
         elif not how.endswith(_ASKED_TO_STOP):
             self._crash(how, line)
+
+    def on_ollama_request(self, line: Line) -> None:
+        if line.text("operation") in ("fit", "commit"):  # its allocations before this were trials
+            self.clear()
+
+    def on_load_timeout(self, line: Line) -> None:
+        self.failure = self.failure or "Ollama gave up waiting for the load"
+
+    def on_no_gpu(self, line: Line) -> None:
+        """Another back end may yet take the model."""
+        for cause in CAUSES:
+            if cause.kind == "driver_mismatch" and cause.regex.search(line.match[0]):
+                self._suspects.setdefault(cause.kind, line)
+
+    def on_router_stops(self, line: Line) -> None:
+        self.exiting = True
 
     def on_exiting(self, line: Line) -> None:
         self.exiting = True

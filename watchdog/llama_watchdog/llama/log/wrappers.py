@@ -20,9 +20,10 @@ _COMPOSE_SERVICE = re.compile(r"^[>\s]*([A-Za-z][\w.-]*) +\| ")
 
 # Text that leads up to a prompt or a reply, which may quote anything, even a log.
 _LEADS_TO_CONTENT = re.compile(
-    r"""["{]|\\n|: '|(?i:prompt|content|re(?:quest|sponse|ply)|pars(?:ing|ed)|token:|body)"""
+    r"""["{]|\\n|: '|(?i:\b(?:prompt|content|request|response|reply|body|token)\b ?[:=]|\bpars(?:ing|ed)\b)"""
 )
 _WRAPPING_QUOTE = re.compile(r'\b(?:msg|line|message)="$')
+_OLLAMA_TAG = re.compile(r"\bollama(?:\[\d+\]:|[-\w]* +\|)")
 _LONGEST_WRAPPER = 240
 
 _JSON_RECORD = re.compile(rb'\{ ?"(?:type" ?: ?"log|log"|tid"|timestamp" ?: ?\d|__CURSOR"|MESSAGE"|_[A-Z_]+")')
@@ -35,6 +36,7 @@ class Wrapper:
     uptime: slice | None
     wall_clock: slice | None
     stream: slice | None  # tells apart the servers that write to one log
+    is_ollamas: bool
 
 
 def read_wrapper(line: str, start: int) -> Wrapper | None:
@@ -49,6 +51,7 @@ def read_wrapper(line: str, start: int) -> Wrapper | None:
         uptime=slice(*uptime.span()) if uptime else None,
         wall_clock=slice(*wall.span()) if wall else slice(*unix.span(1)) if unix else None,
         stream=slice(*stream.span(1)) if stream else None,
+        is_ollamas=bool(_OLLAMA_TAG.search(prefix)),
     )
 
 

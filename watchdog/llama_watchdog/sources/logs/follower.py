@@ -22,6 +22,7 @@ _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds b
 class RunView:
     """A run as it stands now. The parser's own objects stay on the reading thread."""
 
+    number: int
     values: Values
     port: int | None
     is_serving: bool
@@ -33,6 +34,7 @@ class Entry:
     """A request or an event from the log."""
 
     stream: str
+    run: int
     values: Values
     server: Values  # the server as it was then
     past_time: float | None = None  # None if it is news
@@ -101,11 +103,13 @@ class Follower:
         if not (is_news or is_missed or is_current):
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
-        stream, server = moment.run.stream, moment.facts.values
-        return [Entry(stream, point.values, server, when, is_news or is_missed) for point in moment.points]
+        run, server = moment.run, moment.facts.values
+        return [
+            Entry(run.stream, run.number, point.values, server, when, is_news or is_missed) for point in moment.points
+        ]
 
     def _views(self) -> dict[str, RunView]:
         return {
-            stream: RunView(run.facts().values, run.port, run.is_serving, run.tasks.busy)
+            stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
             for stream, run in self._parser.runs.items()
         }

@@ -42,6 +42,7 @@ class _Link:
     loads: Pairing = field(default_factory=Pairing)
     identity: Values = field(default_factory=dict)
     gone_at: float | None = None
+    last_run: int | None = None  # the newest start in the log while the server ran
 
 
 class Joiner:
@@ -71,6 +72,10 @@ class Joiner:
             links = [link for writer, link in self._links.items() if writer.origin.key == key]
             for link in links:
                 own = [entry for entry in entries if _author(entry.stream, links, follower.runs) is link]
+                if link.gone_at is None and (run := follower.runs.get(link.writer.stream)):
+                    link.last_run = run.number
+                elif link.last_run is not None and self._is_written_by_another(link.writer):
+                    own = [entry for entry in own if entry.run <= link.last_run]
                 _join(link, follower, own, observation)
 
     def close(self) -> None:
@@ -91,6 +96,11 @@ class Joiner:
                 del self._links[writer]
         for writer in writers:
             self._links.setdefault(writer, _Link(writer))
+
+    def _is_written_by_another(self, writer: Writer) -> bool:
+        """A later process that appends to the same file has a follower of its own."""
+        others = (other.origin for other in self._links if other.origin.key != writer.origin.key)
+        return any(origin.label == writer.origin.label for origin in others)
 
     @staticmethod
     def _has_successor(writer: Writer, writers: Sequence[Writer]) -> bool:
