@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install run tools test test-full lint format generate
+.PHONY: install run tools tools-windows test test-full lint format generate
 
 install: $(READY)
 
@@ -34,6 +34,10 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+
+# Windows Python and the dependencies' Windows wheels, for the slow tests under Wine.
+tools-windows: $(READY)
+	.ci/install-windows-python $(BIN)/python
 
 # Files that are made from the source. Tests fail when one is out of date.
 generate: $(READY)

@@ -2,20 +2,25 @@
 rules:
   - id: gpu-not-used
     description: >
-      A GPU is there or was asked for, and no layer is on it. A log that just does not mention offload proves nothing.
+      A GPU is there or was asked for, and no layer is on it. A log that does not mention offload proves nothing;
+      then it goes by the server's VRAM against its model.
+    params: {nothing: 5%}
     when: >
-      server.gpu_layers == 0 and server.gpu_found
+      default(server.gpu_layers == 0, server.gpu_share < params.nothing)
+        and (default(server.gpu_found, false) or default(host.gpus > 0, false))
       or known(server.gpu_problem) and default(server.gpu_layers == 0, not default(server.gpu_found, false))
          and default(config.gpu_layers > 0, true)
-    explains: [prefill-slow, first-token-slow, too-many-threads, cpu-only]
+    explains: [prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused]
     title: "{server.name} runs on the CPU, not the GPU"
     evidence:
       - "{server.gpu_problem}"
+      - if: not known(server.gpu_layers)
+        text: "It holds {default(server.vram, server.vram_at_most)} of VRAM, for a model of {model.size}."
       - if: server.gpu_found
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
     fix:
-      - if: server.gpu_found
+      - if: default(server.gpu_found, not known(server.gpu_problem))
         text: Put the layers on the GPU with -ngl all; builds before 2026 take -ngl 999.
         set: {gpu_layers: all}
       - if: '"unknown error" in server.gpu_problem or "init failure" in server.gpu_problem'
@@ -28,15 +33,21 @@ rules:
   - id: partial-offload
     description: >
       Some layers run on the CPU, which then sets the pace. --fit does this without a word when memory is short.
-      MoE experts that are kept on the CPU leave every layer on the GPU, and do not count.
-    params: {useful_context: 4096 tokens}
-    when: server.gpu_layers > 0 and server.gpu_layers < model.layers
-    explains: [prefill-slow, first-token-slow, context-oversized]
+      MoE experts that are kept on the CPU leave every layer on the GPU, and do not count. Where the log hides offload,
+      it goes by the server holding much less VRAM than its weights take.
+    params: {useful_context: 4096 tokens, nothing: 5%, most: 70%}
+    when: >
+      default(server.gpu_layers > 0 and server.gpu_layers < model.layers,
+              server.gpu_share >= params.nothing and server.gpu_share < params.most
+              and not default(config.experts_on_cpu, false))
+    explains: [prefill-slow, first-token-slow, context-oversized, gpu-underused]
     title: "Part of {server.name} runs on the CPU"
     evidence:
       - "{server.gpu_layers} of {model.layers} layers are on the GPU, which had {fit.vram_free} free."
       - if: not known(fit.vram_free)
         text: "{server.gpu_layers} of {model.layers} layers are on the GPU."
+      - if: not known(server.gpu_layers)
+        text: "It holds at most {default(server.vram, server.vram_at_most)} of VRAM, for a model of {model.size}."
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
@@ -64,7 +75,7 @@ rules:
       default(server.gpu_layers > 0, default(server.gpu_found, server.vram > 0)) and (
         default(not config.kv_offload, false)
         or fit.kv_cpu > 0 and fit.kv_gpu == 0 and server.gpu_layers >= model.layers / 2)
-    explains: [prefill-slow, context-growth]
+    explains: [prefill-slow, context-growth, gpu-underused]
     title: "The KV cache of {server.name} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
     fix:
@@ -73,53 +84,123 @@ rules:
 
   - id: cpu-fallback
     description: >
-      All layers are on the GPU, yet attention runs on the CPU, because the build has no kernel for these cache types.
-      Many graph splits alone prove nothing.
+      All layers are on the GPU, yet attention runs on the CPU, because the build has no kernel for these cache types,
+      or for a quantised cache with this model. Many graph splits alone prove nothing.
     params: {splits: 10}
     when: >
       server.gpu_layers == model.layers and not default(config.experts_on_cpu, false)
       and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
-      and not default(config.cache_types_native,
-                      config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
-    explains: [kv-cache-type, prefill-slow, context-growth]
+      and (not default(config.cache_types_native,
+                       config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
+           or default("q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
+                      and fit.weights_cpu < 30% * model.size, false))
+    explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused]
     title: "Attention on {server.name} falls back to the CPU"
     evidence:
       - "With a {config.cache_type_k} K cache and a {config.cache_type_v} V cache, each batch changes device {server.graph_splits} times."
     fix:
-      - text: Use q8_0 for both caches (-ctk q8_0 -ctv q8_0), or f16.
-        set: {cache_type_k: q8_0, cache_type_v: q8_0}
+      - text: Use f16, the default, for both caches. q8_0 for both works with most models.
+        set: {cache_type_k: f16, cache_type_v: f16}
       - A build with GGML_CUDA_FA_ALL_QUANTS=ON has the other pairs.
 
   - id: driver-mismatch
-    description: The driver is older than the build's CUDA or ROCm runtime, or the build has no kernels for this card.
+    description: >
+      The driver is older than the build's CUDA or ROCm runtime, the build has no kernels for this card, or the driver
+      was upgraded without a reboot.
     about: host
     severity: critical
-    when: count(event.driver_mismatch, 10m) > 0
+    when: count(event.driver_mismatch, 10m) > 0 or default(host.driver_needs_reboot, false)
     explains: [server-crashed, gpu-not-used]
-    title: This build of llama.cpp does not suit the GPU or its driver
-    evidence: "{event.driver_mismatch}"
+    title: The GPU driver does not suit what runs on it
+    evidence:
+      - "{event.driver_mismatch}"
+      - if: host.driver_needs_reboot
+        text: The NVIDIA driver was upgraded, and its old kernel module is still loaded. The next model load will fail.
+      - "The driver is version {gpu.driver}, for CUDA up to {gpu.cuda_version}."
     fix:
+      - if: host.driver_needs_reboot
+        text: Reboot.
       - if: '"no kernel" in event.driver_mismatch or "device code" in event.driver_mismatch or "device function" in event.driver_mismatch'
         text: Rebuild for this card (-DCMAKE_CUDA_ARCHITECTURES=native, or GPU_TARGETS for ROCm), or take a newer release.
-      - Update the GPU driver and reboot, or use a build made for an older CUDA or ROCm.
+      - if: not default(host.driver_needs_reboot, false)
+        text: Update the GPU driver and reboot, or use a build made for an older CUDA or ROCm.
 
   - id: gpu-error
-    description: The GPU was lost, hung, or needs a reset.
+    description: The GPU is lost, hung or needs a reset, or reports a serious Xid. One program's fault is not that.
     about: gpu
     severity: critical
-    when: count(event.gpu_error, 10m) > 0
-    explains: [server-crashed]
-    title: "{gpu.name} stopped responding"
-    evidence: "{event.gpu_error}"
+    when: count(event.gpu_error, 10m) > 0 or default(gpu.fault != "none", false)
+    explains: [server-crashed, server-stalled]
+    title: "{gpu.name} has failed"
+    evidence:
+      - "{event.gpu_error}"
+      - if: gpu.fault != "none"
+        text: "The driver reports: {gpu.fault}."
+      - "Its error is Xid {gpu.xid}."
     fix:
+      - if: gpu.fault == "memory-error"
+        text: Its memory had an error that could not be corrected. Undo any memory overclock; if it recurs, replace the card.
+      - if: gpu.fault in ["needs-reset", "firmware-error"]
+        text: "Stop what uses it, then reset it: sudo nvidia-smi -i {number(gpu.index)} --gpu-reset"
       - if: '"DeviceLost" in event.gpu_error'
         text: The driver resets a GPU that is out of memory or too long on one step. Lower -ub or the context, or load fewer layers.
       - Reboot. If it happens again, undo any overclock, check the card's power cables, and update the driver.
 
+  - id: gpu-underused
+    description: >
+      A long prompt should keep the GPU busy. Decode does not, nor do short prompts, experts on the CPU, or several
+      GPUs that take turns.
+    params: {busy: 75%, long: 4s}
+    while: >
+      server.prefill_for > params.long and default(server.gpu_count == 1, true)
+      and not default(config.experts_on_cpu, false)
+    when: median(gpu.utilization, 20s) < params.busy
+    for: 20s
+    clear_for: 20s
+    explains: [prefill-slow]
+    title: "{gpu.name} waits while {server.name} reads long prompts"
+    evidence:
+      - "It is busy {median(gpu.utilization, 20s)} of that time."
+      - "Prompts are read in steps of {config.ubatch}."
+    fix: >
+      Check, in this order: that all layers are on the GPU (-ngl all), that -ub is 512 or more, that the K and V cache
+      have the same type, and whether an earlier driver was faster.
+
+  - id: pcie-link-degraded
+    description: >
+      The link is narrow or slow while weights cross it, as they do when the CPU holds part of the model. With
+      everything on the GPU the link hardly matters, and an idle card lowers it on purpose.
+    about: gpu
+    params: {narrow: 26%, slow: 8GB/s}
+    while: server.busy and (server.cpu_bound and default(server.gpu_share > 0, true) or server.vram_spill > 256MiB)
+    when: >
+      max(gpu.link_rate, 30s) < params.narrow * gpu.link_rate_max and max(gpu.link_rate, 30s) < params.slow
+      and default(max(gpu.utilization, 30s) > 10%, true)
+    for: 30s
+    title: "{gpu.name} is on a slow PCIe link"
+    evidence: >
+      Under load it runs at generation {max(gpu.link_generation, 30s)} with {max(gpu.link_width, 30s)} lanes, which
+      carry {max(gpu.link_rate, 30s)}; the card can do {gpu.link_rate_max}.
+    fix: Move the card to the slot nearest the CPU, without a riser, and set the PCIe speed to automatic in the firmware.
+
+  - id: resizable-bar-off
+    description: >
+      Without Resizable BAR the CPU sees only 256 MiB of an AMD card, and Vulkan's generation can drop to a third.
+      APUs and other back ends are not affected.
+    params: {visible: 25%}
+    when: >
+      gpu.vendor == "amd" and server.backend == "vulkan" and gpu.vram_visible < params.visible * gpu.vram_total
+      and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
+    title: "Resizable BAR is off for {gpu.name}"
+    evidence: "The CPU can address {gpu.vram_visible} of its {gpu.vram_total}."
+    fix:
+      - Turn on Above 4G Decoding and Resizable BAR in the firmware.
+      - Until then, start llama-server with GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1.
+
   - id: cpu-only
     description: There is no GPU, so the speed of RAM sets the pace.
     severity: info
-    when: not server.gpu_found and not known(server.gpu_problem)
+    when: not server.gpu_found and not known(server.gpu_problem) and default(host.gpus == 0, true)
     title: "{server.name} runs on the CPU alone"
     evidence: "It generates at {request.decode_rate}."
     fix: >

@@ -5,12 +5,33 @@ given:
 tests:
   too-many-threads:
     more threads than CPUs, on the CPU:
-      - {config.threads: 48, server.cpus: 8, host.cpu_cores: 4, server.gpu_found: false, expect: firing, sets: {threads: 4}}
+      - {config.threads: 48, server.cpus: 8, host.cpu_cores: 4, server.cpu_bound: true, expect: firing, sets: {threads: 4}}
     with everything on the GPU it does not matter:
-      - {config.threads: 48, server.cpus: 8, server.gpu_layers: 41, model.layers: 41, expect: quiet}
-      - {config.experts_on_cpu: true, expect: firing, sets: {threads: 8}}
+      - {config.threads: 48, server.cpus: 8, server.cpu_bound: false, expect: quiet}
+      - {server.cpu_bound: true, expect: firing, sets: {threads: 8}}
     as many threads as CPUs:
-      - {config.threads: 8, server.cpus: 8, server.gpu_found: false, expect: quiet}
+      - {config.threads: 8, server.cpus: 8, server.cpu_bound: true, expect: quiet}
+
+  cpu-contention:
+    waiting behind other programs, which it names:
+      - {server.busy: true, server.cpu_wait: 50%, host.top_cpu: cc1plus (98% of a core), for: 30s}
+      - {expect: firing, says: [50%, cc1plus]}
+      - {server.cpu_wait: unknown, for: 5m, expect: firing}
+      - {server.cpu_wait: 1%, for: 1m, expect: resolved}
+    its own threads waiting for each other:
+      - {server.busy: true, server.cpu_wait: 80%, host.cpus: 8, host.cpu_usage: 100%, server.cpu_usage: 7.9, for: 5m, expect: quiet}
+    a busy machine on which it gets its turn:
+      - {server.busy: true, server.cpu_wait: 3%, host.cpus: 8, host.cpu_usage: 100%, server.cpu_usage: 1, for: 5m, expect: quiet}
+
+  gpu-contention:
+    another program computes:
+      - {server.busy: true, gpu.utilization_others: 60%, gpu.other_programs: blender (60% busy), for: 30s}
+      - {expect: firing, says: blender}
+    another program holds VRAM that the model needs:
+      - {server.busy: true, gpu.vram_others: 6GiB, server.cpu_bound: false, for: 5m, expect: quiet}
+      - {server.cpu_bound: true, for: 30s, expect: firing}
+    a desktop's usual share:
+      - {server.busy: true, gpu.vram_others: 1200MiB, gpu.utilization_others: 8%, server.cpu_bound: true, for: 5m, expect: quiet}
 
   server-overhead:
     a debug build:

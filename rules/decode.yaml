@@ -4,9 +4,8 @@ rules:
     description: >
       There are more threads than CPUs for them, on work that the CPU does, so they wait for each other.
       With everything on the GPU the number does not matter.
-    when: >
-      config.threads > server.cpus
-      and (default(server.gpu_layers < model.layers, not server.gpu_found) or default(config.experts_on_cpu, false))
+    when: config.threads > server.cpus and server.cpu_bound
+    explains: [cpu-contention]
     title: "{server.name} has more threads than CPUs"
     evidence: "It runs {config.threads} threads on {server.cpus} CPUs."
     fix:
@@ -16,6 +15,51 @@ rules:
       - if: not default(host.cpu_cores <= server.cpus, false)
         text: "Use one thread for each fast physical core, and at most -t {server.cpus}."
         set: {threads: "{server.cpus}"}
+
+  - id: cpu-contention
+    description: The server's threads wait for CPUs that other programs use.
+    params: {waiting: 20%, others: 0.5}
+    while: server.busy
+    when: >
+      median(server.cpu_wait, 20s) > params.waiting
+      and default(median(host.cpu_usage * host.cpus - server.cpu_usage, 20s) > params.others, true)
+    for: 20s
+    clear: server.cpu_wait < params.waiting
+    clear_for: 30s
+    explains: [sustained-slowdown, gpu-underused, context-growth]
+    taints_baseline: true
+    title: "{server.name} waits for CPUs that other programs use"
+    evidence:
+      - "Its threads spend {median(server.cpu_wait, 20s)} of their time waiting for one."
+      - "The busiest programs are {host.top_cpu}."
+      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+    fix:
+      - Stop those programs, or run them with nice -n 19.
+      - Give the server fewer threads (-t), so that each has a core to itself.
+
+  - id: gpu-contention
+    description: >
+      Other programs take VRAM that the model needs, or a good part of the GPU's time while the server works.
+      A desktop's usual share is neither.
+    params: {vram: 2GiB, busy: 30%}
+    while: server.busy
+    when: >
+      default(median(gpu.utilization_others, 20s) > params.busy, false)
+      or gpu.vram_others > params.vram
+         and (default(server.vram_spill > 256MiB, false)
+              or default(server.cpu_bound and not default(config.experts_on_cpu, false), false))
+    for: 15s
+    clear_for: 30s
+    explains: [vram-spill, vram-pressure, sustained-slowdown]
+    taints_baseline: true
+    title: "Other programs take what {server.name} needs of {gpu.name}"
+    evidence:
+      - if: gpu.vram_others > params.vram
+        text: "They hold {gpu.vram_others} of its {gpu.vram_total}."
+      - if: median(gpu.utilization_others, 20s) > params.busy
+        text: "They keep it busy {median(gpu.utilization_others, 20s)} of the time."
+      - "The largest are {gpu.other_programs}."
+    fix: Close those programs, then restart llama-server if part of its model did not fit.
 
   - id: server-overhead
     description: >

@@ -2,8 +2,53 @@ given:
   - &card {server.busy: true, gpu.name: RTX 4070, gpu.vram_total: 12GiB}
   - &chat {request.depth: 900, request.alone: true, request.generated_tokens: 200}
   - &swapping {server.busy: true, server.swap: 900MiB, server.major_faults: 400/s, host.swap_in: 30MiB/s}
+  - &windows {server.busy: true, host.platform: windows, gpu.vendor: nvidia, gpu.vram_free: 100MiB}
+  - &thrash {server.busy: true, server.disk_read: 200MiB/s, model.size: 8GiB, server.disk_read_total: 40GiB}
 
 tests:
+  vram-spill:
+    memory that AMD's driver has evicted:
+      - {server.busy: true, gpu.vendor: amd, server.vram_spill: 3GiB, for: 20s, expect: firing, says: [3.0 GiB, nogttspill]}
+      - {server.vram_spill: unknown, for: 5m, expect: firing}
+      - {server.vram_spill: 0, for: 30s, expect: resolved}
+    shared memory on a full card under Windows:
+      - {<<: *windows, server.vram_spill: 4GiB, for: 20s, says: Prefer No Sysmem Fallback, never_says: RADV}
+    pinned buffers are no spill, nor is shared memory on a card with room:
+      - {<<: *windows, server.vram_spill: 416MiB, for: 5m, expect: quiet}
+      - {server.vram_spill: 6GiB, server.cpu_bound: true, for: 5m, expect: quiet}
+      - {server.cpu_bound: false, gpu.vram_free: 5GiB, for: 5m, expect: quiet}
+    where there is no figure, it says that it only suspects:
+      - {server.busy: true, server.spill_possible: true, config.unified_memory: true, gpu.vram_free: 20MiB, for: 20s}
+      - {says: [only suspected, GGML_CUDA_ENABLE_UNIFIED_MEMORY], never_says: has moved}
+    a full card with a quiet link is not suspected, nor one that cannot spill:
+      - {server.busy: true, server.spill_possible: true, gpu.vram_free: 20MiB, gpu.link_received: 30MiB/s, for: 5m, expect: quiet}
+      - {server.spill_possible: false, gpu.link_received: 9GiB/s, for: 5m, expect: quiet}
+    shared memory that keeps growing:
+      - {server.busy: true, gpu.unified_memory: false, server.shared_memory: 100MiB to 2GiB, for: 3m, expect: firing}
+    an APU works in shared memory, and an idle card may empty its VRAM:
+      - {server.busy: true, gpu.unified_memory: true, gpu.shared_used: 20GiB, gpu.vram_free: 20MiB, for: 5m, expect: quiet}
+      - {server.busy: false, gpu.unified_memory: false, server.vram_spill: 8GiB, for: 5m, expect: quiet}
+
+  disk-thrash:
+    weights that are read again and again, under a limit:
+      - {<<: *thrash, server.memory_limit: 6GiB, host.memory_total: 32GiB, server.own_memory: 1GiB, host.memory_stall: 40%, for: 1m}
+      - {expect: firing, says: above 9.0 GiB, others: {memory-pressure: explained}}
+      - {server.disk_read: unknown, for: 5m, expect: firing}
+      - {server.disk_read: 0, for: 2m, expect: resolved}
+    the first reading of the file:
+      - {<<: *thrash, server.disk_read_total: 0 to 8GiB, for: 1m, expect: quiet}
+
+  prompt-cache-ram:
+    a cache that takes the last of the RAM:
+      - {server.busy: true, server.prompt_cache: 8GiB, host.memory_total: 16GiB, host.memory_available: 400MiB, for: 20s}
+      - {expect: firing, sets: {cache_ram: 2147483648}}
+    growth towards a memory limit, without the log:
+      - {server.busy: true, server.memory_limit: 6GiB, server.own_memory: 1GiB to 5800MiB, for: 20m, expect: firing}
+    RAM to spare:
+      - {server.busy: true, server.prompt_cache: 8GiB, host.memory_total: 64GiB, host.memory_available: 30GiB, for: 5m, expect: quiet}
+    RAM that something else has taken:
+      - {server.busy: true, server.prompt_cache: 200MiB, host.memory_total: 16GiB, host.memory_available: 400MiB, for: 5m, expect: quiet}
+
   vram-pressure:
     use that keeps growing with almost nothing free:
       - {<<: *card, gpu.vram_used: 11800MiB to 12150MiB, gpu.vram_free: 400MiB to 50MiB, gpu.vram_others: 2GiB, for: 2m}
@@ -15,6 +60,8 @@ tests:
     one step, as when the first long prompt sizes a buffer, is too:
       - {<<: *card, gpu.vram_used: 11800MiB, gpu.vram_free: 400MiB, for: 1m}
       - {gpu.vram_used: 12100MiB, gpu.vram_free: 100MiB, for: 10m, expect: quiet}
+    an APU's small carve-out is always full:
+      - {<<: *card, gpu.unified_memory: true, gpu.vendor: amd, gpu.vram_used: 100MiB to 500MiB, gpu.vram_free: 12MiB, for: 2m, expect: quiet}
     growth with room to spare is too:
       - {<<: *card, gpu.vram_used: 6GiB to 11GiB, gpu.vram_free: 6GiB to 1GiB, for: 10m, expect: quiet}
     short chats that are much slower since it filled up:
@@ -35,6 +82,9 @@ tests:
       - {expect: firing, says: [35%, firefox]}
       - {host.memory_stall: 5%, for: 5m, expect: firing}
       - {host.memory_stall: 0%, for: 2m, expect: resolved, messages: 2}
+    macOS gives a level:
+      - {server.busy: true, host.memory_pressure: warning, for: 40s, expect: firing}
+      - {host.memory_pressure: normal, for: 2m, expect: resolved}
     RAM full of page cache is healthy:
       - {server.busy: true, host.memory_available: 300MiB, host.memory_stall: 0.1%, for: 10m, expect: quiet}
     a brief stall is too:

@@ -9,7 +9,7 @@ rules:
     params: {low: 512MiB, growth: 64MiB, recent_growth: 8MiB, slowed_to: 70%, shallow: 4096 tokens}
     while: server.busy
     when: >
-      gpu.vram_free < params.low and (
+      gpu.vram_free < params.low and not default(gpu.unified_memory and gpu.vendor != "apple", false) and (
         (change(gpu.vram_used where gpu.vram_free < params.low, 10m) > params.growth
          and change(gpu.vram_used, 30s) > params.recent_growth)
         or default(
@@ -31,6 +31,7 @@ rules:
       - if: change(gpu.vram_used, 10m) > params.growth
         text: "Use grew by {change(gpu.vram_used, 10m)} during the last minutes of work."
       - "{server.name} holds {server.vram}, and other programs hold {gpu.vram_others}."
+      - "The largest of those are {gpu.other_programs}."
       - "The last reply was generated at {request.decode_rate}."
     fix:
       - if: gpu.vram_others > params.low
@@ -40,6 +41,58 @@ rules:
         set: {cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
       - Lower the context (-c); the KV cache shrinks in proportion.
 
+  - id: vram-spill
+    description: >
+      Memory that belongs in VRAM lies in system RAM, where the GPU reaches it over PCIe at a fraction of the speed.
+      AMD on Linux gives the exact figure. Windows gives shared memory, which counts only on a full card and beyond
+      what the server pins on purpose. Under WSL2, and with CUDA's unified memory, it can only be suspected.
+      GPUs that share the host's RAM cannot spill.
+    params: {spilt: 256MiB, unexplained: 1GiB, full: 1GiB, very_full: 300MiB, growth: 512MiB, traffic: 1GiB/s}
+    while: server.busy and not default(gpu.unified_memory, false)
+    when: >
+      default(server.vram_spill > params.spilt
+              and (default(host.platform != "windows", true)
+                   or gpu.vram_free < params.full and (known(fit.pinned) or server.vram_spill > params.unexplained
+                                                       and not default(server.cpu_bound, false))),
+              default(gpu.shared_used - default(fit.pinned, 0) > params.unexplained and gpu.vram_free < params.full
+                      and (known(fit.pinned) or not default(server.cpu_bound, false)), false)
+              or server.spill_possible and gpu.vram_free < params.very_full
+                 and default(median(gpu.link_received, 20s) > params.traffic, true))
+      or default(change(server.shared_memory, 5m) > params.growth and change(server.shared_memory, 1m) > 0
+                 and gpu.unified_memory == false, false)
+    for: 10s
+    clear_for: 20s
+    explains: [vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded]
+    taints_baseline: true
+    title: "{server.name} does not fit in the VRAM of {gpu.name}"
+    evidence:
+      - if: server.vram_spill > params.spilt
+        text: "{server.vram_spill} of its memory has moved to system RAM."
+      - if: not known(server.vram_spill) and gpu.shared_used > params.unexplained
+        text: "The card uses {gpu.shared_used} of system RAM."
+      - if: change(server.shared_memory, 5m) > params.growth
+        text: "Its shared GPU memory has grown by {change(server.shared_memory, 5m)}, and keeps growing."
+      - if: not known(server.vram_spill) and not known(gpu.shared_used) and server.spill_possible
+        text: A spill into system RAM is only suspected, since this driver gives no figure for it.
+      - "{gpu.vram_free} of {gpu.vram_total} is free."
+      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+    fix:
+      - if: fit.context >= 4096 tokens and fit.context < config.context
+        text: "Lower the context to {fit.context}, which fits."
+        set: {context: "{fit.context}"}
+      - if: not default(fit.context >= 4096 tokens and fit.context < config.context, false)
+        text: Lower the context (-c), use a q8_0 cache, or leave some layers on the CPU (-ngl), which is faster than a spill.
+      - if: host.platform == "windows" and gpu.vendor == "nvidia"
+        text: >
+          In the NVIDIA Control Panel, set CUDA - Sysmem Fallback Policy to Prefer No Sysmem Fallback for
+          llama-server.exe, so that a load fails rather than crawls.
+      - if: gpu.vendor == "amd" and default(server.backend == "vulkan", true) and not default(config.radv_no_spill, false)
+        text: With Vulkan on RADV, start llama-server with RADV_PERFTEST=nogttspill.
+      - if: config.unified_memory
+        text: Unset GGML_CUDA_ENABLE_UNIFIED_MEMORY, so that a load fails rather than crawls.
+      - if: config.vulkan_host_memory
+        text: Unset GGML_VK_ALLOW_SYSMEM_FALLBACK and GGML_VK_PREFER_HOST_MEMORY; they count even at 0.
+
   - id: memory-pressure
     description: >
       Programs wait for memory while the server works, because the kernel has to reclaim it first.
@@ -47,15 +100,18 @@ rules:
     about: host
     params: {stalled: 10%, recovered: 2%}
     while: server.busy
-    when: host.memory_stall > params.stalled
+    when: default(host.memory_stall > params.stalled, host.memory_pressure != "normal")
     for: 30s
-    clear: host.memory_stall < params.recovered
+    clear: default(host.memory_stall < params.recovered, true)
     clear_for: 1m
+    explains: [sustained-slowdown]
     taints_baseline: true
     title: The machine is stalling for lack of memory
     evidence:
       - "Programs wait for memory {host.memory_stall} of the time."
+      - "macOS gives the memory pressure as {host.memory_pressure}."
       - "{host.memory_available} of {host.memory_total} is available."
+      - "{server.name} is limited to {server.memory_limit}."
       - "The largest programs are {host.top_memory}."
     fix:
       - Close the programs that hold the most memory.
@@ -74,7 +130,7 @@ rules:
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
-    explains: [memory-pressure]
+    explains: [memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
     taints_baseline: true
     title: "{server.name} is running from swap"
     evidence:
@@ -85,3 +141,54 @@ rules:
     fix:
       - Close the programs that hold the most memory, or raise the server's memory limit if it has one.
       - Use a smaller model or quantisation, or a smaller context (-c).
+
+  - id: disk-thrash
+    description: >
+      The weights are mapped from their file, and do not all stay in RAM, so they are read from disk again for every
+      token. Reading them once, at the load or in the first requests, is normal.
+    params: {reading: 5MiB/s, again: 150%}
+    while: server.busy
+    when: >
+      median(server.disk_read, 20s) > params.reading
+      and default(server.disk_read_total > params.again * model.size, true)
+    for: 20s
+    clear: server.disk_read < params.reading
+    clear_for: 1m
+    explains: [memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
+    taints_baseline: true
+    title: "{server.name} keeps reading its model from disk"
+    evidence:
+      - "It reads {median(server.disk_read, 20s)} while it works; the model is {model.size}."
+      - "Its memory is limited to {server.memory_limit}."
+      - "The largest programs are {host.top_memory}."
+      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+    fix:
+      - if: known(server.memory_limit) and server.memory_limit < host.memory_total
+        text: "Raise its memory limit above {model.size + server.own_memory} (MemoryMax= in a unit, --memory in Docker)."
+      - Use a model or quantisation that fits in RAM, or close the programs that hold the most.
+
+  - id: prompt-cache-ram
+    description: >
+      llama-server keeps old prompts in RAM, up to 8 GiB by default. That is no leak, and does no harm until it is
+      what uses up the machine's memory or the server's limit.
+    params: {large: 1GiB, short: 5%, of_the_limit: 25%, near_the_limit: 85%}
+    while: server.busy
+    when: >
+      default(config.cache_ram > 0, true) and (
+        default(server.prompt_cache, change(server.own_memory, 2h)) > params.large
+        and host.memory_available < params.short * host.memory_total
+        or default(default(server.prompt_cache, change(server.own_memory, 2h)) > params.of_the_limit * server.memory_limit
+                   and server.own_memory > params.near_the_limit * server.memory_limit, false))
+    for: 10s
+    clear_for: 1m
+    explains: [memory-pressure, swapping, disk-thrash]
+    title: "The prompt cache of {server.name} is using up RAM"
+    evidence:
+      - "It holds {server.prompt_cache}."
+      - if: not known(server.prompt_cache)
+        text: "The server has grown by {change(server.own_memory, 2h)} while it worked."
+      - "{host.memory_available} of {host.memory_total} is available."
+      - "The server holds {server.own_memory} of its limit of {server.memory_limit}."
+    fix:
+      - text: "Bound the cache to {default(server.prompt_cache, change(server.own_memory, 2h)) / 4} with --cache-ram (in MiB)."
+        set: {cache_ram: "{default(server.prompt_cache, change(server.own_memory, 2h)) / 4}"}

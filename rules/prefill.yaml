@@ -46,7 +46,7 @@ rules:
       default(config.ubatch, config.batch) < params.smallest
       or default(config.experts_on_cpu and config.ubatch <= 512 and gpu.vram_free > params.room, false)
     hint_if: config.ubatch >= params.smallest
-    explains: [prefill-slow, first-token-slow]
+    explains: [prefill-slow, first-token-slow, gpu-underused]
     title: "{server.name} reads prompts in small steps"
     evidence:
       - if: default(config.ubatch, config.batch) < params.smallest
@@ -113,35 +113,41 @@ rules:
     description: >
       A long prompt that the server has seen is processed again. Either the server says that it recognised the text,
       or prompt after prompt extends the last one and still gets no reuse, as when a header changes with each request.
-      Lengths alone can agree by chance, so that takes two in a row for identical or very long prompts, else four.
-    params: {long: 500 tokens, very_long: 4096 tokens, of_the_prompt: 25%, mostly: 75%, lost: 2s}
-    while: server.busy and known(request.cached_tokens)
+      Lengths alone can agree by chance, so that takes two in a row for identical prompts, or very long ones that
+      grow only a little; else four.
+    params:
+      {long: 500 tokens, without_timings: 3000 tokens, very_long: 4096 tokens, of_the_prompt: 25%, mostly: 75%, lost: 2s}
+    while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
-      sum(request.missed_tokens / request.prefill_rate
+      default(server.reprocessing >= params.without_timings, false)
+      or sum(request.missed_tokens / request.prefill_rate
           where request.missed_tokens >= params.long
             and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens), 5m)
         > params.lost
       or count(request.prompt_tokens >= params.long, 5 requests) > 0 and (
          count(request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
-               and (request.prompt_growth == 0 or request.prompt_tokens >= params.very_long)
+               and (request.prompt_growth == 0
+                    or request.prompt_tokens >= params.very_long and request.prompt_growth < 10% * request.prompt_tokens)
                where request.prompt_tokens >= params.long and request.alone, 2 requests) == 2
          or count(request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
                   where request.prompt_tokens >= params.long and request.alone, 4 requests) == 4)
     explains: [first-token-slow]
     title: "{server.name} processes the same prompt again"
     evidence:
+      - "It was forced to process {server.reprocessing} again."
       - >
         The last long prompt had {max(request.prompt_tokens where request.prompt_tokens >= params.long, 1 request)}
         processed and {max(request.cached_tokens where request.prompt_tokens >= params.long, 1 request)} reused.
-      - >
-        That cost {sum(request.repeated_tokens / request.prefill_rate
-                       where request.prompt_tokens >= params.long, 4 requests)} over the last few requests.
+      - if: known(request.repeated_tokens)
+        text: >
+          That cost {sum(request.repeated_tokens / request.prefill_rate
+                         where request.prompt_tokens >= params.long, 4 requests)} over the last few requests.
     fix:
-      - if: not default(request.missed_tokens >= params.long, false)
+      - if: not default(request.missed_tokens >= params.long or known(server.reprocessing), false)
         text: >
           Keep the start of the prompt the same: move dates and changing headers to its end (for Claude Code, set
           CLAUDE_CODE_ATTRIBUTION_HEADER=0), and leave cache_prompt on.
-      - if: request.missed_tokens >= params.long
+      - if: request.missed_tokens >= params.long or known(server.reprocessing)
         text: >
           The server knew the text, so leave cache_prompt on in the client. For a sliding-window model add --swa-full;
           for a hybrid one, keep context checkpoints on (--ctx-checkpoints).

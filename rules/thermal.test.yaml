@@ -12,6 +12,7 @@ given:
   - &well {server.busy: true, gpu.throttled_by_heat: false, gpu.temperature: 70C, gpu.clock: 2700MHz}
   - &resting {server.busy: false, gpu.throttled_by_heat: false, gpu.temperature: 50C, gpu.clock: 210MHz}
   - &capped {server.busy: true, gpu.throttled_by_power: true, gpu.power_limit: 150W, gpu.power: 149W, gpu.clock: 1400MHz}
+  - &reply {server.busy: true, request.alone: true, request.generated_tokens: 200, request.depth: 900}
 
 tests:
   gpu-thermal-throttle:
@@ -49,6 +50,9 @@ tests:
       - {gpu.power_limit: 320W, gpu.power: 315W, gpu.clock: 2700MHz, for: 1m, expect: resolved}
     the limit that the fix for heat advises is only a hint:
       - {<<: [*capped, *card], gpu.power_limit: 256W, gpu.power: 255W, gpu.clock: 2500MHz, for: 5m, severity: info, messages: 0}
+    a draw pinned at the lowered limit needs no flag, and one below it does:
+      - {<<: [*capped, *card], gpu.throttled_by_power: false, gpu.power: 135W, for: 5m, expect: quiet}
+      - {gpu.power: 149W, for: 1m, expect: firing}
     the power brake points at the supply:
       - {<<: *card, server.busy: true, gpu.power_brake: true, for: 30s, says: power cables, never_says: nvidia-smi}
     the stock limit at full load is healthy:
@@ -61,3 +65,43 @@ tests:
       - {server.busy: true, gpu.power_limit: 150W, gpu.power_limit_default: 320W, gpu.power: 149W, for: 30s}
       - {expect: firing, says: Raise the power limit to 320 W}
       - {gpu.power_limit: unknown, for: 10m, expect: firing, messages: 1}
+
+  cpu-throttle:
+    a quota, which also explains the waiting:
+      - {server.busy: true, server.cpu_quota: 0.3, server.cpu_throttled: 95%, server.cpu_wait: 70%, for: 40s}
+      - {expect: firing, says: [0.3 cores, CPUQuota], never_says: vents, others: {cpu-contention: explained}}
+      - {server.cpu_throttled: 0%, server.cpu_wait: 0%, for: 1m, expect: resolved}
+    heat, while the CPU computes the model:
+      - {server.busy: true, host.cpu_throttled: 60%, server.cpu_bound: false, for: 5m, expect: quiet}
+      - {server.cpu_bound: true, for: 20s, expect: firing, says: vents}
+    brief episodes:
+      - {server.busy: true, host.cpu_throttled: 3%, server.cpu_throttled: 5%, for: 5m, expect: quiet}
+
+  on-battery:
+    it explains the lowered power limit, in one message:
+      - {<<: [*capped, *card], host.on_battery: true, for: 30s, expect: firing, others: {gpu-power-cap: explained}}
+      - {host.on_battery: false, expect: resolved}
+    at full speed all the same, or idle:
+      - {<<: [*card, *well], host.on_battery: true, for: 5m, expect: quiet}
+      - {<<: *resting, for: 5m, expect: quiet}
+
+  power-profile:
+    a quiet profile, with the command that changes it:
+      - {server.busy: true, host.power_profile: quiet, for: 20s, expect: firing, says: powerprofilesctl set performance}
+      - {host.power_profile: unknown, for: 5m, expect: firing}
+      - {host.power_profile: balanced, expect: resolved}
+    one that holds nothing back:
+      - {server.busy: true, host.power_profile: quiet, host.cpu_clock: 4GHz, host.cpu_clock_max: 4.4GHz, for: 5m, expect: quiet}
+
+  sustained-slowdown:
+    speed that decays at one depth:
+      - {<<: *reply, request.decode_rate: 40, requests: 10, for: 5m}
+      - {<<: *reply, request.decode_rate: 36 to 18, requests: 20, for: 10m, expect: firing, says: 40 tok/s}
+    heat explains it:
+      - {<<: [*reply, *well], request.decode_rate: 40, requests: 10, for: 5m}
+      - {<<: [*reply, *hot], request.decode_rate: 18, requests: 20, for: 10m, expect: explained, messages: 0}
+    a chat that grows:
+      - {<<: *reply, request.depth: 1000 to 60000, request.decode_rate: 40 to 12, requests: 30, for: 15m, expect: quiet}
+    one slow reply:
+      - {<<: *reply, request.decode_rate: 40, requests: 15, for: 5m}
+      - {<<: *reply, request.decode_rate: 5, for: 3m, expect: quiet}

@@ -12,8 +12,9 @@ rules:
       and (avg(gpu.clock where gpu.throttled_by_heat, 30s) < params.slowed_to * gpu.clock_max
            or count(known(gpu.clock / gpu.clock_max), 30m) == 0)
     for: 15s
-    clear: not gpu.throttled_by_heat or gpu.clock >= params.slowed_to * gpu.clock_max
+    clear: not gpu.throttled_by_heat or default(gpu.clock >= params.slowed_to * gpu.clock_max, false)
     clear_for: 2m
+    explains: [sustained-slowdown, context-growth]
     taints_baseline: true
     title: "{gpu.name} is slowed down by heat"
     evidence:
@@ -22,6 +23,8 @@ rules:
         of {gpu.clock_max}.
       - if: max(gpu.temperature, 30s) < gpu.temperature_limit - 10C
         text: "The core is well under its limit of {gpu.temperature_limit}, so the memory or a hot spot is the cause."
+      - "Its hot spot reaches {max(gpu.hotspot_temperature, 30s)}."
+      - "Its memory reaches {max(gpu.memory_temperature, 30s)}."
       - "The fan is at {gpu.fan}."
       - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
     fix:
@@ -37,12 +40,13 @@ rules:
       Running into the stock limit at full load is how a card is meant to work, and some cards show the flag when idle.
       A mild limit, such as the fix for heat advises, is only a hint.
     about: gpu
-    params: {throttled: 50%, lowered_to: 90%, at_limit: 85%, slowed_to: 85%, mild: 70%}
+    params: {throttled: 50%, lowered_to: 90%, at_limit: 85%, pinned: 97%, slowed_to: 85%, mild: 70%}
     while: server.busy
     when: >
       default(share(gpu.power_brake, 30s) > params.throttled, false)
       or (gpu.power_limit < params.lowered_to * gpu.power_limit_default
-          and share(default(gpu.throttled_by_power, true) and gpu.power > params.at_limit * gpu.power_limit, 30s)
+          and share(gpu.power > params.pinned * gpu.power_limit
+                    or (default(gpu.throttled_by_power, true) and gpu.power > params.at_limit * gpu.power_limit), 30s)
               > params.throttled
           and (avg(gpu.clock, 30s) < params.slowed_to * gpu.clock_max
                or count(known(gpu.clock / gpu.clock_max), 30m) == 0))
@@ -52,6 +56,7 @@ rules:
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s
+    explains: [sustained-slowdown]
     taints_baseline: true
     title: "{gpu.name} is held back by its power supply or limit"
     evidence:
@@ -66,5 +71,100 @@ rules:
         text: Check the card's power cables and that the power supply is large enough; on a laptop, use its own charger.
       - if: gpu.vendor == "nvidia" and gpu.power_limit < params.lowered_to * gpu.power_limit_default
         text: "Restore the limit: sudo nvidia-smi -i {number(gpu.index)} -pl {number(gpu.power_limit_default)}"
-      - if: default(gpu.vendor != "nvidia", true) and gpu.power_limit < params.lowered_to * gpu.power_limit_default
+      - if: gpu.vendor == "amd" and gpu.power_limit < params.lowered_to * gpu.power_limit_default
+        text: >
+          Restore the limit: echo {number(gpu.power_limit_default * 1000000)} |
+          sudo tee /sys/class/drm/card{number(gpu.index)}/device/hwmon/hwmon*/power1_cap
+      - if: default(gpu.vendor not in ["nvidia", "amd"], true) and gpu.power_limit < params.lowered_to * gpu.power_limit_default
         text: "Raise the power limit to {gpu.power_limit_default} with the tool that lowered it."
+
+  - id: cpu-throttle
+    description: >
+      A cgroup quota keeps running out, or heat holds the CPU back while it computes the model. Brief episodes of heat
+      are normal on a laptop.
+    params: {quota: 25%, heat: 25%}
+    while: server.busy
+    when: >
+      avg(server.cpu_throttled, 20s) > params.quota
+      or default(avg(host.cpu_throttled, 30s) > params.heat and default(server.cpu_bound, true), false)
+    for: 15s
+    clear_for: 30s
+    explains: [cpu-contention, sustained-slowdown, gpu-underused, context-growth]
+    taints_baseline: true
+    title: "The CPU is held back under {server.name}"
+    evidence:
+      - if: avg(server.cpu_throttled, 20s) > params.quota
+        text: "Its quota of {server.cpu_quota} cores runs out in {avg(server.cpu_throttled, 20s)} of the periods."
+      - if: avg(host.cpu_throttled, 30s) > params.heat
+        text: "Heat throttles the CPU {avg(host.cpu_throttled, 30s)} of the time."
+      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+    fix:
+      - if: avg(server.cpu_throttled, 20s) > params.quota
+        text: Raise the quota (CPUQuota= in a unit, --cpus in Docker), or use no more threads (-t) than it has cores.
+      - if: avg(host.cpu_throttled, 30s) > params.heat
+        text: Clear the vents of dust and raise the fan curve, or use fewer threads (-t).
+
+  - id: on-battery
+    description: It works on battery, and the GPU or the CPU is not seen to run at speed all the same.
+    about: host
+    params: {slowed_to: 70%}
+    while: server.busy
+    when: >
+      host.on_battery and default(max(gpu.clock, 20s) < params.slowed_to * gpu.clock_max,
+                                  default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
+    for: 15s
+    clear: not host.on_battery
+    explains: [gpu-power-cap, power-profile, sustained-slowdown]
+    taints_baseline: true
+    title: The machine is running on battery
+    evidence:
+      - "{gpu.name} runs at {max(gpu.clock, 20s)} at most, of {gpu.clock_max}."
+      - "The CPU runs at {avg(host.cpu_clock, 20s)}, of {host.cpu_clock_max}."
+      - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+    fix: Plug it in, with its own charger.
+
+  - id: power-profile
+    description: A quiet or power-saving profile is on, and the GPU or the CPU is not seen to run at speed all the same.
+    about: host
+    params: {saving: [low-power, quiet, cool], slowed_to: 70%}
+    while: server.busy
+    when: >
+      host.power_profile in params.saving
+      and default(max(gpu.clock, 20s) < params.slowed_to * gpu.clock_max,
+                  default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
+    for: 15s
+    clear: host.power_profile not in params.saving
+    explains: [gpu-power-cap, sustained-slowdown]
+    taints_baseline: true
+    title: "The power profile is {host.power_profile}"
+    evidence:
+      - "{gpu.name} runs at {max(gpu.clock, 20s)} at most, of {gpu.clock_max}."
+      - "The CPU runs at {avg(host.cpu_clock, 20s)}, of {host.cpu_clock_max}."
+    fix:
+      - "Change it: powerprofilesctl set performance"
+      - "Without that tool: echo performance | sudo tee /sys/firmware/acpi/platform_profile"
+
+  - id: sustained-slowdown
+    description: >
+      Replies have become slower over the last half hour of work, while their depth and the memory in use stayed level.
+      Speculative decoding varies too much to tell.
+    params: {slowed_to: 65%, enough: 12, level: 150%, level_memory: 256MiB}
+    while: server.busy and not default(config.speculative, false)
+    when: >
+      median(request.decode_rate where request.alone and request.generated_tokens >= 32, 7 requests)
+        < params.slowed_to * max(
+            median(request.decode_rate where request.alone and request.generated_tokens >= 32, 7 requests)
+            where count(request.decode_rate where request.alone and request.generated_tokens >= 32, 7 requests) >= 5, 30m)
+      and count(request.decode_rate where request.alone and request.generated_tokens >= 32, 30m) >= params.enough
+      and median(request.depth, 7 requests) < params.level * min(request.depth where request.generated_tokens >= 32, 30m)
+      and default(change(gpu.vram_used, 30m) < params.level_memory, true)
+    for: 1m
+    clear_for: 1m
+    title: "{server.name} slows down under steady load"
+    evidence:
+      - >
+        It now generates at {median(request.decode_rate where request.alone and request.generated_tokens >= 32, 7 requests)},
+        and reached {max(request.decode_rate where request.alone and request.generated_tokens >= 32, 30m)} at the same depth.
+      - "The GPU is at {gpu.temperature} and {gpu.clock}, of {gpu.clock_max}."
+    fix:
+      - Check temperatures and power while it works. Then restart llama-server and compare; if that alone mends it, try another build.

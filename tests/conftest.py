@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from llama_watchdog.sources.gpu.nvidia import NvidiaSource
 from tests.support import nvml
+from tests.support.hardware import Sysfs
 from tests.support.processes import Launcher
 from tests.support.servers import Webhook
 
@@ -44,3 +46,18 @@ def nvml_library(tmp_path_factory):
 @pytest.fixture
 def driver(nvml_library, tmp_path):
     return nvml.Driver(nvml_library, tmp_path / "driver")
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    return Sysfs(tmp_path / "sys")
+
+
+@pytest.fixture
+def nvidia(driver, monkeypatch):
+    """The real source, with its child process on the stand-in driver."""
+    for name, value in driver.env.items():
+        monkeypatch.setenv(name, value)
+    source = NvidiaSource()
+    yield source
+    source.close()

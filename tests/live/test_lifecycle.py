@@ -168,7 +168,7 @@ def test_a_listed_server_that_never_answers_is_stalled_and_one_that_is_unlisted_
     silent.close()
 
 
-@pytest.mark.parametrize("fault", [{"hang": 1}, {"count": "error 15"}], ids=["hangs", "fails"])
+@pytest.mark.parametrize("fault", [{"hang": 1}, {"count": "error 999"}], ids=["hangs", "fails"])
 def test_a_bad_driver_is_unknown_holds_up_nothing_and_comes_back(start_daemon, start_server, driver, fault):
     driver.add_card()
     server = start_server()

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.sources.gpu.sleep import Demand
 from llama_watchdog.sources.host import HostSource
 from llama_watchdog.sources.server.activity import Activity, ActivityMeter
 from llama_watchdog.sources.server.process import ProcessReader
@@ -14,8 +15,8 @@ from tests.support.waiting import wait_for
 
 def test_the_host_agrees_with_the_kernel_and_has_no_rates_at_first():
     source = HostSource()
-    first = source.read().values["host"]
-    later = wait_for(lambda: "host.cpu_usage" in (values := source.read().values["host"]) and values)
+    first = source.read(Demand()).values["host"]
+    later = wait_for(lambda: "host.cpu_usage" in (values := source.read(Demand()).values["host"]) and values)
 
     assert first["host.memory_total"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert ("host.memory_stall" in first) == Path("/proc/pressure/memory").exists()
@@ -26,7 +27,7 @@ def test_the_host_agrees_with_the_kernel_and_has_no_rates_at_first():
 
 def test_a_process_is_read_until_it_is_gone(launcher):
     program = launcher.start([sys.executable, "-c", "held = b'x' * 2**26\nwhile True: pass"])
-    reader = ProcessReader(program.process.pid)
+    reader = ProcessReader(program.process.pid, Path("/sys"))
 
     values = wait_for(lambda: (v := reader.read()).get("server.cpu_usage") and v["server.memory"] > 2**26 and v)
     assert (values["server.stopped"], values["server.swap"]) == (False, 0)

@@ -11,7 +11,7 @@
 
 typedef unsigned long long u64;
 typedef void *card;
-enum { OK = 0, NOT_SUPPORTED = 3, TOO_SMALL = 7, WRONG_VERSION = 25, TEXT = 4096 };
+enum { OK = 0, NOT_SUPPORTED = 3, TOO_SMALL = 7, TIMEOUT = 10, WRONG_VERSION = 25, TEXT = 4096 };
 
 static const char *in_root(char *path, const char *name) {
     snprintf(path, TEXT, "%s/%s", getenv("FAKE_NVML"), name);
@@ -63,13 +63,33 @@ int nvmlInitWithFlags(unsigned flags) {
 }
 int nvmlShutdown(void) { return OK; }
 int nvmlDeviceGetCount_v2(unsigned *n) { return narrow(0, "count", n); }
-int nvmlDeviceGetHandleByIndex_v2(unsigned i, card *h) { return *h = (card)(long)(i + 1), OK; }
+int nvmlSystemGetDriverVersion(char *s, unsigned n) { return text(0, "driver", s, n); }
+int nvmlSystemGetCudaDriverVersion_v2(unsigned *v) { return narrow(0, "cuda", v); }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned i, card *h) {
+    unsigned unused;
+    int code = narrow(*h = (card)(long)(i + 1), "handle", &unused);
+    return code == NOT_SUPPORTED ? OK : code;
+}
+
+/* Card N sits on bus N + 1, which is also its handle. */
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, card *h) {
+    return nvmlDeviceGetHandleByIndex_v2(strtol(strchr(id, ':') + 1, NULL, 16) - 1, h);
+}
+int nvmlDeviceGetIndex(card h, unsigned *i) { return *i = (long)h - 1, OK; }
+struct pci { char legacy[16]; unsigned domain, bus, device, ids[2]; char id[32]; };
+int nvmlDeviceGetPciInfo_v3(card h, struct pci *p) { return *p = (struct pci){.bus = (long)h}, OK; }
 
 #define NUMBER(name, key) int nvmlDeviceGet##name(card h, unsigned *v) { return narrow(h, key, v); }
 #define INDEXED(name, key) int nvmlDeviceGet##name(card h, int i, unsigned *v) { return indexed(h, key, i, v); }
 #define STRING(name, key) int nvmlDeviceGet##name(card h, char *s, unsigned n) { return text(h, key, s, n); }
 STRING(Name, "name")
 STRING(UUID, "uuid")
+NUMBER(CurrPcieLinkGeneration, "link_generation")
+NUMBER(CurrPcieLinkWidth, "link_width")
+NUMBER(GpuMaxPcieLinkGeneration, "max_link_generation")
+NUMBER(MaxPcieLinkWidth, "max_link_width")
+INDEXED(PcieThroughput, "traffic")
 NUMBER(FanSpeed, "fan")
 NUMBER(PowerUsage, "power")
 NUMBER(EnforcedPowerLimit, "power_limit")
@@ -111,4 +131,39 @@ int nvmlDeviceGetComputeRunningProcesses_v3(card h, unsigned *n, struct process 
 }
 int nvmlDeviceGetGraphicsRunningProcesses_v3(card h, unsigned *n, struct process *p) {
     return processes(h, "graphics_processes", n, p);
+}
+
+int nvmlDeviceGetMarginTemperature(card h, unsigned *v) { return narrow(h, "margin", &v[1]); }
+int nvmlDeviceGetMigMode(card h, unsigned *now, unsigned *next) { return *next = 0, narrow(h, "mig", now); }
+
+struct field { unsigned id, scope; long long time, latency; int type, code; u64 value; };
+int nvmlDeviceGetFieldValues(card h, int count, struct field *f) {
+    for (int i = 0; i < count; i++) {
+        unsigned value;
+        f[i].type = 1, f[i].code = indexed(h, "field", f[i].id, &value), f[i].value = value;
+    }
+    return OK;
+}
+
+/* The file holds a "PID PERCENT" line for each process. */
+struct usage { unsigned pid; u64 time; unsigned compute, memory, encoder, decoder; };
+int nvmlDeviceGetProcessUtilization(card h, struct usage *out, unsigned *count, u64 since) {
+    struct process rows[16];
+    unsigned room = out ? *count : 0;
+    *count = 16;
+    int code = processes(h, "shares", count, rows);
+    for (unsigned i = 0; code == OK && i < *count && i < room; i++)
+        out[i] = (struct usage){.pid = rows[i].pid, .compute = rows[i].memory};
+    return code == OK && *count > room ? TOO_SMALL : code;
+}
+
+/* $FAKE_NVML/xid holds one event of card 0, and is removed as it is delivered. */
+struct event { card device; u64 type, data; unsigned instances[2]; };
+int nvmlEventSetCreate(void **set) { return *set = (void *)1, OK; }
+int nvmlDeviceRegisterEvents(card h, u64 types, void *set) { return OK; }
+int nvmlEventSetWait_v2(void *set, struct event *e, unsigned timeout) {
+    char path[TEXT];
+    *e = (struct event){(card)1, 0x8};
+    if (wide(0, "xid", &e->data) != OK) return TIMEOUT;
+    return unlink(in_root(path, "xid")), OK;
 }

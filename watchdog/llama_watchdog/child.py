@@ -14,7 +14,7 @@ class ChildError(Exception):
 
 
 class Child:
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, environment: dict[str, str] | None = None) -> None:
         # -P keeps the working folder off the import path. Its own session spares it the terminal's Ctrl-C.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
@@ -22,6 +22,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             bufsize=0,
+            env=environment,
             start_new_session=True,
         )
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -10,6 +10,7 @@ from llama_watchdog.signals.wording import plural
 
 Data = dict[str, Any]
 
+_OLD_READING = 10.0
 _STATE_STYLES = {"busy": "green", "loading": "cyan", "down": "red", "stopped": "red", "unknown": "yellow"}
 
 
@@ -72,7 +73,13 @@ def _server(page: Page, server: Data, now: float) -> None:
             [
                 layers if server["gpu_layers"] and server["model"]["layers"] else "",
                 settings,
-                phrases("server", server, "RAM {memory}", "VRAM {vram}"),
+                phrases(
+                    "server",
+                    server | {"vram_spill": server["vram_spill"] or None},
+                    "RAM {memory}",
+                    "VRAM {vram}",
+                    "spilt {vram_spill}",
+                ),
             ],
         )
     ):
@@ -102,25 +109,25 @@ def describe_request(request: Data) -> str:
 
 
 def _gpu(page: Page, gpu: Data) -> None:
-    page.line((gpu["name"] or gpu["id"], "bold"), indent=2)
-    readings = phrases(
-        "gpu",
-        gpu,
-        "{temperature}",
-        "{utilization} busy",
-        "{clock} of {clock_max}|{clock}",
-        "{power} of {power_limit}|{power}",
-        "VRAM {vram_used} of {vram_total}",
-    )
-    page.line(readings or "No readings.", indent=4)
+    state = ("asleep", "dim") if gpu["asleep"] else ("", "")
+    if gpu["fault"] not in (None, "none"):
+        state = (gpu["fault"], "red")
+    elif (gpu["age"] or 0) >= _OLD_READING:
+        state = (f"read {format_value(round(gpu['age']), SECONDS)} ago", "dim")
+    page.line((gpu["name"] or gpu["id"], "bold"), "  " if state[0] else "", state, indent=2)
+    memory = "memory {vram_used}" if gpu["unified_memory"] else "VRAM {vram_used} of {vram_total}"
+    clock, power = "{clock} of {clock_max}|{clock}", "{power} of {power_limit}|{power}"
+    if readings := phrases("gpu", gpu, "{temperature}", "{utilization} busy", clock, power, memory):
+        page.line(readings, indent=4)
+    if gpu["other_programs"]:
+        page.line(f"Also used by {gpu['other_programs']}", indent=4, style="dim")
 
 
 def _host(host: Data) -> str:
     shown = host | {key: host[key] or None for key in ("swap_used", "memory_stall")}
-    memory = "RAM {memory_available} free of {memory_total}"
-    return phrases(
-        "host", shown, "CPU {cpu_usage} busy", memory, "swap {swap_used}", "stalled on memory {memory_stall}"
-    )
+    patterns = ["CPU {cpu_usage} busy", "RAM {memory_available} free of {memory_total}", "swap {swap_used}"]
+    patterns += ["stalled on memory {memory_stall}", "profile {power_profile}"]
+    return phrases("host", shown, *patterns, *(["on battery ({battery})|on battery"] if host["on_battery"] else []))
 
 
 def _blind_spots(page: Page, spots: list[Data]) -> None:

@@ -16,6 +16,7 @@ from llama_watchdog.daemon.status import StatusBuilder, delivery_status
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.insight.attribution import attribute_gpus
 from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.insight.placement import place_models
 from llama_watchdog.notify.dispatcher import Dispatcher
 from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, subject_of
 from llama_watchdog.signals.wording import plural, printable
@@ -81,6 +82,7 @@ class Daemon:
         elapsed = self._elapsed()
         observation = self._collector.observe()
         attribute_gpus(observation)
+        place_models(observation)
         self._memory.enrich(observation)
         frame = Frame(time.time(), elapsed, observation.values, observation.points)
         over = self._engine.step(frame)

@@ -37,7 +37,7 @@ class StatusBuilder:
             "time": frame.time,
             "findings": [report_alert(alert, launches) for alert in firing],
             "servers": [self._server(server, frame) for server in servers],
-            "gpus": [{"id": name_of(gpu)} | export("gpu", frame.values[gpu]) for gpu in frame.subjects(Side.GPU)],
+            "gpus": [_gpu(gpu, frame, observation) for gpu in frame.subjects(Side.GPU)],
             "host": export("host", frame.values.get(HOST, {})),
             "blind_spots": [
                 {
@@ -59,6 +59,13 @@ class StatusBuilder:
             "fit": export("fit", values),
             "last_request": self._last_requests.get(server),
         }
+
+
+def _gpu(gpu: Subject, frame: Frame, observation: Observation) -> dict[str, Any]:
+    """A card that has been let go shows its last reading."""
+    read_at, last = observation.last_readings.get(gpu, (None, {}))
+    age = None if read_at is None else max(0.0, frame.time - read_at)
+    return {"id": name_of(gpu), "age": age} | export("gpu", last | frame.values[gpu])
 
 
 def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:

@@ -147,6 +147,18 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
     )
 
 
+def environment_signals(environment: Mapping[str, str]) -> Values:
+    """The variables of the GPU back ends. Vulkan's count as set even at 0."""
+    return {
+        "config.unified_memory": environment.get("GGML_CUDA_ENABLE_UNIFIED_MEMORY", "0") != "0",
+        "config.vulkan_host_memory": bool(
+            {"GGML_VK_ALLOW_SYSMEM_FALLBACK", "GGML_VK_PREFER_HOST_MEMORY"} & environment.keys()
+        ),
+        "config.vulkan_small_bar": "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM" in environment,
+        "config.radv_no_spill": "nogttspill" in environment.get("RADV_PERFTEST", ""),
+    }
+
+
 def model_name(options: Mapping[str, str]) -> str | None:
     name = options.get("alias", "").partition(",")[0] or options.get("repository") or options.get("model")
     return name_from_path(name) if name else None

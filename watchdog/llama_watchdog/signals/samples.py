@@ -110,11 +110,22 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class GpuUse:
-    """Which processes a GPU lists, and the memory of each where the driver tells."""
+class ProcessUse:
+    """What one process takes of a GPU, as far as its driver tells."""
 
-    memory_by_pid: dict[int, float | None]
-    complete: bool  # false if it may hold processes that it does not list, or lists under other pids
+    name: str
+    vram: float | None
+    shared: float | None = None  # host memory that it has mapped for the GPU
+    spill: float | None = None  # what it wants in VRAM and has elsewhere
+    utilization: float | None = None
+    backend: str | None = None
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    processes: dict[int, ProcessUse]
+    is_complete: bool  # false if the GPU may hold processes that it does not list, or lists under other pids
+    taken_for: frozenset[int]  # the servers that had loaded when the list was made
 
 
 @dataclass
@@ -128,6 +139,8 @@ class Observation:
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
     gpu_use: dict[Subject, GpuUse] = field(default_factory=dict)
+    process_use: dict[int, ProcessUse] = field(default_factory=dict)  # over all GPUs, where only that is known
+    last_readings: dict[Subject, tuple[float, Values]] = field(default_factory=dict)  # each GPU's, with its time
 
     def add(self, other: "Observation") -> None:
         for subject, values in other.values.items():
@@ -138,3 +151,5 @@ class Observation:
         self.blind_spots += other.blind_spots
         self.launches |= other.launches
         self.gpu_use |= other.gpu_use
+        self.process_use |= other.process_use
+        self.last_readings |= other.last_readings

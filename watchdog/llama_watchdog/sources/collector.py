@@ -1,11 +1,15 @@
 """Asks every source once a tick, at the pace that the servers' work calls for."""
 
+import ctypes
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from llama_watchdog.config.settings import Server, Settings
-from llama_watchdog.signals.samples import HOST, BlindSpot, Observation
+from llama_watchdog.signals.samples import HOST, BlindSpot, Observation, Values
 from llama_watchdog.sources.gpu.nvidia import NvidiaSource
+from llama_watchdog.sources.gpu.sleep import Demand
 from llama_watchdog.sources.host import HostSource
 from llama_watchdog.sources.logs.reader import Position
 from llama_watchdog.sources.server.fleet import Fleet
@@ -16,58 +20,88 @@ _IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too
 _LINGER_TICKS = 3  # so that the last reading before a rest shows the card at rest
 _FIRST_PATIENCE = 3.0  # the first tick waits for children to start, so that the first status is whole
 
+Source = Callable[[Demand], Observation]
+
+
+def _platform_source() -> tuple[str, Source]:
+    """Imported only on its own platform, to keep the daemon small."""
+    if sys.platform == "win32":
+        from llama_watchdog.sources.gpu.windows import WindowsSource
+
+        return "the GPU counters", WindowsSource(ctypes.WinDLL("pdh")).read
+    elif sys.platform == "darwin":  # noqa: RET505 - the type checker goes by these branches
+        from llama_watchdog.sources.gpu.apple import read_apple
+
+        return "the Apple GPU", read_apple
+    else:
+        from llama_watchdog.sources.gpu.drm import DrmSource
+
+        return "the AMD and Intel drivers", DrmSource().read
+
 
 class Collector:
     def __init__(self, bookmarks: Mapping[str, Position]) -> None:
         self._fleet = Fleet(bookmarks)
         self._nvidia = NvidiaSource()
-        self._hardware = {
-            "host.": Worker("the host", HostSource().read),
-            "gpu.": Worker("the NVIDIA driver", self._nvidia.read),
-        }
-        self._hardware_read_at: float | None = None
-        self._ticks_at_rest = 0
-        self._interval = 2.0
+        self._demand = Demand()
+        self._hardware = [
+            (self._worker("the host", HostSource().read), "host."),
+            (self._worker("the NVIDIA driver", self._nvidia.read), "gpu."),
+            (self._worker(*_platform_source()), "gpu."),
+        ]
+        self._read_at: float | None = None
+        self._ticks_at_rest = _LINGER_TICKS
+        self._interval, self._sysfs_root = 2.0, Path("/sys")
 
     def configure(self, settings: Settings, servers: list[Server]) -> None:
-        self._interval = settings.interval
-        self._fleet.configure(servers, settings.discover, settings.interval)
+        self._interval, self._sysfs_root = settings.interval, settings.sysfs_root
+        self._fleet.configure(servers, settings.discover, settings.interval, settings.sysfs_root)
 
     def rescan(self) -> None:
         """Has the next tick look at every process again, not only the new ones."""
         self._fleet.rescan()
 
     def observe(self) -> Observation:
-        patience = _FIRST_PATIENCE if self._hardware_read_at is None else min(0.5, self._interval / 3)
+        is_first = self._read_at is None
+        patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
         observation = self._fleet.observe(patience)
-        self._ticks_at_rest = 0 if _any_local_work(observation) else self._ticks_at_rest + 1
-        pace = self._interval if self._ticks_at_rest <= _LINGER_TICKS else self._idle_pace()
+        servers = [values for values in observation.values.values() if values.get("server.local")]
+        pids = frozenset(
+            int(values["server.pid"]) for values in servers if "server.pid" in values and _is_loaded(values)
+        )
+        # A server that has just appeared counts as work, so that its GPUs are looked up while they are awake.
+        has_work = any(map(_works, servers)) or (not pids <= self._demand.pids and not is_first)
+        self._ticks_at_rest = 0 if has_work else self._ticks_at_rest + 1
+        working = self._ticks_at_rest <= _LINGER_TICKS
+        pace = self._interval if working else max(self._interval, min(IDLE_INTERVAL, _IDLE_TICKS * self._interval))
 
         now = time.monotonic()
-        if self._hardware_read_at is None or now - self._hardware_read_at >= pace - self._interval / 2:
-            self._hardware_read_at = now
-            for worker in self._hardware.values():
+        must_let_go = (self._demand.working or self._demand.is_first) and not working
+        if self._read_at is None or must_let_go or now - self._read_at >= pace - self._interval / 2:
+            self._read_at, self._demand = now, Demand(self._sysfs_root, working, pids, is_first)
+            for worker, _ in self._hardware:
                 worker.start()
-        for signals, worker in self._hardware.items():
+        for worker, signals in self._hardware:
             worker.wait(now + patience)
             observation.add(worker.result(max_age=pace + max(2 * self._interval, 2.0)) or _silence(worker, signals))
         return observation
 
     def close(self) -> None:
         self._fleet.close()
-        for worker in self._hardware.values():
+        for worker, _ in self._hardware:
             worker.close()
         self._nvidia.close()
 
-    def _idle_pace(self) -> float:
-        return max(self._interval, min(IDLE_INTERVAL, _IDLE_TICKS * self._interval))
+    def _worker(self, name: str, read: Source) -> Worker[Observation]:
+        return Worker(name, lambda: read(self._demand))
 
 
-def _any_local_work(observation: Observation) -> bool:
-    return any(
-        values.get("server.local") and (values.get("server.busy") or values.get("server.state") == "loading")
-        for values in observation.values.values()
-    )
+def _is_loaded(server: Values) -> bool:
+    return server.get("server.state") not in ("loading", "sleeping")
+
+
+def _works(server: Values) -> bool:
+    return bool(server.get("server.busy")) or server.get("server.state") == "loading"
 
 
 def _silence(worker: Worker[Observation], signals: str) -> Observation:

@@ -4,12 +4,22 @@ import time
 from pathlib import Path
 
 
-def read_text(path: Path | str) -> str | None:
+def read_bytes(path: Path | str) -> bytes | None:
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - on the hot path, where Path costs more than the read
-            return file.read(65536).decode(errors="replace").strip("\0\n ")
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a hot path, where Path costs more than the read
+            return file.read(65536)
     except OSError:
         return None
+
+
+def read_text(path: Path | str) -> str | None:
+    data = read_bytes(path)
+    return None if data is None else data.decode(errors="replace").strip("\0\n ")
+
+
+def read_number(path: Path | str, divisor: float = 1) -> float | None:
+    number = to_number(read_text(path))
+    return None if number is None else round(number / divisor, 6)
 
 
 def to_number(text: str | None) -> float | None:
@@ -32,10 +42,17 @@ class Rates:
         self._last: dict[str, tuple[float, float]] = {}
 
     def of(self, name: str, count: float | None) -> float | None:
+        step = self._advance(name, count)
+        return step[0] / step[1] if step and step[1] > 0 else None
+
+    def increase(self, name: str, count: float | None) -> float | None:
+        step = self._advance(name, count)
+        return step[0] if step else None
+
+    def _advance(self, name: str, count: float | None) -> tuple[float, float] | None:
+        """The counter's increase since the last call, and the seconds."""
         now, last = time.monotonic(), self._last.pop(name, None)
         if count is None:
             return None
         self._last[name] = (now, count)
-        if last is None or now <= last[0] or count < last[1]:
-            return None
-        return (count - last[1]) / (now - last[0])
+        return None if last is None or count < last[1] else (count - last[1], now - last[0])

@@ -3,22 +3,21 @@
 import re
 import socket
 import sys
-import time
-from collections import Counter
 
 import psutil
 
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation, Values, known
-from llama_watchdog.signals.units import BYTES, format_value
 from llama_watchdog.sources.files import Rates, read_text
+from llama_watchdog.sources.gpu.sleep import Demand
+from llama_watchdog.sources.host_power import PowerReader
+from llama_watchdog.sources.programs import Programs
 
 _PLATFORM = {"linux": "linux", "win32": "windows", "darwin": "macos"}.get(sys.platform, "other")
 _STALL = re.compile(r"some avg10=(\d+\.\d+)")
 
-# Listing every process is the dearest read here, so it waits until a rule could want the answer.
-_SCAN_EVERY = 20.0
-_SCAN_ABOVE_STALL = 0.01
-_SCAN_BELOW_AVAILABLE = 0.15
+# When something is short enough that a rule could want the names of the programs behind it.
+_SHORT_STALLS = {"host.memory_stall": 0.01, "host.cpu_stall": 0.05, "host.cpu_usage": 0.8}
+_SHORT_OF_MEMORY = 0.15
 
 _NO_PRESSURE = BlindSpot(
     HOST,
@@ -35,13 +34,22 @@ class HostSource:
             {
                 "host.name": socket.gethostname(),
                 "host.platform": _PLATFORM,
+                "host.wsl": "microsoft" in (read_text("/proc/sys/kernel/osrelease") or "").lower(),
                 "host.cpu_cores": psutil.cpu_count(logical=False),
+                "host.cpus": psutil.cpu_count(),
             }
         )
-        self._top_memory: tuple[float, str] | None = None
+        self._programs = Programs()
+        self._power: PowerReader | None = None
 
-    def read(self) -> Observation:
-        values = self._fixed | self._cpu() | self._memory()
+    def read(self, demand: Demand) -> Observation:
+        if self._power is None or self._power.root != demand.sysfs_root:
+            self._power = PowerReader(demand.sysfs_root)
+        values = self._fixed | self._cpu() | self._memory() | self._power.read()
+        is_short = float(values["host.memory_available"]) < _SHORT_OF_MEMORY * float(values["host.memory_total"])
+        is_short = is_short or any(float(values.get(name, 0)) > least for name, least in _SHORT_STALLS.items())
+        if is_short and demand.working:
+            values |= self._programs.read(demand.pids)
         blind = _PLATFORM == "linux" and "host.memory_stall" not in values
         return Observation({HOST: values}, blind_spots=[_NO_PRESSURE] if blind else [])
 
@@ -54,16 +62,9 @@ class HostSource:
         return known({"host.cpu_usage": usage, "host.cpu_stall": _stall("cpu"), "host.io_stall": _stall("io")})
 
     def _memory(self) -> Values:
-        memory, stall = psutil.virtual_memory(), _stall("memory")
-        is_short = (stall or 0) > _SCAN_ABOVE_STALL or memory.available < _SCAN_BELOW_AVAILABLE * memory.total
-        return self._swap() | known(
-            {
-                "host.memory_total": memory.total,
-                "host.memory_available": memory.available,
-                "host.memory_stall": stall,
-                "host.top_memory": self._largest_programs() if is_short else None,
-            }
-        )
+        memory = psutil.virtual_memory()
+        sizes = {"host.memory_total": memory.total, "host.memory_available": memory.available}
+        return self._swap() | known({**sizes, "host.memory_stall": _stall("memory")})
 
     def _swap(self) -> Values:
         try:
@@ -76,16 +77,6 @@ class HostSource:
             values |= known({"host.swap_in": self._rates.of("in", swap.sin)})
             values |= known({"host.swap_out": self._rates.of("out", swap.sout)})
         return values
-
-    def _largest_programs(self) -> str:
-        if self._top_memory is None or time.monotonic() - self._top_memory[0] > _SCAN_EVERY:
-            sizes: Counter[str] = Counter()
-            for process in psutil.process_iter(["name", "memory_info"]):
-                if process.info["memory_info"] and process.info["name"]:
-                    sizes[process.info["name"]] += process.info["memory_info"].rss
-            names = (f"{name} ({format_value(size, BYTES)})" for name, size in sizes.most_common(3))
-            self._top_memory = (time.monotonic(), ", ".join(names))
-        return self._top_memory[1]
 
 
 def _stall(resource: str) -> float | None:

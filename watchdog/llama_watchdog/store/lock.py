@@ -11,7 +11,10 @@ if sys.platform == "win32":
     import msvcrt
 
     def _lock(descriptor: int, shared: bool) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except OSError as error:  # Wine refuses without giving the reason
+            raise BlockingIOError from error
 else:
     import fcntl
 

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,9 @@ class SnapshotWriter:
             # The runtime folder goes when its user logs out.
             self._move_to(self._state_dir / "snapshot.json")
             _write_whole(self._path, data)
+        except PermissionError:
+            if sys.platform != "win32":  # which cannot replace a file while it is being read: the next tick does
+                raise
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):

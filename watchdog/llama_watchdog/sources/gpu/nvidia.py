@@ -1,81 +1,145 @@
-"""NVIDIA cards, read through the NVML child process."""
+"""NVIDIA cards."""
 
+import contextlib
+import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-from llama_watchdog.child import Child, ChildError
-from llama_watchdog.signals.samples import HOST, BlindSpot, GpuUse, Observation, Side, known, subject_of
+from llama_watchdog.signals.samples import (
+    HOST,
+    BlindSpot,
+    GpuUse,
+    Observation,
+    ProcessUse,
+    Side,
+    Subject,
+    known,
+    subject_of,
+)
 from llama_watchdog.signals.units import GIB
-
-ANSWER_TIMEOUT = 10.0
-_FIRST_RETRY, _LAST_RETRY = 2.0, 60.0
-_RETRY_WITHOUT_DRIVER = 600.0
+from llama_watchdog.sources.files import read_text
+from llama_watchdog.sources.gpu.nvidia_driver import NvidiaDriver
+from llama_watchdog.sources.gpu.sleep import Demand, Power, Shelf
+from llama_watchdog.sources.programs import program_name
 
 _NO_DRIVER = (9, 12, 28)  # driver not loaded, library not found, GPU not found
+_VERSION_MISMATCH = 18
+_DRIVER_FAULTS = {15: "lost", 16: "needs-reset"}
 _FIXES = {
-    18: "The driver was upgraded while its old kernel module is still loaded: reboot.",
+    _VERSION_MISMATCH: "The driver was upgraded while its old kernel module is still loaded: reboot.",
     4: "Let this user open /dev/nvidiactl and /dev/nvidia0.",
 }
 _GENERAL_FIX = "Check that nvidia-smi works for this user. In a container or a sandboxed unit, allow /dev/nvidia*."
 
+# The other Xids are faults of one program, such as a bad memory access.
+_XID_FAULTS = {79: "lost", 154: "needs-reset", 119: "firmware-error", 120: "firmware-error"}
+_XID_FAULTS |= dict.fromkeys((48, 94, 95), "memory-error")
+_XID_STANDS_FOR = 600.0
+
 
 class NvidiaSource:
     def __init__(self) -> None:
-        self._child: Child | None = None
-        self._dropped: Child | None = None
-        self._retry_at = 0.0
-        self._retry_after = _FIRST_RETRY
-        self._has_worked = False
-        self._blind_spots: list[BlindSpot] = []
+        self._driver = NvidiaDriver()
+        self._shelf = Shelf()
+        self._on_bus: dict[Path, list[str]] = {}  # by sysfs root
+        self._subjects: dict[int | str, Subject] = {}  # by index and by PCI address, once read
+        self._xids: dict[Subject, tuple[float, int]] = {}
+        # Windows does not tell whether a card sleeps. On a laptop, it must be taken to.
+        self._is_windows_laptop = sys.platform == "win32" and _has_battery()
 
-    def read(self) -> Observation:
-        if self._child is None and self._may_retry():
-            self._child = Child("llama_watchdog.sources.gpu.nvml_child")
-        if self._child:
-            try:
-                answer = self._child.ask("read", ANSWER_TIMEOUT)
-            except ChildError as error:
-                self._give_up(f"The NVIDIA driver {error}.", _GENERAL_FIX)
-            else:
-                if "cards" in answer:
-                    self._has_worked, self._retry_after = True, _FIRST_RETRY
-                    return _observation(answer["cards"])
-                self._note_error(answer["error"])
-        return Observation(blind_spots=self._blind_spots)
+    def read(self, demand: Demand) -> Observation:
+        observation = Observation()
+        devices = demand.sysfs_root / "bus/pci/devices"
+        powers = {address: Power.of(devices / address) for address in self._addresses(devices)}
+        closed = {address: power for address, power in powers.items() if not power.allows(demand)}
+        if (closed and closed == powers) or (self._is_windows_laptop and not demand.working):
+            self._driver.close()
+        else:
+            cards = self._driver.read(sorted(powers.keys() - closed.keys()) if closed else None, demand.working)
+            for card in cards or ():
+                self._add_card(observation, card, demand)
+            self._add_driver_state(observation, has_card=bool(powers))
+
+        for subject in self._subjects.values() if self._is_windows_laptop and not demand.working else ():
+            self._shelf.stand_in(observation, subject, {}, asleep=False)
+        for address, power in closed.items():
+            identity = known({"gpu.vendor": "nvidia", "gpu.name": f"NVIDIA GPU {address}"})
+            subject = self._subjects.get(address, subject_of(Side.GPU, address))
+            self._shelf.stand_in(observation, subject, identity, power.is_suspended)
+        return observation
 
     def close(self) -> None:
-        if self._child:
-            self._child.close()
-            self._dropped, self._child = self._child, None
+        self._driver.close()
 
-    def _may_retry(self) -> bool:
-        # Children that a wedged driver will not let die must not pile up.
-        return time.monotonic() >= self._retry_at and (self._dropped is None or self._dropped.has_exited)
+    def _addresses(self, devices: Path) -> set[str]:
+        if devices not in self._on_bus:
+            self._on_bus[devices] = [
+                device.name
+                for device in devices.glob("*")
+                if read_text(device / "vendor") == "0x10de"
+                and (read_text(device / "class") or "0x03").startswith("0x03")
+            ]
+        return {*self._on_bus[devices], *(key for key in self._subjects if isinstance(key, str))}
 
-    def _note_error(self, code: int) -> None:
-        self._give_up(f"The NVIDIA driver cannot be read (NVML error {code}).", _FIXES.get(code, _GENERAL_FIX))
-        if code in _NO_DRIVER and not self._has_worked:
-            self._blind_spots = []
-            if code == 12:
-                self._retry_at = time.monotonic() + _RETRY_WITHOUT_DRIVER
+    def _add_card(self, observation: Observation, card: dict[str, Any], demand: Demand) -> None:
+        values = known(card["values"])
+        if not card["is_open"] and values["gpu.fault"] == "none":
+            return
+        # A card that is lost no longer says who it is.
+        name = card["uuid"] or card["address"]
+        subject = subject_of(Side.GPU, name) if name else self._subjects.get(card["key"], f"gpu:nvidia{card['key']}")
+        self._subjects |= {key: subject for key in (card["key"], card["address"]) if key is not None}
+        values.setdefault("gpu.name", f"NVIDIA GPU {card['key']}")
 
-    def _give_up(self, problem: str, fix: str) -> None:
-        self.close()
-        self._blind_spots = [BlindSpot(HOST, problem, fix, ("gpu.",))]
-        self._retry_at = time.monotonic() + self._retry_after
-        self._retry_after = min(_LAST_RETRY, self._retry_after * 2)
+        for xid in sorted(card["xids"], key=_XID_FAULTS.__contains__):
+            if xid in _XID_FAULTS or self._standing_xid(subject) not in _XID_FAULTS:
+                self._xids[subject] = (time.monotonic(), xid)
+        if xid := self._standing_xid(subject):
+            values["gpu.xid"] = xid
+            values["gpu.fault"] = _XID_FAULTS.get(xid, "none") if values["gpu.fault"] == "none" else values["gpu.fault"]
+        self._shelf.put(observation, subject, values)
+        observation.gpu_use[subject] = _use(card, demand)
+
+    def _standing_xid(self, subject: Subject) -> int:
+        seen_at, xid = self._xids.get(subject, (0.0, 0))
+        return xid if time.monotonic() - seen_at < _XID_STANDS_FOR else 0
+
+    def _add_driver_state(self, observation: Observation, has_card: bool) -> None:
+        error = self._driver.error
+        if error in _NO_DRIVER and not has_card and not self._subjects:
+            return
+        if error in (None, _VERSION_MISMATCH):
+            observation.values[HOST] = {"host.driver_needs_reboot": error is not None}
+        if error is None:
+            return
+        for subject in set(self._subjects.values()) if error in _DRIVER_FAULTS else ():
+            self._shelf.stand_in(observation, subject, {}, asleep=False)
+            observation.values[subject]["gpu.fault"] = _DRIVER_FAULTS[int(error)]
+            observation.last_readings.pop(subject, None)
+        cause = f"cannot be read (NVML error {error})" if isinstance(error, int) else error
+        fix = _FIXES.get(error, _GENERAL_FIX) if isinstance(error, int) else _GENERAL_FIX
+        observation.blind_spots.append(BlindSpot(HOST, f"The NVIDIA driver {cause}.", fix, ("gpu.",)))
 
 
-def _observation(cards: list[dict[str, Any]]) -> Observation:
-    observation = Observation()
-    for card in cards:
-        subject = subject_of(Side.GPU, card["id"])
-        values = observation.values[subject] = known(card["values"])
-        processes = {int(pid): memory for pid, memory in (card["processes"] or {}).items()}
-        # WSL lists nobody, and from inside a container the list has the host's pids.
-        hides_users = not processes and float(values.get("gpu.vram_used", GIB)) >= GIB
-        complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, processes))
-        observation.gpu_use[subject] = GpuUse(processes, complete)
-    return observation
+def _use(card: dict[str, Any], demand: Demand) -> GpuUse:
+    shares = card["shares"]
+    processes = {
+        int(pid): ProcessUse(
+            program_name(int(pid)), memory, utilization=None if shares is None else shares.get(pid, 0.0)
+        )
+        for pid, memory in (card["processes"] or {}).items()
+    }
+    # WSL lists nobody, and from inside a container the list has the host's pids.
+    used = card["values"].get("gpu.vram_used")
+    hides_users = not processes and (used is None or used >= GIB)
+    is_complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, processes))
+    return GpuUse(processes, is_complete, demand.pids)
+
+
+def _has_battery() -> bool:
+    with contextlib.suppress(OSError, AttributeError):
+        return psutil.sensors_battery() is not None
+    return False

@@ -1,115 +1,87 @@
-"""The child process that holds NVML. For each line on its input it prints one reading of every card, as JSON.
+"""The child process that holds NVML. It answers each line of JSON with one reading of the cards.
 
 A call into a wedged driver cannot be cancelled, and the library stays mapped after shutdown. A process can be dropped.
 """
 
+import contextlib
 import json
+import re
 import sys
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pynvml
 
-_HEAT = 0x20 | 0x40
-_POWER_CAP = 0x4
-_POWER_BRAKE = 0x80
-_GPU_MAX_THRESHOLD, _SLOWDOWN_THRESHOLD = 3, 1
-_GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
+from llama_watchdog.sources.gpu.nvml_card import Card, ask
+
+_NO_ATTACH = 2  # opens a card only when its handle is asked for
+_XID_EVENTS = 0x8
+_MOST_EVENTS = 64
 
 
-def _ask(name: str, *arguments: Any, **options: Any) -> Any:
-    """The one gateway to the driver. What a card or a library version lacks is None, never zero."""
-    function = getattr(pynvml, f"nvmlDeviceGet{name}", None)
-    try:
-        return function(*arguments, **options) if function else None
-    except (pynvml.NVMLError, UnicodeDecodeError):
-        return None
+class Driver:
+    def __init__(self, addresses: list[str] | None) -> None:
+        """`addresses` names the cards to open while others sleep; None is all."""
+        pynvml.nvmlInit() if addresses is None else pynvml.nvmlInitWithFlags(_NO_ATTACH)
+        self._addresses = addresses
+        self._cards: dict[int | str, Card] = {}
+        self._events = ask("nvmlEventSetCreate")
+        self._library = _mapped_library()
+        cuda = ask("nvmlSystemGetCudaDriverVersion_v2")
+        self._versions = {
+            "gpu.driver": ask("nvmlSystemGetDriverVersion"),
+            "gpu.cuda_version": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
+        }
+
+    @property
+    def was_replaced(self) -> bool:
+        """A driver upgrade replaces the library, and only a new process sees what that has broken."""
+        return self._library is not None and _inode(self._library[0]) != self._library[1]
+
+    def read(self, working: bool) -> list[dict[str, Any]]:
+        keys: list[int | str] = [*(range(pynvml.nvmlDeviceGetCount()) if self._addresses is None else self._addresses)]
+        for key in keys:
+            if key not in self._cards or self._cards[key].handle is None:
+                card = self._cards[key] = Card(key)
+                if self._events is not None and card.handle is not None:
+                    ask("nvmlDeviceRegisterEvents", card.handle, _XID_EVENTS, self._events)
+        xids = self._xids()
+        return [self._cards[key].read(working, self._versions, xids.get(self._cards[key].pointer, [])) for key in keys]
+
+    def _xids(self) -> dict[int | None, list[int]]:
+        xids: dict[int | None, list[int]] = {}
+        for _ in range(_MOST_EVENTS if self._events is not None else 0):
+            if (event := ask("nvmlEventSetWait_v2", self._events, 0)) is None:
+                break
+            xids.setdefault(Card.pointer_of(event.device), []).append(event.eventData)
+        return xids
 
 
-def _first(*attempts: Callable[[], Any]) -> Any:
-    return next((value for attempt in attempts if (value := attempt()) is not None), None)
+def _inode(path: str) -> int | None:
+    with contextlib.suppress(OSError):
+        return Path(path).stat().st_ino
+    return None
 
 
-def _scaled(value: float | None, factor: float) -> float | None:
-    return None if value is None else value * factor
-
-
-def _watts(milliwatts: float | None) -> float | None:
-    return None if milliwatts is None else milliwatts / 1000
-
-
-def _thermal(card: Any) -> dict[str, Any]:
-    return {
-        "gpu.temperature": _first(lambda: _ask("TemperatureV", card, 0), lambda: _ask("Temperature", card, 0)),
-        "gpu.temperature_limit": _ask("TemperatureThreshold", card, _GPU_MAX_THRESHOLD)
-        or _ask("TemperatureThreshold", card, _SLOWDOWN_THRESHOLD)
-        or None,
-        "gpu.fan": _scaled(_ask("FanSpeed", card), 0.01),
-    }
-
-
-def _clocks(card: Any) -> dict[str, Any]:
-    reasons = _first(
-        lambda: _ask("CurrentClocksEventReasons", card), lambda: _ask("CurrentClocksThrottleReasons", card)
-    )
-    masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": _POWER_BRAKE}
-    utilization = _ask("UtilizationRates", card)
-    return {
-        "gpu.clock": _scaled(_ask("ClockInfo", card, _GRAPHICS_CLOCK), 1e6),
-        "gpu.clock_max": _scaled(_ask("MaxClockInfo", card, _GRAPHICS_CLOCK), 1e6),
-        "gpu.memory_clock": _scaled(_ask("ClockInfo", card, _MEMORY_CLOCK), 1e6),
-        "gpu.utilization": None if utilization is None else utilization.gpu / 100,
-        **{signal: bool(reasons & mask) for signal, mask in masks.items() if reasons is not None},
-    }
-
-
-def _power(card: Any) -> dict[str, Any]:
-    return {
-        "gpu.power": _watts(_ask("PowerUsage", card)),
-        "gpu.power_limit": _watts(_ask("EnforcedPowerLimit", card)),
-        "gpu.power_limit_default": _watts(_ask("PowerManagementDefaultLimit", card)),
-    }
-
-
-def _memory(card: Any) -> dict[str, Any]:
-    # The first version counts the driver's reserve as used.
-    memory = _first(lambda: _ask("MemoryInfo", card, version=pynvml.nvmlMemory_v2), lambda: _ask("MemoryInfo", card))
-    if memory is None or not memory.total:
-        return {}
-    return {"gpu.vram_total": memory.total, "gpu.vram_used": memory.used, "gpu.vram_free": memory.free}
-
-
-def _processes(card: Any) -> dict[int, int | None] | None:
-    compute = _ask("ComputeRunningProcesses", card)
-    if compute is None:
-        return None
-    return {
-        process.pid: process.usedGpuMemory for process in [*(_ask("GraphicsRunningProcesses", card) or []), *compute]
-    }
-
-
-def _identity(card: Any, index: int) -> str:
-    address = _ask("PciInfo", card)
-    return str(_ask("UUID", card) or (address and address.busId) or f"nvidia{index}")
-
-
-def _read_card(index: int) -> dict[str, Any] | None:
-    card = _ask("HandleByIndex", index)
-    if card is None:
-        return None
-    values = {"gpu.vendor": "nvidia", "gpu.index": index, "gpu.name": _ask("Name", card) or f"NVIDIA GPU {index}"}
-    values |= _thermal(card) | _clocks(card) | _power(card) | _memory(card)
-    return {"id": _identity(card, index), "values": values, "processes": _processes(card)}
+def _mapped_library() -> tuple[str, int | None] | None:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"/\S*libnvidia-ml\.so\S*", Path("/proc/self/maps").read_text()):
+            return match[0], _inode(match[0])
+    return None
 
 
 def main() -> None:
-    try:
-        pynvml.nvmlInit()
-        for _ in sys.stdin:
-            cards = [_read_card(index) for index in range(pynvml.nvmlDeviceGetCount())]
-            print(json.dumps({"cards": [card for card in cards if card]}), flush=True)
-    except pynvml.NVMLError as error:
-        print(json.dumps({"error": error.value}), flush=True)
+    driver = None
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            driver = driver or Driver(request["addresses"])
+            answer: dict[str, Any] = (
+                {"replaced": True} if driver.was_replaced else {"cards": driver.read(request["working"])}
+            )
+        except pynvml.NVMLError as error:
+            answer = {"error": error.value}
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
         launcher=launcher,
         model=model or flags.model_name(options),
         log=launchers.find_log(process, address, launcher, parent),
-        config=flags.config_signals(options, complete=environment is not None),
+        config=flags.config_signals(options, complete=environment is not None)
+        | ({} if environment is None else flags.environment_signals(environment)),
         api_key=_api_key(process, options),
     )
 

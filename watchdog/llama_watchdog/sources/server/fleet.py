@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from llama_watchdog.config.settings import Server
@@ -25,9 +26,10 @@ class Fleet:
         self._watchers: dict[object, Watcher] = {}
         self._processes: list[ServerProcess] = []
         self._wanted: list[Watched] = []
-        self.configure([], discover=False, interval=2.0)
+        self.configure([], discover=False, interval=2.0, sysfs_root=Path("/sys"))
 
-    def configure(self, servers: list[Server], discover: bool, interval: float) -> None:
+    def configure(self, servers: list[Server], discover: bool, interval: float, sysfs_root: Path) -> None:
+        self._sysfs_root = sysfs_root
         self._servers, self._discover, self._interval = servers, discover, interval
         self._wanted = self._pair_up()
 
@@ -43,7 +45,7 @@ class Fleet:
             self._watchers.pop(identity).close()
         for watched in self._wanted:
             if watched.identity not in self._watchers:
-                self._watchers[watched.identity] = Watcher(watched)
+                self._watchers[watched.identity] = Watcher(watched, self._sysfs_root)
             self._watchers[watched.identity].start(watched, self._interval)
 
         observation, deadline = Observation(), time.monotonic() + patience

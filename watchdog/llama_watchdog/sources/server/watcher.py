@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -72,13 +73,16 @@ class Watched:
 
 
 class Watcher:
-    def __init__(self, watched: Watched) -> None:
+    def __init__(self, watched: Watched, sysfs_root: Path) -> None:
         self._watched = watched
         process = watched.process
         self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
         self._poller = Poller(_endpoint(watched), process)
+        self._prefill_since: float | None = None
         self._polls = Worker(watched.name, self._poller.poll if watched.is_reachable else self._poller.guess)
-        self._usage = Worker(f"the process of {watched.name}", ProcessReader(process.pid).read) if process else None
+        self._usage = (
+            Worker(f"the process of {watched.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
+        )
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
     def start(self, watched: Watched, interval: float) -> None:
@@ -103,6 +107,7 @@ class Watcher:
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
 
+        self._time_prefill(values)
         observation = Observation({subject: values}, points)
         if not self._watched.is_reachable:
             observation.blind_spots.append(unreachable_container(subject))
@@ -117,6 +122,12 @@ class Watcher:
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+
+    def _time_prefill(self, values: Values) -> None:
+        if "server.phase" in values or values.get("server.state") == "idle":
+            now, is_prefill = time.monotonic(), values.get("server.phase") == "prefill"
+            self._prefill_since = (self._prefill_since or now) if is_prefill else None
+            values["server.prefill_for"] = now - (self._prefill_since or now)
 
     def _take_points(self, subject: Subject) -> list[Point]:
         queue = self._poller.points
@@ -162,7 +173,9 @@ class Watcher:
         # An idle server is not asked again until it works, so its last answer stands.
         is_current = state == seen.state and (state == "idle" or now - seen.live_at <= max_age)
         stuck_for = now - seen.progress_at if seen.state == "busy" and seen.live else waited if is_blocked else 0.0
-        return (seen.live if is_current else {}) | known(
+        # Only a prompt's batch keeps a poll waiting for long.
+        live = seen.live if is_current else {"server.phase": "prefill"} if is_blocked and waited > 1 else {}
+        return live | known(
             {
                 "server.state": state,
                 "server.busy": None if state is None else state == "busy",

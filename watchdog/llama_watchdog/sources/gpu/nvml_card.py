@@ -1,0 +1,166 @@
+"""One NVIDIA card's readings. Runs only in the NVML child process."""
+
+import ctypes
+import time
+from typing import Any
+
+import pynvml
+
+from llama_watchdog.sources.gpu.pcie import link_signals
+
+_HEAT = 0x20 | 0x40
+_POWER_CAP = 0x4
+_POWER_BRAKE = 0x80
+_GPU_MAX_THRESHOLD, _SLOWDOWN_THRESHOLD = 3, 1
+_GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
+_SENT, _RECEIVED = 0, 1
+_MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
+_FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
+_NOT_SUPPORTED = 3
+FAULTS = {15: "lost", 16: "needs-reset"}
+
+
+def ask(name: str, *arguments: Any, errors: list[int] | None = None, **options: Any) -> Any:
+    """The one gateway to the driver. What a card or a library version lacks is None, never zero."""
+    function = getattr(pynvml, name, None)
+    try:
+        return function(*arguments, **options) if function else None
+    except pynvml.NVMLError as error:
+        if errors is not None:
+            errors.append(error.value)
+    except UnicodeDecodeError:  # some drivers under WSL garble the name
+        pass
+    return None
+
+
+def _scaled(value: float | None, factor: float, divisor: float = 1) -> float | None:
+    return None if value is None else value * factor / divisor
+
+
+def _either(first: Any, second: Any) -> Any:
+    return second if first is None else first
+
+
+class Card:
+    def __init__(self, key: int | str) -> None:
+        """`key` is its index, or its PCI address."""
+        self._key = key
+        self._errors: list[int] = []
+        self._busy_since = 0
+        by = "Index" if isinstance(key, int) else "PciBusId"
+        self.handle = ask(f"nvmlDeviceGetHandleBy{by}", key, errors=self._errors)
+        self.pointer = self.pointer_of(self.handle)
+        bus = self._get("PciInfo")
+        self._address = bus and f"{bus.domain:04x}:{bus.bus:02x}:{bus.device:02x}.0"
+        self._uuid = self._get("UUID")
+        index = key if isinstance(key, int) else self._get("Index")
+        self._identity = {"gpu.vendor": "nvidia", "gpu.index": index, "gpu.name": self._get("Name")}
+
+    @staticmethod
+    def pointer_of(handle: Any) -> int | None:
+        return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
+
+    def read(self, working: bool, versions: dict[str, Any], xids: list[int]) -> dict[str, Any]:
+        values = self._identity | versions | self._thermal() | self._clocks() | self._power() | self._memory()
+        values |= self._link(working)
+        processes, shares = self._processes(), self._process_shares() if working else None
+        faults = [FAULTS[code] for code in self._errors if code in FAULTS]
+        faults += ["needs-reset"] if self._field(_RECOVERY_ACTION_FIELD) else []
+        self._errors = []
+        return {
+            "key": self._key,
+            "uuid": self._uuid,
+            "address": self._address,
+            "is_open": self.handle is not None,
+            "values": values | {"gpu.fault": next(iter(faults), "none")},
+            "processes": processes,
+            "shares": shares,
+            "xids": xids,
+        }
+
+    def _get(self, name: str, *arguments: Any, **options: Any) -> Any:
+        if self.handle is None:
+            return None
+        return ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=self._errors, **options)
+
+    def _field(self, number: int) -> float | None:
+        # An unsupported field reads 0, and only its own return code tells.
+        fields = self._get("FieldValues", [number])
+        if not fields or fields[0].nvmlReturn != 0 or fields[0].valueType not in _FIELD_MEMBERS:
+            return None
+        return float(getattr(fields[0].value, _FIELD_MEMBERS[fields[0].valueType]))
+
+    def _thermal(self) -> dict[str, Any]:
+        temperature = _either(self._get("TemperatureV", 0), self._get("Temperature", 0))
+        # Newer cards give only a margin, which falls as they heat.
+        margin = self._get("MarginTemperature")
+        limit = self._get("TemperatureThreshold", _GPU_MAX_THRESHOLD) or self._get(
+            "TemperatureThreshold", _SLOWDOWN_THRESHOLD
+        )
+        if temperature is not None and margin is not None:
+            limit = temperature + margin
+        elif temperature is not None and limit:
+            margin = limit - temperature
+        return {
+            "gpu.temperature": temperature,
+            "gpu.temperature_limit": limit or None,
+            "gpu.temperature_margin": margin,
+            "gpu.memory_temperature": self._field(_MEMORY_TEMPERATURE_FIELD) or None,
+            "gpu.fan": _scaled(self._get("FanSpeed"), 1, 100),
+        }
+
+    def _clocks(self) -> dict[str, Any]:
+        reasons = _either(self._get("CurrentClocksEventReasons"), self._get("CurrentClocksThrottleReasons"))
+        masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": _POWER_BRAKE}
+        utilization = self._get("UtilizationRates")
+        return {
+            "gpu.clock": _scaled(self._get("ClockInfo", _GRAPHICS_CLOCK), 1e6),
+            "gpu.clock_max": _scaled(self._get("MaxClockInfo", _GRAPHICS_CLOCK), 1e6),
+            "gpu.memory_clock": _scaled(self._get("ClockInfo", _MEMORY_CLOCK), 1e6),
+            "gpu.utilization": None if utilization is None else utilization.gpu / 100,
+            **{signal: bool(reasons & mask) for signal, mask in masks.items() if reasons is not None},
+        }
+
+    def _power(self) -> dict[str, Any]:
+        calls = {
+            "power": "PowerUsage",
+            "power_limit": "EnforcedPowerLimit",
+            "power_limit_default": "PowerManagementDefaultLimit",
+        }
+        return {f"gpu.{signal}": _scaled(self._get(call), 1, 1000) for signal, call in calls.items()}
+
+    def _memory(self) -> dict[str, Any]:
+        mig = self._get("MigMode")
+        values = {"gpu.mig": mig and bool(mig[0])}
+        # The first version counts the driver's reserve as used.
+        errors_before = len(self._errors)
+        memory = self._get("MemoryInfo", version=pynvml.nvmlMemory_v2) or self._get("MemoryInfo")
+        if memory and memory.total:
+            sizes = {"gpu.vram_total": memory.total, "gpu.vram_used": memory.used, "gpu.vram_free": memory.free}
+            return values | sizes | {"gpu.unified_memory": False}
+        has_none = memory is not None or _NOT_SUPPORTED in self._errors[errors_before:]
+        return values | {"gpu.unified_memory": True if has_none and not values["gpu.mig"] else None}
+
+    def _link(self, working: bool) -> dict[str, Any]:
+        top = self._get("GpuMaxPcieLinkGeneration") or self._get("MaxPcieLinkGeneration")
+        now = self._get("CurrPcieLinkGeneration"), self._get("CurrPcieLinkWidth")
+        values: dict[str, Any] = link_signals(*now, top, self._get("MaxPcieLinkWidth"))
+        if working:  # each of these blocks for 20 ms
+            values["gpu.link_received"] = _scaled(self._get("PcieThroughput", _RECEIVED), 1024)
+            values["gpu.link_sent"] = _scaled(self._get("PcieThroughput", _SENT), 1024)
+        return values
+
+    def _processes(self) -> dict[int, int | None] | None:
+        compute = self._get("ComputeRunningProcesses")
+        if compute is None:
+            return None
+        return {
+            process.pid: process.usedGpuMemory for process in [*(self._get("GraphicsRunningProcesses") or []), *compute]
+        }
+
+    def _process_shares(self) -> dict[int, float] | None:
+        since, self._busy_since = self._busy_since or int((time.time() - 2) * 1e6), int(time.time() * 1e6)
+        samples = self._get("ProcessUtilization", since)
+        return (
+            None if samples is None else {sample.pid: sample.smUtil / 100 for sample in samples if sample.smUtil <= 100}
+        )

@@ -1,0 +1,57 @@
+"""The programs that take the most memory and CPU."""
+
+import os
+import time
+from collections import Counter
+
+import psutil
+
+from llama_watchdog.signals.samples import Values, known
+from llama_watchdog.signals.units import BYTES, SHARE, format_value
+
+_SCAN_EVERY = 10.0
+_NOTICEABLE_CORES = 0.1
+
+
+def program_name(pid: int) -> str:
+    try:
+        return psutil.Process(pid).name()
+    except psutil.Error:
+        return f"process {pid}"
+
+
+class Programs:
+    """Listing every process is the dearest read of the host, so it is done only while something is short."""
+
+    def __init__(self) -> None:
+        self._scanned_at = float("-inf")
+        self._cpu_seconds: dict[int, float] = {}
+        self._values: Values = {}
+
+    def read(self, servers: frozenset[int]) -> Values:
+        elapsed = time.monotonic() - self._scanned_at
+        if elapsed < _SCAN_EVERY:
+            return self._values
+        # After a long pause, the differences would be of another time.
+        before = self._cpu_seconds if elapsed < 6 * _SCAN_EVERY else {}
+        sizes: Counter[str] = Counter()
+        cores: dict[str, float] = {}
+        self._scanned_at, self._cpu_seconds = time.monotonic(), {}
+        for process in psutil.process_iter(["name", "memory_info", "cpu_times"]):
+            name, memory, times = process.info["name"], process.info["memory_info"], process.info["cpu_times"]
+            if name and memory and times:
+                sizes[name] += memory.rss
+                seconds = self._cpu_seconds[process.pid] = times.user + times.system
+                if before and process.pid not in (*servers, os.getpid()):
+                    cores[name] = cores.get(name, 0.0) + (seconds - before.get(process.pid, 0.0)) / elapsed
+        busiest = sorted((item for item in cores.items() if item[1] >= _NOTICEABLE_CORES), key=lambda item: -item[1])
+        self._values = known(
+            {
+                "host.top_memory": ", ".join(
+                    f"{name} ({format_value(size, BYTES)})" for name, size in sizes.most_common(3)
+                ),
+                "host.top_cpu": ", ".join(f"{name} ({format_value(use, SHARE)} of a core)" for name, use in busiest[:3])
+                or None,
+            }
+        )
+        return self._values
