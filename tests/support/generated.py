@@ -5,7 +5,7 @@ import textwrap
 import typing
 
 from llama_watchdog.config.settings import Server, Settings, Target
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.loader import heading_of, load_rules
 from llama_watchdog.signals.catalogue import SIGNALS
 from tests.support.needs import ROOT
 
@@ -60,8 +60,7 @@ def rules_page():
     for rule in load_rules():
         if rule.section != section:
             section = rule.section
-            heading = (ROOT / "rules" / f"{section}.yaml").read_text().partition("\n")[0].strip("# .")
-            page += f"\n## {heading}\n\n| Rule | Severity | Meaning | Params |\n|---|---|---|---|\n"
+            page += f"\n## {heading_of(rule)}\n\n| Rule | Severity | Meaning | Params |\n|---|---|---|---|\n"
         params = ", ".join(f"`{name}: {_yaml(value)}`" for name, value in rule.spec.params.items())
         page += f"| `{rule.id}` | {rule.spec.severity} | {' '.join(rule.spec.description.split())} | {params} |\n"
     return page

@@ -15,7 +15,7 @@ from llama_watchdog.analysis.analyzer import Analyzer
 from llama_watchdog.analysis.report import build_report, export_request
 from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.cli.analyze_page import print_analysis
-from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option
+from llama_watchdog.cli.output import current_config, exit_status, json_option
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.llama.log.parser import LogParser
 from llama_watchdog.signals.wording import plural
@@ -44,7 +44,7 @@ def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
         _print_json(report, analyzer.requests)
     else:
         print_analysis(report, len(analyzer.requests))
-    ctx.exit(FAILED if any(finding["severity"] != "info" for finding in report["findings"]) else FINE)
+    ctx.exit(exit_status(report["findings"]))
 
 
 def _read(file: BinaryIO, analyzer: Analyzer) -> list[str]:

@@ -1,6 +1,7 @@
 """What the commands share: exit statuses, the configuration, and ways of printing."""
 
 import json
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,6 +18,10 @@ def current_config() -> "Config":
     from llama_watchdog.config.load import load_config  # --help and `signals` do without pydantic
 
     return load_config(*click.get_current_context().obj)
+
+
+def exit_status(findings: Iterable[Mapping[str, Any]]) -> int:
+    return FAILED if any(finding["severity"] != "info" for finding in findings) else FINE
 
 
 def print_json(data: Any) -> None:

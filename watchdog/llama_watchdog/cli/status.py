@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from llama_watchdog.cli.output import FAILED, FINE, NO_DAEMON, current_config, json_option, print_json
+from llama_watchdog.cli.output import NO_DAEMON, current_config, exit_status, json_option, print_json
 from llama_watchdog.config import paths
 from llama_watchdog.signals.units import SECONDS, format_value
 from llama_watchdog.store import lock
@@ -15,7 +15,7 @@ from llama_watchdog.store.snapshot import read_snapshot
 _FIRST_TICK_PATIENCE = 10.0
 
 
-class _NoDaemonError(Exception):
+class NoDaemonError(Exception):
     pass
 
 
@@ -29,11 +29,9 @@ def command(ctx: click.Context, as_json: bool) -> None:
 
     Example: watchdogctl status --json
     """
-    config = current_config()
-    folders = [config.state_dir] if config.settings.state_dir else [config.state_dir, paths.SYSTEM_STATE_DIR]
     try:
-        status = _find_status(folders)
-    except _NoDaemonError as error:
+        status = daemon_status()
+    except NoDaemonError as error:
         if as_json:
             print_json({"running": False, "error": str(error), "findings": [], "servers": [], "gpus": [], "host": None})
         click.echo(str(error), err=True)
@@ -44,29 +42,29 @@ def command(ctx: click.Context, as_json: bool) -> None:
         from llama_watchdog.cli.status_page import print_status
 
         print_status(status)
-    ctx.exit(FAILED if any(finding["severity"] != "info" for finding in status["findings"]) else FINE)
+    ctx.exit(exit_status(status["findings"]))
 
 
-def _find_status(folders: list[Path]) -> dict[str, Any]:
+def daemon_status() -> dict[str, Any]:
+    config = current_config()
+    folders = [config.state_dir] if config.settings.state_dir else [config.state_dir, paths.SYSTEM_STATE_DIR]
     for folder in folders:
         try:
             if lock.is_held(folder):
                 return _fresh_snapshot(folder)
         except OSError as error:
-            raise _NoDaemonError(
-                f"{folder} cannot be read ({error.strerror}). Run this as the daemon's user."
-            ) from None
-    raise _NoDaemonError(f"llama-watchdog is not running (looked in {folders[0]}). Start it with: llama-watchdog")
+            raise NoDaemonError(f"{folder} cannot be read ({error.strerror}). Run this as the daemon's user.") from None
+    raise NoDaemonError(f"llama-watchdog is not running (looked in {folders[0]}). Start it with: llama-watchdog")
 
 
 def _fresh_snapshot(folder: Path) -> dict[str, Any]:
     deadline = time.monotonic() + _FIRST_TICK_PATIENCE
     while (snapshot := read_snapshot(folder)) is None:
         if time.monotonic() > deadline or not lock.is_held(folder):
-            raise _NoDaemonError("llama-watchdog has not reported anything. See its log.")
+            raise NoDaemonError("llama-watchdog has not reported anything. See its log.")
         time.sleep(0.05)
     age = time.time() - snapshot["time"]
     if age > max(30.0, 5 * snapshot["daemon"]["interval"]):
         pid, since = snapshot["daemon"]["pid"], format_value(age, SECONDS)
-        raise _NoDaemonError(f"llama-watchdog (pid {pid}) has not reported for {since}: it is suspended or stuck.")
+        raise NoDaemonError(f"llama-watchdog (pid {pid}) has not reported for {since}: it is suspended or stuck.")
     return snapshot

@@ -20,11 +20,21 @@ def print_status(status: Data) -> None:
     for problem in status["daemon"]["problems"]:
         for line in problem.splitlines():
             page.line(line, style="red")
+    print_machine(page, status, no_server="None found. One that starts later is picked up by itself.")
+    if status["findings"]:
+        page.heading("Alerts")
+        page.findings(status["findings"])
+    print_blind_spots(page, status["blind_spots"])
+    page.heading("Notifications")
+    page.line("; ".join(["log", *map(_delivery, status["delivery"])]), indent=2)
+
+
+def print_machine(page: Page, status: Data, no_server: str) -> None:
     page.heading("Servers")
     for server in status["servers"]:
         _server(page, server, status["time"])
     if not status["servers"]:
-        page.line("None found. One that starts later is picked up by itself.", indent=2)
+        page.line(no_server, indent=2)
     page.heading("GPUs")
     for gpu in status["gpus"]:
         _gpu(page, gpu)
@@ -32,12 +42,6 @@ def print_status(status: Data) -> None:
         page.line("None found.", indent=2)
     page.heading("Host")
     page.line(_host(status["host"]) or "Unknown.", indent=2)
-    if status["findings"]:
-        page.heading("Alerts")
-        page.findings(status["findings"])
-    _blind_spots(page, status["blind_spots"])
-    page.heading("Notifications")
-    page.line("; ".join(["log", *map(_delivery, status["delivery"])]), indent=2)
 
 
 def _verdict(status: Data) -> tuple[str, str]:
@@ -130,7 +134,7 @@ def _host(host: Data) -> str:
     return phrases("host", shown, *patterns, *(["on battery ({battery})|on battery"] if host["on_battery"] else []))
 
 
-def _blind_spots(page: Page, spots: list[Data]) -> None:
+def print_blind_spots(page: Page, spots: list[Data]) -> None:
     if spots:
         page.heading("Blind spots")
     for spot in spots:

@@ -8,15 +8,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from llama_watchdog.advice.status import StatusBuilder
 from llama_watchdog.config import paths
 from llama_watchdog.daemon.heartbeat import Heartbeat
 from llama_watchdog.daemon.jobs import Jobs
 from llama_watchdog.daemon.setup import Setup
-from llama_watchdog.daemon.status import StatusBuilder, delivery_status
 from llama_watchdog.engine.engine import Engine
-from llama_watchdog.insight.attribution import attribute_gpus
+from llama_watchdog.insight.derived import derive_frame
 from llama_watchdog.insight.memory import ServerMemory
-from llama_watchdog.insight.placement import place_models
+from llama_watchdog.notify.courier import delivery_status
 from llama_watchdog.notify.dispatcher import Dispatcher
 from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, subject_of
 from llama_watchdog.signals.wording import plural, printable
@@ -81,10 +81,7 @@ class Daemon:
     def tick(self) -> None:
         elapsed = self._elapsed()
         observation = self._collector.observe()
-        attribute_gpus(observation)
-        place_models(observation)
-        self._memory.enrich(observation)
-        frame = Frame(time.time(), elapsed, observation.values, observation.points)
+        frame = derive_frame(observation, self._memory, elapsed)
         over = self._engine.step(frame)
         active = self._engine.alerts
 

@@ -105,3 +105,10 @@ def _explains_problems(entries: dict[str, list[Entry]]) -> list[Problem]:
         culprit = max(cycle, key=lambda rule_id: (givers[rule_id] is not entries[rule_id][0], order.index(rule_id)))
         problems.append(Problem(givers[culprit].place("explains"), f"'explains' forms a cycle: {' -> '.join(cycle)}"))
     return problems
+
+
+def heading_of(rule: Rule) -> str:
+    """A shipped file's first line is its heading in the checklist. A user's file goes by its name."""
+    path = Path(rule.places[0].file)
+    is_shipped = path.parent == shipped_folder("rules")
+    return path.read_text(encoding="utf-8").partition("\n")[0].strip("# .") if is_shipped else path.name

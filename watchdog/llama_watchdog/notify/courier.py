@@ -4,7 +4,9 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from llama_watchdog.config.settings import DESKTOP
 from llama_watchdog.notify import services
@@ -77,3 +79,16 @@ class Courier:
         self.error, self.last_sent = None, time.time()
         self._outbox.note_attempt(row, None, self.last_sent)
         return True
+
+
+def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
+    return [
+        {
+            "target": courier.recipient.label,
+            "min_severity": courier.recipient.min_severity.value,
+            "waiting": courier.waiting,
+            "error": courier.error,
+            "last_sent": courier.last_sent,
+        }
+        for courier in couriers
+    ]

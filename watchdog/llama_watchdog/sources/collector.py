@@ -40,7 +40,9 @@ def _platform_source() -> tuple[str, Source]:
 
 
 class Collector:
-    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+    def __init__(self, bookmarks: Mapping[str, Position], reads_idle_hardware: bool = False) -> None:
+        """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake."""
+        self._reads_idle_hardware = reads_idle_hardware
         self._fleet = Fleet(bookmarks)
         self._nvidia = NvidiaSource()
         self._demand = Demand()
@@ -72,7 +74,7 @@ class Collector:
         # A server that has just appeared counts as work, so that its GPUs are looked up while they are awake.
         has_work = any(map(_works, servers)) or (not pids <= self._demand.pids and not is_first)
         self._ticks_at_rest = 0 if has_work else self._ticks_at_rest + 1
-        working = self._ticks_at_rest <= _LINGER_TICKS
+        working = self._reads_idle_hardware or self._ticks_at_rest <= _LINGER_TICKS
         pace = self._interval if working else max(self._interval, min(IDLE_INTERVAL, _IDLE_TICKS * self._interval))
 
         now = time.monotonic()

@@ -1,6 +1,6 @@
-"""Builds the snapshot that `watchdogctl status` shows."""
+"""Builds what `status` and `doctor` show of the servers, GPUs, host and alerts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,7 +8,6 @@ from llama_watchdog.advice.alerts import report_alert
 from llama_watchdog.engine.alert import State
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.notify.courier import Courier
 from llama_watchdog.signals.export import export
 from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, name_of
 
@@ -66,16 +65,3 @@ def _gpu(gpu: Subject, frame: Frame, observation: Observation) -> dict[str, Any]
     read_at, last = observation.last_readings.get(gpu, (None, {}))
     age = None if read_at is None else max(0.0, frame.time - read_at)
     return {"id": name_of(gpu), "age": age} | export("gpu", last | frame.values[gpu])
-
-
-def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
-    return [
-        {
-            "target": courier.recipient.label,
-            "min_severity": courier.recipient.min_severity.value,
-            "waiting": courier.waiting,
-            "error": courier.error,
-            "last_sent": courier.last_sent,
-        }
-        for courier in couriers
-    ]
