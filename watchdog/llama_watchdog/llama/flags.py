@@ -123,6 +123,22 @@ def read_options(argv: Sequence[str], environment: Mapping[str, str]) -> dict[st
     return options | {argument.key: argument.value for argument in find_arguments(argv)}
 
 
+def read_ini_options(text: str) -> dict[str, str]:
+    """From a config.ini. Its keys are flags without their dashes, or variables; other sections are a router's."""
+    keys = {name.lstrip("-"): (key, name) for name, key in _BY_NAME.items()}
+    keys |= {flag.variable: (key, "") for key, flag in FLAGS.items() if flag.variable}
+    sections: dict[str, dict[str, str]] = {"*": {}, "default": {}}
+    section = sections["default"]
+    for line in text.splitlines():
+        word, equals, value = (part.strip() for part in re.split("[;#]", line)[0].partition("="))
+        if word.startswith("[") and not equals:
+            section = sections.get(word.strip("[] "), {})
+        elif equals and word in keys:
+            key, name = keys[word]
+            section[key] = str(not _switch(value)).lower() if name in FLAGS[key].negations else value
+    return sections["*"] | sections["default"]
+
+
 def config_signals(options: Mapping[str, str], complete: bool) -> Values:
     """`complete` says that the environment was readable too: otherwise an absent flag is unknown, not its default."""
     options = (_DEFAULTS if complete else {}) | dict(options)

@@ -14,6 +14,7 @@ from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.server import launchers
 from llama_watchdog.sources.server.address import Address, find_address
+from llama_watchdog.sources.server.config_ini import ini_options
 
 # A wrapper script keeps its pid when it execs the server, so a new process is looked at for a while.
 _YOUNG_FOR = 10.0
@@ -90,7 +91,11 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
         environment: dict[str, str] | None = process.environ()
     except psutil.AccessDenied:
         environment = None
-    options = flags.read_options(argv, environment or {})
+    stated = flags.read_options(argv, environment or {})
+    from_files, is_sure = ini_options(process, environment or {})
+    options = from_files | stated
+    # Even a doubtful sleep time is heeded, since polling against it would keep the server awake.
+    trusted = options if is_sure else {key: options[key] for key in options if key in (*stated, "sleep_after")}
     address = find_address(process, options)
     if address is None:
         return None
@@ -104,7 +109,7 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
         launcher=launcher,
         model=model or flags.model_name(options),
         log=launchers.find_log(process, address, launcher, parent),
-        config=flags.config_signals(options, complete=environment is not None)
+        config=flags.config_signals(trusted, complete=environment is not None and is_sure)
         | ({} if environment is None else flags.environment_signals(environment)),
         api_key=_api_key(process, options),
     )

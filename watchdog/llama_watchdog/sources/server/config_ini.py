@@ -1,0 +1,51 @@
+"""The settings that newer builds take from llama.cpp's config.ini files, under their variables and arguments."""
+
+import contextlib
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from llama_watchdog.llama.flags import read_ini_options
+
+_MOST_BYTES = 2**20
+# What a build that reads the files logs about them. Older ones ignore a file there, which may be a router's presets.
+_FEATURE = b"using config file"
+
+
+def ini_options(process: psutil.Process, environment: Mapping[str, str]) -> tuple[dict[str, str], bool]:
+    """The options, and whether they are sure: a file may be unreadable, or have changed since the server read it."""
+    root = f"/proc/{process.pid}/root" if psutil.LINUX and environment else ""  # it may be a container's
+    options: dict[str, str] = {}
+    is_sure = True
+    for folder in _folders(environment):
+        path = Path(f"{root}{folder}/llama.cpp/config.ini")
+        try:
+            if path.is_file() and _reads_the_files(process, root):
+                with path.open("rb") as file:
+                    options |= read_ini_options(file.read(_MOST_BYTES).decode("utf-8-sig", errors="replace"))
+                is_sure = is_sure and path.stat().st_mtime <= process.create_time() + 1  # which is rounded down
+        except (OSError, ValueError, psutil.Error):
+            is_sure = False
+    return options, is_sure
+
+
+def _folders(environment: Mapping[str, str]) -> list[str]:
+    """The system's, then the user's."""
+    if psutil.WINDOWS:
+        return [environment[name] for name in ("PROGRAMDATA", "APPDATA") if name in environment]
+    home = environment.get("HOME")
+    own = environment.get("XDG_CONFIG_HOME") or (home and f"{home}/.config")
+    return ["/etc", own] if own else ["/etc"]
+
+
+def _reads_the_files(process: psutil.Process, root: str) -> bool:
+    libraries: set[str] = set()
+    with contextlib.suppress(AttributeError):  # macOS lists no mappings
+        libraries = {area.path for area in process.memory_maps() if "llama-common" in area.path}
+    for path in libraries or {process.exe()}:
+        with Path(root + path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as code:
+            if code.find(_FEATURE) >= 0:
+                return True
+    return False
