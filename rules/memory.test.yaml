@@ -7,6 +7,10 @@ given:
 
 tests:
   vram-spill:
+    what Vulkan itself puts in host memory does not count as evicted:
+      - {server.busy: true, server.vram_spill: 0MiB, server.shared_memory: 6000MiB, fit.pinned: 300MiB}
+      - {gpu.vram_free: 100MiB, config.vulkan_host_memory: false, for: 2m, expect: quiet}
+      - {config.vulkan_host_memory: true, for: 20s, expect: firing, says: Vulkan may use host memory}
     memory that AMD's driver has evicted:
       - {server.busy: true, gpu.vendor: amd, server.vram_spill: 3GiB, for: 20s, expect: firing, says: [3.0 GiB, nogttspill]}
       - {server.vram_spill: unknown, for: 5m, expect: firing}

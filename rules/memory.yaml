@@ -58,6 +58,9 @@ rules:
                       and (known(fit.pinned) or not default(server.cpu_bound, false)), false)
               or server.spill_possible and gpu.vram_free < params.very_full
                  and default(median(gpu.link_received, 20s) > params.traffic, true))
+      or default(config.vulkan_host_memory and gpu.vram_free < params.full
+                 and server.shared_memory - default(fit.pinned, 0) > params.unexplained
+                 and (known(fit.pinned) or not default(server.cpu_bound, false)), false)
       or default(change(server.shared_memory, 5m) > params.growth and change(server.shared_memory, 1m) > 0
                  and gpu.unified_memory == false, false)
     for: 10s
@@ -70,6 +73,8 @@ rules:
         text: "{server.vram_spill} of its memory has moved to system RAM."
       - if: not known(server.vram_spill) and gpu.shared_used > params.unexplained
         text: "The card uses {gpu.shared_used} of system RAM."
+      - if: config.vulkan_host_memory
+        text: "Vulkan may use host memory, and holds {server.shared_memory} there."
       - if: change(server.shared_memory, 5m) > params.growth
         text: "Its shared GPU memory has grown by {change(server.shared_memory, 5m)}, and keeps growing."
       - if: not known(server.vram_spill) and not known(gpu.shared_used) and server.spill_possible

@@ -61,7 +61,7 @@ rules:
     title: "{gpu.name} is held back by its power supply or limit"
     evidence:
       - if: share(gpu.power_brake, 30s) > params.throttled
-        text: The hardware power brake is on, which at least halves the clock.
+        text: A hardware brake is on, which at least halves the clock. The driver does not blame heat.
       - if: gpu.power_limit < params.lowered_to * gpu.power_limit_default
         text: "It draws {avg(gpu.power, 30s)} against a limit of {gpu.power_limit}; the default is {gpu.power_limit_default}."
       - "It runs at {avg(gpu.clock, 30s)}, of {gpu.clock_max}."

@@ -217,6 +217,25 @@ def test_spill_is_measured_from_fdinfo_with_each_client_counted_once(source, sys
     assert warnings_of(observation, SERVER) == {"vram-spill"}
 
 
+@pytest.mark.parametrize(("other", "held"), [("amd/phoenix", 2), ("amd/vega56", 3000)])
+def test_the_vram_on_a_card_that_is_let_go_is_not_missing(source, sysfs, tmp_path, other, held):
+    sysfs.add_capture("amd/rx6900xt")
+    device = sysfs.add_capture(other, "card1")
+    sysfs.write(device / "power", control="on")
+    (device / "uevent").write_text("DRIVER=amdgpu\nPCI_SLOT_NAME=0000:20:00.0\n")
+    give_descriptor(tmp_path / "proc", ME, 5, amd_fdinfo((9000 - held) * MIB))
+    give_descriptor(tmp_path / "proc", ME, 6, amd_fdinfo(held * MIB, address="0000:20:00.0"), "renderD129")
+
+    assert derived(source.read(sysfs.demand(pids=[ME])), SERVER)["server:main"]["server.gpu_share"] == 1
+    idle = source.read(sysfs.demand(working=False, pids=[ME]))
+    assert "server.gpu_share" not in derived(idle, SERVER | {"server.state": "idle"})["server:main"]
+
+
+def test_a_suspended_integrated_gpu_is_still_integrated(source, sysfs):
+    sysfs.write(sysfs.add_capture("intel/tigerlake") / "power", runtime_status="suspended")
+    assert derived(source.read(sysfs.demand()))["host"]["host.gpus"] == 0
+
+
 def test_a_small_bar_matters_to_vulkan_and_not_to_rocm(source, sysfs, tmp_path):
     sysfs.add_capture("amd/rx580")
     give_descriptor(tmp_path / "proc", ME, 5, amd_fdinfo(GIB, address="0000:09:00.0"))

@@ -79,6 +79,33 @@ def test_the_power_flag_of_an_idle_2080_super_is_no_alarm(nvidia, driver, sysfs)
     assert warnings_of(observation) == set()
 
 
+@pytest.mark.parametrize(("reasons", "rule"), [(0x8, "gpu-power-cap"), (0x48, "gpu-thermal-throttle")])
+def test_a_hardware_slowdown_is_heat_only_if_the_driver_says_so(nvidia, driver, sysfs, reasons, rule):
+    driver.add_card(reasons=reasons, clock_0=600)
+    assert warnings_of(nvidia.read(sysfs.demand())) == {rule}
+
+
+def test_managed_memory_is_neither_missing_nor_another_programs(nvidia, driver, sysfs):
+    driver.add_card(processes=f"{ME} {GIB // 4}", memory_total=16 * GIB, memory_used=10 * GIB)
+    observation, server = nvidia.read(sysfs.demand(pids=[ME])), {"server.pid": ME, "model.size": 8 * GIB}
+
+    assert warnings_of(observation, server | {"config.unified_memory": True}) == set()
+    assert "gpu-not-used" in warnings_of(observation, server)
+
+
+def test_a_server_whose_pid_is_unknown_is_not_its_own_rival(nvidia, driver, sysfs):
+    driver.add_card(processes=f"{ME} {10 * GIB}", memory_used=10 * GIB)
+    assert "gpu.vram_others" not in derived(nvidia.read(sysfs.demand()), {"server.up": True})[CARD]
+
+
+@pytest.mark.parametrize(("phase", "rules"), [("decode", {"gpu-not-used"}), ("prefill", set())])
+def test_a_card_that_sleeps_through_a_reply_is_not_used(nvidia, driver, sysfs, phase, rules):
+    driver.add_card()
+    sysfs.add_nvidia(status="suspended")
+    server = {"server.pid": ME, "model.size": 8 * GIB, "server.phase": phase}
+    assert warnings_of(nvidia.read(sysfs.demand(pids=[ME])), server) == rules
+
+
 def test_what_a_card_lacks_is_unknown_not_zero(nvidia, driver, sysfs):
     driver.set_driver(driver="595.71", cuda=13020)
     driver.add_card({"name": b"\xf8\x95", "temperature": "error 4"})

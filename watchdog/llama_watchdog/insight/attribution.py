@@ -19,8 +19,15 @@ def attribute_gpus(observation: Observation) -> None:
     for pid, values in servers.items():
         if not values.get("server.router") and values.get("server.state") != "loading":
             values |= _server_share(pid, values, observation, gpus) | _spill_possible(values, host, gpus.values())
-    for gpu, use in observation.gpu_use.items():
-        gpus[gpu] |= _others_share(gpus[gpu], use, servers.keys())
+    if not any(map(_passes_for_another, observation.values.values())):
+        for gpu, use in observation.gpu_use.items():
+            gpus[gpu] |= _others_share(gpus[gpu], use, servers.keys())
+
+
+def _passes_for_another(server: Values) -> bool:
+    """Whether its VRAM would count as other programs': its pid is unknown, or its memory is listed as nobody's."""
+    is_unmatched = bool(server.get("server.local") and server.get("server.up")) and "server.pid" not in server
+    return is_unmatched or bool(server.get("config.unified_memory"))
 
 
 def _total(amounts: Iterable[float | None]) -> float | None:
@@ -28,22 +35,34 @@ def _total(amounts: Iterable[float | None]) -> float | None:
     return None if None in listed else sum(filter(None, listed))
 
 
+def _lists_for(pid: int, server: Values, observation: Observation) -> dict[Subject, GpuUse]:
+    """A list from before it had loaded says nothing. Nor does a card's sleep, unless it generates all the while."""
+    is_generating = server.get("server.phase") == "decode"
+    return {
+        gpu: use
+        for gpu, use in observation.gpu_use.items()
+        if pid in use.taken_for and (is_generating or not observation.values[gpu].get("gpu.asleep"))
+    }
+
+
 def _server_share(pid: int, server: Values, observation: Observation, gpus: dict[Subject, Values]) -> Values:
-    # A list that was made before the server had loaded says nothing about it.
-    lists = {gpu: use for gpu, use in observation.gpu_use.items() if pid in use.taken_for}
-    held = {gpu: use.processes[pid] for gpu, use in lists.items() if pid in use.processes}
-    held = {gpu: use for gpu, use in held.items() if _is_in_use(use)} or held
+    lists = _lists_for(pid, server, observation)
     has_all_lists = bool(gpus) and lists.keys() == gpus.keys()
+    opened = {gpu: use.processes[pid] for gpu, use in lists.items() if pid in use.processes}
+    held = {gpu: use for gpu, use in opened.items() if _is_in_use(use)} or (opened if has_all_lists else {})
     values: Values = {}
     if held or (has_all_lists and all(use.is_complete for use in lists.values())):
         values = {"server.gpus": " ".join(sorted(map(name_of, held))), "server.gpu_count": len(held)}
-        values |= known({"server.vram": _total(use.vram for use in held.values())})
+        # A card that is not being read may hold the rest, and the driver's figure leaves out managed memory.
+        if has_all_lists and not server.get("config.unified_memory"):
+            values |= known({"server.vram": _total(use.vram for use in held.values())})
     if held:
         values |= known({"server.shared_memory": _total(use.shared for use in held.values())})
         values |= known({"server.vram_spill": _total(use.spill for use in held.values())})
         values |= known({"server.backend": server.get("server.backend") or next(iter(held.values())).backend})
     if has_all_lists and not any(card.get("gpu.unified_memory") for card in gpus.values()):
-        values |= known({"server.vram_at_most": _total(_number(card, "gpu.vram_used") for card in gpus.values())})
+        used = (_number(card, "gpu.vram_used") for card in gpus.values() if not card.get("gpu.asleep"))
+        values |= known({"server.vram_at_most": _total(used)})
     if counters := observation.process_use.get(pid):
         # Windows counts the buffers that the server pins in host memory on purpose as shared too.
         spill = max(0.0, (counters.shared or 0) - (_number(server, "fit.pinned") or 0))

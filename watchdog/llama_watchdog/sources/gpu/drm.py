@@ -14,6 +14,7 @@ from llama_watchdog.sources.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.sources.programs import program_name
 
 _VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}
+_INTEL_INTEGRATED = "0000:00:02.0"  # the address of every one
 _PCI_NAME_FILES = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids")
 
 
@@ -39,7 +40,7 @@ class DrmSource:
                 self._shelf.put(observation, subject, card.identity | card.sensors.read())
                 awake.append(card)
             else:
-                self._shelf.stand_in(observation, subject, card.identity, power.is_suspended)
+                self._shelf.pass_over(observation, subject, card.identity, power, demand)
                 closed_nodes |= {card.folder.name, *(node.name for node in card.folder.glob("device/drm/*"))}
         if awake:
             clients = self._clients.read(demand.pids, demand.working, closed_nodes)
@@ -74,9 +75,10 @@ def _open_card(folder: Path, uevent: str) -> _Card | None:
         "gpu.index": int(folder.name[4:]),
         "gpu.name": f"{brand} {name}",
     }
-    return _Card(
-        folder, address, identity, AmdCard(folder) if driver == "amdgpu" else IntelCard(folder, driver, address)
-    )
+    if driver == "amdgpu":
+        return _Card(folder, address, identity, AmdCard(folder))
+    identity["gpu.unified_memory"] = address == _INTEL_INTEGRATED
+    return _Card(folder, address, identity, IntelCard(folder, driver))
 
 
 def _pci_name(ids: str) -> str | None:

@@ -8,7 +8,6 @@ from llama_watchdog.sources.gpu.hwmon import Hwmon
 
 _HEAT = ("thermal", "prochot", "ratl", "vr_thermalert")
 _POWER = ("pl1", "pl2", "pl4")
-_INTEGRATED_ADDRESS = "0000:00:02.0"
 
 # The folder under the card, then the names of the clock, the top clock, a throttle reason, and the time at rest.
 _FILES = {
@@ -24,11 +23,10 @@ _FILES = {
 
 
 class IntelCard:
-    def __init__(self, card: Path, driver: str, address: str) -> None:
+    def __init__(self, card: Path, driver: str) -> None:
         folder, self._clock, self._top_clock, self._reason, self._rest = _FILES[driver]
         self._folder = card / folder
         self._hwmon = Hwmon(card / "device")
-        self._is_integrated = address == _INTEGRATED_ADDRESS
         self._rates = Rates()
 
     def read(self) -> Values:
@@ -37,7 +35,6 @@ class IntelCard:
         resting = self._rates.of("rest", read_number(self._folder / self._rest, 1000))
         return known(
             {
-                "gpu.unified_memory": self._is_integrated,
                 "gpu.temperature": hwmon.number(f"{core}_input", 1000) if core else None,
                 "gpu.memory_temperature": hwmon.number(f"{memory}_input", 1000) if memory else None,
                 "gpu.clock": read_number(self._folder / self._clock, 1e-6),

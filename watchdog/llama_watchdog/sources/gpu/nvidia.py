@@ -55,7 +55,8 @@ class NvidiaSource:
         devices = demand.sysfs_root / "bus/pci/devices"
         powers = {address: Power.of(devices / address) for address in self._addresses(devices)}
         closed = {address: power for address, power in powers.items() if not power.allows(demand)}
-        if (closed and closed == powers) or (self._is_windows_laptop and not demand.working):
+        may_be_asleep = self._is_windows_laptop and not (demand.working or demand.is_first)
+        if (closed and closed == powers) or may_be_asleep:
             self._driver.close()
         else:
             cards = self._driver.read(sorted(powers.keys() - closed.keys()) if closed else None, demand.working)
@@ -63,12 +64,12 @@ class NvidiaSource:
                 self._add_card(observation, card, demand)
             self._add_driver_state(observation, has_card=bool(powers))
 
-        for subject in self._subjects.values() if self._is_windows_laptop and not demand.working else ():
+        for subject in self._subjects.values() if may_be_asleep else ():
             self._shelf.stand_in(observation, subject, {}, asleep=False)
         for address, power in closed.items():
             identity = known({"gpu.vendor": "nvidia", "gpu.name": f"NVIDIA GPU {address}"})
             subject = self._subjects.get(address, subject_of(Side.GPU, address))
-            self._shelf.stand_in(observation, subject, identity, power.is_suspended)
+            self._shelf.pass_over(observation, subject, identity, power, demand)
         return observation
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from llama_watchdog.sources.gpu.pcie import link_signals
 _HEAT = 0x20 | 0x40
 _POWER_CAP = 0x4
 _POWER_BRAKE = 0x80
+_HARDWARE_SLOWDOWN = 0x8  # for heat, the brake or a surge; some cards set no bit that says which
 _GPU_MAX_THRESHOLD, _SLOWDOWN_THRESHOLD = 3, 1
 _GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
 _SENT, _RECEIVED = 0, 1
@@ -111,7 +112,8 @@ class Card:
 
     def _clocks(self) -> dict[str, Any]:
         reasons = _either(self._get("CurrentClocksEventReasons"), self._get("CurrentClocksThrottleReasons"))
-        masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": _POWER_BRAKE}
+        brake = _POWER_BRAKE if (reasons or 0) & _HEAT else _POWER_BRAKE | _HARDWARE_SLOWDOWN
+        masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": brake}
         utilization = self._get("UtilizationRates")
         return {
             "gpu.clock": _scaled(self._get("ClockInfo", _GRAPHICS_CLOCK), 1e6),

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_watchdog.signals.samples import Observation, Subject, Values
+from llama_watchdog.signals.samples import GpuUse, Observation, Subject, Values
 from llama_watchdog.sources.files import read_text
 
 # What stays true of a card while nobody looks.
@@ -46,6 +46,14 @@ class Shelf:
     def put(self, observation: Observation, subject: Subject, values: Values) -> None:
         observation.values[subject] = values | {"gpu.asleep": False}
         observation.last_readings[subject] = self._readings[subject] = (time.time(), values)
+
+    def pass_over(
+        self, observation: Observation, subject: Subject, identity: Values, power: Power, demand: Demand
+    ) -> None:
+        """For a card that `power` does not allow to be read. One that sleeps through a server's work has no user."""
+        self.stand_in(observation, subject, identity, power.is_suspended)
+        if demand.working:
+            observation.gpu_use[subject] = GpuUse({}, True, demand.pids)
 
     def stand_in(self, observation: Observation, subject: Subject, identity: Values, asleep: bool) -> None:
         """For a card that is not being read."""
