@@ -10,7 +10,7 @@ rules:
         and (default(server.gpu_found, false) or default(host.gpus > 0, false))
       or known(server.gpu_problem) and default(server.gpu_layers == 0, not default(server.gpu_found, false))
          and default(config.gpu_layers > 0, true)
-    explains: [prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused]
+    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused]
     title: "{server.name} runs on the CPU, not the GPU"
     evidence:
       - "{server.gpu_problem}"
@@ -40,7 +40,7 @@ rules:
       default(server.gpu_layers > 0 and server.gpu_layers < model.layers,
               server.gpu_share >= params.nothing and server.gpu_share < params.most
               and not default(config.experts_on_cpu, false))
-    explains: [prefill-slow, first-token-slow, context-oversized, gpu-underused]
+    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     title: "Part of {server.name} runs on the CPU"
     evidence:
       - "{server.gpu_layers} of {model.layers} layers are on the GPU, which had {fit.vram_free} free."
@@ -51,6 +51,8 @@ rules:
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: fit.context >= config.context
         text: All layers fit as it is. Ask for them with -ngl all; builds before 2026 take -ngl 999.
@@ -130,7 +132,7 @@ rules:
     about: gpu
     severity: critical
     when: count(event.gpu_error, 10m) > 0 or default(gpu.fault != "none", false)
-    explains: [server-crashed, server-stalled]
+    explains: [decode-slow, speed-regression, server-crashed, server-stalled]
     title: "{gpu.name} has failed"
     evidence:
       - "{event.gpu_error}"

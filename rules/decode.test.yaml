@@ -56,3 +56,33 @@ tests:
       - {<<: *q2, fit.vram_free: 12GiB, expect: firing, severity: info, says: 4.6 GiB}
     no room for it:
       - {<<: *q2, fit.vram_free: 6GiB, expect: quiet}
+
+  speed-regression:
+    it names the change, and explains the slowness:
+      - {server.busy: true, request.decode_rate: 25, request.decode_baseline: 40, request.changed: the build went from a to b, requests: 6, for: 1m}
+      - {for: 30s, expect: firing, says: [from a to b, 40 tok/s], others: {decode-slow: explained}}
+      - {request.decode_rate: 40, request.decode_baseline: 40, request.changed: none, requests: 6, for: 3m, expect: resolved}
+      - {request.decode_rate: 30, request.decode_baseline: 40, request.changed: none, requests: 6, for: 3m, expect: quiet}
+    a change that costs nothing:
+      - {server.busy: true, request.decode_rate: 39, request.decode_baseline: 40, request.changed: the build went from a to b, requests: 9, for: 3m, expect: quiet}
+    slowness with no change:
+      - {server.busy: true, request.changed: none, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
+
+  decode-slow:
+    well under the baseline, and a gap resolves nothing:
+      - {server.busy: true, request.depth: 900, request.decode_rate: 20, request.decode_baseline: 40, requests: 4, for: 1m}
+      - {for: 30s, expect: firing, says: [20 tok/s, 40 tok/s]}
+      - {request.decode_rate: 40, requests: 6, for: 2m, expect: firing}
+      - {request.decode_rate: 39, request.decode_baseline: 40, requests: 5, for: 2m, expect: resolved, messages: 2}
+    a cause explains it:
+      - {server.busy: true, gpu.throttled_by_heat: true, request.decode_rate: 20, request.decode_baseline: 40, requests: 6, for: 2m}
+      - {expect: explained, messages: 0}
+    a deep chat at its usual speed:
+      - {server.busy: true, request.decode_rate: 40 to 12, request.decode_baseline: 42 to 13, requests: 20, for: 5m, expect: quiet}
+    one slow reply:
+      - {server.busy: true, request.decode_rate: 40, request.decode_baseline: 40, requests: 4, for: 1m}
+      - {request.decode_rate: 4, request.decode_baseline: 40, for: 3m, expect: quiet}
+    parallel and tiny replies have no baseline:
+      - {server.busy: true, request.decode_rate: 4, requests: 9, for: 3m, expect: quiet}
+    speculation varies:
+      - {server.busy: true, config.speculative: true, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}

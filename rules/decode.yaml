@@ -26,13 +26,15 @@ rules:
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
-    explains: [sustained-slowdown, gpu-underused, context-growth]
+    explains: [decode-slow, speed-regression, sustained-slowdown, gpu-underused, context-growth]
     taints_baseline: true
     title: "{server.name} waits for CPUs that other programs use"
     evidence:
       - "Its threads spend {median(server.cpu_wait, 20s)} of their time waiting for one."
       - "The busiest programs are {host.top_cpu}."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - Stop those programs, or run them with nice -n 19.
       - Give the server fewer threads (-t), so that each has a core to itself.
@@ -50,7 +52,7 @@ rules:
               or default(server.cpu_bound and not default(config.experts_on_cpu, false), false))
     for: 15s
     clear_for: 30s
-    explains: [vram-spill, vram-pressure, sustained-slowdown]
+    explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown]
     taints_baseline: true
     title: "Other programs take what {server.name} needs of {gpu.name}"
     evidence:
@@ -59,6 +61,8 @@ rules:
       - if: median(gpu.utilization_others, 20s) > params.busy
         text: "They keep it busy {median(gpu.utilization_others, 20s)} of the time."
       - "The largest are {gpu.other_programs}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix: Close those programs, then restart llama-server if part of its model did not fit.
 
   - id: server-overhead
@@ -106,3 +110,42 @@ rules:
       It is {model.quantization}. Q4_K_M would take about {model.size * params.q4_k_m / model.bits_per_weight},
       of {fit.vram_free} free.
     fix: Use Q4_K_M or Q5_K_M.
+
+  - id: speed-regression
+    description: >
+      The same model and settings generate more slowly, at the same depth, since the build or the driver changed.
+    params: {slowed_to: 85%}
+    while: server.busy and not default(config.speculative, false)
+    when: >
+      count(request.changed != "none", 3 requests) >= 3
+      and max(request.decode_rate / request.decode_baseline, 3 requests) < params.slowed_to
+    clear: median(request.decode_rate / request.decode_baseline, 3 requests) >= params.slowed_to
+    for: 15s
+    explains: [decode-slow]
+    taints_baseline: true
+    title: "{server.name} is slower since an update"
+    evidence:
+      - "Since {request.changed}, it generates at {request.decode_rate}; usual at this depth was {request.decode_baseline}."
+    fix: Go back to what you had. To accept the new speed, run watchdogctl baseline reset.
+
+  - id: decode-slow
+    description: >
+      Replies are well under this setup's usual speed at their depth. Replies that share the server, tiny ones and the
+      warm-up do not count. With speculative decoding the speed varies with the text, so only half counts.
+    params: {slowed_to: 70%, halved: 50%, recovered: 85%}
+    while: server.busy
+    when: >
+      count(request.decode_baseline, 5 requests) >= 3
+      and (median(request.decode_rate / request.decode_baseline, 5 requests) < params.halved
+           or median(request.decode_rate / request.decode_baseline, 5 requests) < params.slowed_to
+              and not default(config.speculative, false))
+    clear: median(request.decode_rate / request.decode_baseline, 5 requests) >= params.recovered
+    for: 15s
+    explains: [sustained-slowdown]
+    taints_baseline: true
+    title: "{server.name} generates more slowly than usual"
+    evidence:
+      - "It generates at {request.decode_rate}; usual at a depth of {request.depth} is {request.decode_baseline}."
+    fix:
+      - Run watchdogctl doctor during a reply, and mend what keeps its checks from telling. Then restart llama-server and compare.
+      - If you have changed something on purpose, run watchdogctl baseline reset.

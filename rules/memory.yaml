@@ -25,6 +25,7 @@ rules:
     clear: gpu.vram_free >= params.low
     clear_for: 30s
     taints_baseline: true
+    explains: [decode-slow, speed-regression]
     title: "{gpu.name} is running out of VRAM"
     evidence:
       - "{gpu.vram_free} of {gpu.vram_total} is free."
@@ -65,7 +66,7 @@ rules:
                  and gpu.unified_memory == false, false)
     for: 10s
     clear_for: 20s
-    explains: [vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded]
+    explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded]
     taints_baseline: true
     title: "{server.name} does not fit in the VRAM of {gpu.name}"
     evidence:
@@ -81,6 +82,8 @@ rules:
         text: A spill into system RAM is only suspected, since this driver gives no figure for it.
       - "{gpu.vram_free} of {gpu.vram_total} is free."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: fit.context >= 4096 tokens and fit.context < config.context
         text: "Lower the context to {fit.context}, which fits."
@@ -109,7 +112,7 @@ rules:
     for: 30s
     clear: default(host.memory_stall < params.recovered, true)
     clear_for: 1m
-    explains: [sustained-slowdown]
+    explains: [decode-slow, speed-regression, sustained-slowdown]
     taints_baseline: true
     title: The machine is stalling for lack of memory
     evidence:
@@ -135,7 +138,7 @@ rules:
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
-    explains: [memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
+    explains: [decode-slow, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
     taints_baseline: true
     title: "{server.name} is running from swap"
     evidence:
@@ -143,6 +146,8 @@ rules:
       - "The machine reads {median(host.swap_in, 20s)} from swap, and has {host.memory_available} available."
       - "The largest programs are {host.top_memory}."
       - "It generates at {server.decode_rate}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - Close the programs that hold the most memory, or raise the server's memory limit if it has one.
       - Use a smaller model or quantisation, or a smaller context (-c).
@@ -159,7 +164,7 @@ rules:
     for: 20s
     clear: server.disk_read < params.reading
     clear_for: 1m
-    explains: [memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
+    explains: [decode-slow, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
     taints_baseline: true
     title: "{server.name} keeps reading its model from disk"
     evidence:
@@ -167,6 +172,8 @@ rules:
       - "Its memory is limited to {server.memory_limit}."
       - "The largest programs are {host.top_memory}."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: known(server.memory_limit) and server.memory_limit < host.memory_total
         text: "Raise its memory limit above {model.size + server.own_memory} (MemoryMax= in a unit, --memory in Docker)."

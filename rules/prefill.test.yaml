@@ -12,6 +12,9 @@ given:
 
 tests:
   prefill-slow:
+    far under the baseline, and not just once:
+      - {server.busy: true, request.prefill_rate: 900, request.prefill_baseline: 2500, for: 1m, expect: quiet}
+      - {request.prefill_rate: 900, request.prefill_baseline: 2500, for: 1m, expect: firing, says: "2,500 tok/s"}
     a large prompt at the speed of decode, and its recovery:
       - {<<: *crawl, server.busy: true, expect: firing, says: [5 tok/s, 8 tok/s]}
       - {<<: *crawl, request.prefill_rate: 300, request.prefill_time: 12s, requests: 2, expect: resolved}

@@ -4,7 +4,8 @@ rules:
     description: >
       A large prompt is read in batches, and so many times faster than a reply is written. When it is barely faster,
       the batching is lost. Short or cached prompts always look slow, and so does a warm-up of some seconds.
-    params: {large: 512 tokens, noticeable: 10s, warm_up: 1m, barely_faster: 2}
+      It also speaks when large prompts are read at half their usual speed.
+    params: {large: 512 tokens, noticeable: 10s, warm_up: 1m, barely_faster: 2, halved: 50%}
     while: server.busy
     when: >
       median(request.prefill_rate / request.decode_rate
@@ -13,8 +14,11 @@ rules:
                and not default(request.first and request.prefill_time < params.warm_up, false), 3 requests)
         < params.barely_faster
       and max(request.prefill_time where request.prompt_tokens >= params.large, 3 requests) > params.noticeable
-    title: "{server.name} reads prompts barely faster than it writes"
+      or default(count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2, false)
+    taints_baseline: true
+    title: "{server.name} reads prompts slowly"
     evidence:
+      - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."
       - >
         Large prompts are read at {median(request.prefill_rate where request.prompt_tokens >= params.large, 3 requests)},
         and replies written at {median(request.decode_rate where request.generated_tokens >= 8, 3 requests)}.

@@ -14,7 +14,7 @@ rules:
     for: 15s
     clear: not gpu.throttled_by_heat or default(gpu.clock >= params.slowed_to * gpu.clock_max, false)
     clear_for: 2m
-    explains: [sustained-slowdown, context-growth]
+    explains: [decode-slow, speed-regression, sustained-slowdown, context-growth]
     taints_baseline: true
     title: "{gpu.name} is slowed down by heat"
     evidence:
@@ -27,6 +27,8 @@ rules:
       - "Its memory reaches {max(gpu.memory_temperature, 30s)}."
       - "The fan is at {gpu.fan}."
       - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - Clear the vents of dust, give the card more air, and raise the fan curve.
       - if: gpu.vendor == "nvidia" and gpu.power_limit > params.lower_limit_to * gpu.power_limit_default
@@ -56,7 +58,7 @@ rules:
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s
-    explains: [sustained-slowdown]
+    explains: [decode-slow, speed-regression, sustained-slowdown]
     taints_baseline: true
     title: "{gpu.name} is held back by its power supply or limit"
     evidence:
@@ -66,6 +68,8 @@ rules:
         text: "It draws {avg(gpu.power, 30s)} against a limit of {gpu.power_limit}; the default is {gpu.power_limit_default}."
       - "It runs at {avg(gpu.clock, 30s)}, of {gpu.clock_max}."
       - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: share(gpu.power_brake, 30s) > params.throttled
         text: Check the card's power cables and that the power supply is large enough; on a laptop, use its own charger.
@@ -89,7 +93,7 @@ rules:
       or default(avg(host.cpu_throttled, 30s) > params.heat and default(server.cpu_bound, true), false)
     for: 15s
     clear_for: 30s
-    explains: [cpu-contention, sustained-slowdown, gpu-underused, context-growth]
+    explains: [decode-slow, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth]
     taints_baseline: true
     title: "The CPU is held back under {server.name}"
     evidence:
@@ -98,6 +102,8 @@ rules:
       - if: avg(host.cpu_throttled, 30s) > params.heat
         text: "Heat throttles the CPU {avg(host.cpu_throttled, 30s)} of the time."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: avg(server.cpu_throttled, 20s) > params.quota
         text: Raise the quota (CPUQuota= in a unit, --cpus in Docker), or use no more threads (-t) than it has cores.
@@ -114,13 +120,15 @@ rules:
                                   default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
     for: 15s
     clear: not host.on_battery
-    explains: [gpu-power-cap, power-profile, sustained-slowdown]
+    explains: [decode-slow, speed-regression, gpu-power-cap, power-profile, sustained-slowdown]
     taints_baseline: true
     title: The machine is running on battery
     evidence:
       - "{gpu.name} runs at {max(gpu.clock, 20s)} at most, of {gpu.clock_max}."
       - "The CPU runs at {avg(host.cpu_clock, 20s)}, of {host.cpu_clock_max}."
       - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - if: request.decode_rate < 90% * request.decode_baseline
+        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix: Plug it in, with its own charger.
 
   - id: power-profile
@@ -134,7 +142,7 @@ rules:
                   default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
     for: 15s
     clear: host.power_profile not in params.saving
-    explains: [gpu-power-cap, sustained-slowdown]
+    explains: [decode-slow, speed-regression, gpu-power-cap, sustained-slowdown]
     taints_baseline: true
     title: "The power profile is {host.power_profile}"
     evidence:

@@ -67,3 +67,29 @@ def test_too_many_threads_are_counted_against_the_cpus_that_it_may_use(start_ser
 
     command = start_daemon().wait_finding("too-many-threads")["command"]
     assert (command.count("-t"), command[command.index("-t") + 1]) == (1, "1")
+
+
+def test_a_competing_load_is_priced_against_a_baseline_from_before_a_restart(
+    launcher, start_server, start_daemon, tmp_path
+):
+    one_core = [needs.program("taskset"), "-c", min(os.sched_getaffinity(0))]
+    server = start_server("--log-file", tmp_path / "server.log", under=one_core)
+    daemon = start_daemon(rules="rules: [{id: cpu-contention, for: 1s}, {id: decode-slow, for: 1s}]")
+    daemon.wait_server(state="idle")
+    tokens = min(400, round(server.complete(tokens=64, ignore_eos=True)["predicted_per_second"]))  # about a second
+
+    def replies_until(condition):
+        return wait_for(
+            lambda: server.complete(tokens=tokens, ignore_eos=True) and condition(daemon.status()), timeout=120
+        )
+
+    replies_until(lambda status: (status["servers"][0]["last_request"] or {}).get("decode_baseline"))
+    daemon.stop()
+    daemon.start()
+    for _ in range(2):
+        launcher.start([*one_core, sys.executable, "-c", "while True: pass"])
+    replies_until(lambda status: any(finding["rule"] == "decode-slow" for finding in status["findings"]))
+
+    findings = {finding["rule"]: finding for finding in daemon.status()["findings"]}
+    assert findings["decode-slow"]["explained_by"] == "cpu-contention"
+    assert "usual at that depth is" in findings["cpu-contention"]["evidence"][-1]

@@ -11,7 +11,7 @@ import click
 from llama_watchdog.cli.output import BAD_INPUT
 from llama_watchdog.userfiles.problems import BadInputError
 
-COMMANDS = ("status", "doctor", "analyze", "explain", "signals", "rules", "config")
+COMMANDS = ("status", "doctor", "analyze", "baseline", "explain", "signals", "rules", "config")
 
 
 class _Commands(click.Group):

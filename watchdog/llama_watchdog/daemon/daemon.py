@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from llama_watchdog.advice.status import StatusBuilder
 from llama_watchdog.config import paths
+from llama_watchdog.daemon.baselines import add_baselines, learn_baselines
 from llama_watchdog.daemon.heartbeat import Heartbeat
 from llama_watchdog.daemon.jobs import Jobs
 from llama_watchdog.daemon.setup import Setup
@@ -82,7 +83,11 @@ class Daemon:
         elapsed = self._elapsed()
         observation = self._collector.observe()
         frame = derive_frame(observation, self._memory, elapsed)
+        with self._reporting("read baselines"):
+            add_baselines(self._database, frame)
         over = self._engine.step(frame)
+        with self._reporting("save baselines"):
+            learn_baselines(self._database, frame, self._engine.faulty)
         active = self._engine.alerts
 
         self._note_subjects(observation)

@@ -8,7 +8,7 @@ from llama_watchdog.engine.changes import Changes
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
-from llama_watchdog.signals.samples import Frame, Severity
+from llama_watchdog.signals.samples import Frame, Severity, Subject
 
 
 class Engine:
@@ -31,6 +31,12 @@ class Engine:
     def decided(self) -> set[str]:
         """The rules whose condition has been true or false at some point, and not only unknown."""
         return {rule_id for rule_id, tracker in self._trackers.items() if tracker.was_decided}
+
+    @property
+    def faulty(self) -> list[Subject]:
+        """The subjects of the warnings under which speeds are not typical, pending ones included."""
+        alerts = (alert for alert in self.alerts if self._trackers[alert.rule].rule.spec.taints_baseline)
+        return [alert.subject for alert in alerts if alert.finding.severity != Severity.INFO]
 
     def set_rules(self, rules: Iterable[Rule]) -> None:
         """Alerts carry over, and so do windows whose expression is the same."""

@@ -15,6 +15,17 @@ _KEPT_PER_BAND = 5
 _RECENT = 12  # samples, after which a deep chat counts as over
 
 
+def speeds_of(request: Values) -> Iterator[tuple[str, float, float, float]]:
+    """The phase, middle depth, rate and tokens of each part of a request that says something about speed."""
+    depth, prompt, generated = (
+        float(request.get(f"request.{name}", 0)) for name in ("depth", "prompt_tokens", "generated_tokens")
+    )
+    parts = (("decode", depth, generated, _FEWEST_GENERATED), ("prefill", depth - generated, prompt, _FEWEST_PROMPT))
+    for phase, end, tokens, fewest in parts if depth and request.get("request.alone") is True else ():
+        if tokens >= fewest and (rate := float(request.get(f"request.{phase}_rate", 0))) > 0:
+            yield phase, end - tokens / 2, rate, tokens
+
+
 class Curve:
     """The latest speeds in each band of depth, where a band is 1.4 times as deep as the one before."""
 
@@ -41,14 +52,8 @@ class DepthCurves:
         self._last_live: tuple[object, ...] = ()
 
     def add_request(self, request: Values) -> None:
-        depth, generated = float(request.get("request.depth", 0)), float(request.get("request.generated_tokens", 0))
-        if not depth or request.get("request.alone") is not True:
-            return
-        if generated >= _FEWEST_GENERATED:
-            self._add("decode", depth - generated / 2, request.get("request.decode_rate"))
-        prompt = float(request.get("request.prompt_tokens", 0))
-        if prompt >= _FEWEST_PROMPT:
-            self._add("prefill", depth - generated - prompt / 2, request.get("request.prefill_rate"))
+        for phase, depth, rate, _ in speeds_of(request):
+            self._add(phase, depth, rate)
 
     def add_live(self, server: Values) -> None:
         """The speed of a request that runs alone, where the server shows its depth."""

@@ -44,6 +44,13 @@ MIGRATIONS = [
     );
     CREATE INDEX waiting ON outbox (target, id) WHERE done IS NULL;
 
+    -- `settings` is a digest; `phase` is prefill or decode; `depth` is that of the phase's middle.
+    CREATE TABLE baselines (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, model TEXT NOT NULL, device TEXT NOT NULL, settings TEXT NOT NULL,
+        phase TEXT NOT NULL, depth REAL NOT NULL, rate REAL NOT NULL, build TEXT, driver TEXT
+    );
+    CREATE INDEX baselines_by_setup ON baselines (model, device, settings);
+
     -- How far each log has been read. `position` is a JSON object.
     CREATE TABLE bookmarks (log TEXT PRIMARY KEY, time REAL NOT NULL, position TEXT NOT NULL);
     """,

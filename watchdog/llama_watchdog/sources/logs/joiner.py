@@ -17,6 +17,7 @@ FROM_THE_LOG = (
     "event.",
     "fit.",
     "request.depth",
+    "request.decode_baseline",
     "request.cached_tokens",
     "server.gpu_layers",
     "server.deep_decode_rate",

@@ -1,0 +1,95 @@
+"""Baselines, from frames through a real database."""
+
+import json
+import random
+
+import pytest
+
+from llama_watchdog.daemon.baselines import add_baselines, learn_baselines
+from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.store.database import Database
+from tests.support.daemon import watchdogctl
+
+SERVER = {"model.name": "m", "model.size": 8e9, "server.setup": "s", "server.local": True, "server.build": "b1"}
+REQUEST = {"request.alone": True, "request.prompt_tokens": 50, "request.generated_tokens": 200}
+
+
+@pytest.fixture
+def reply(tmp_path):
+    """Passes one request by the daemon's two steps, each time as after a restart. Returns its signals."""
+
+    def run(rate, depth=1000, faulty=(), server=None, request=None):
+        point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
+        frame = Frame(0, 2, {"server:a": SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
+        database = Database(tmp_path)
+        add_baselines(database, frame)
+        learn_baselines(database, frame, faulty)
+        database.close()
+        return point.values
+
+    return run
+
+
+def usual(values):
+    return values.get("request.decode_baseline")
+
+
+def test_a_handful_is_enough_and_an_outlier_does_not_move_it(reply):
+    assert [usual(reply(rate)) for rate in (40, 4, 41, 39, 40, 20)] == [None] * 5 + [40]
+
+
+def test_a_slow_drift_does_not_become_the_norm_and_a_gain_does(reply):
+    for step in range(150):
+        drifted = reply(40 - step / 8)
+    assert usual(drifted) > 39
+    assert [usual(reply(60)) for _ in range(12)][-1] == 60
+
+
+def test_a_growing_chat_stays_near_its_baseline(reply):
+    noise = random.Random(1)
+    replies = [reply(noise.uniform(0.97, 1.03) / (0.01 + depth / 1e6), depth) for depth in range(500, 100_000, 700)]
+    shares = [values["request.decode_rate"] / usual(values) for values in replies if usual(values)]
+    assert len(shares) > 100
+    assert min(shares) > 0.85
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"faulty": ["gpu:0"]},
+        {"faulty": ["host"]},
+        {"request": {"request.alone": False}},
+        {"request": {"request.first": True}},
+        {"request": {"request.generated_tokens": 17}},
+        {"depth": 9000},
+        {"server": {"server.setup": "other"}},
+        {"server": {"model.size": 4e9}},
+        {"server": {"server.gpus": ""}},
+    ],
+    ids=str,
+)
+def test_what_teaches_this_baseline_nothing(reply, case):
+    for _ in range(6):
+        reply(40, **case)
+    assert usual(reply(40)) is None
+
+
+def test_a_new_build_is_named_while_it_is_slower(reply):
+    assert [reply(40) for _ in range(6)][-1]["request.changed"] == "none"
+    slower = [reply(30, server={"server.build": "b2"}) for _ in range(20)][-1]
+    assert (usual(slower), slower["request.changed"]) == (40, "the build went from b1 to b2")
+
+
+def test_the_command_shows_and_resets_them(reply, tmp_path):
+    def baseline(*arguments):
+        return watchdogctl("--state-dir", tmp_path, "baseline", *arguments)
+
+    assert (baseline().returncode, list(tmp_path.glob("*.db"))) == (2, [])
+    for _ in range(5):
+        reply(40)
+        reply(10, server={"model.name": "other"})
+    assert "m on Card" in baseline().stdout
+    assert baseline("reset", "othre").returncode == 2
+    assert baseline("reset", "other").stdout == "Forgot 5 samples.\n"
+    (left,) = json.loads(baseline("--json").stdout)
+    assert left["speeds"] == [{"phase": "decode", "depth": 900, "samples": 5, "rate": 40}]

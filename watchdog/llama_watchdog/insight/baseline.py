@@ -1,0 +1,102 @@
+"""A setup's usual speed at a context depth, and which requests may teach it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from llama_watchdog.insight.depth import speeds_of
+from llama_watchdog.signals.samples import Frame, Side, Subject, Values, digest, name_of
+
+ENOUGH = 5  # samples at one depth, for a baseline
+_FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm
+_SLOWER, _FASTER = 0.85, 1.1
+_SAME_DEPTH, _SHALLOW = 1.25, 512  # speed is about level within this factor, and below this depth
+_SHORTEST = 0.5  # seconds; anything quicker is mostly noise
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What must be the same for two speeds to be compared. The build and driver may differ, to show a regression."""
+
+    model: str
+    device: str
+    settings: str  # a digest
+
+
+@dataclass(frozen=True)
+class Sample:
+    phase: str
+    depth: float
+    rate: float
+    build: str | None
+    driver: str | None
+
+
+def setup_of(frame: Frame, server: Subject) -> Setup | None:
+    values = frame.values.get(server, {})
+    if "model.name" not in values or "server.setup" not in values:
+        return None
+    names = sorted(str(gpu.get("gpu.name", "GPU")) for gpu in _gpus(frame, server))
+    device = (" + ".join(names) or "CPU") if values.get("server.local") else name_of(server)
+    # One alias may stand for different files in turn.
+    size = f"{float(values.get('model.size', 0)):.1e}"
+    return Setup(str(values["model.name"]), device, digest(values["server.setup"], size))
+
+
+def samples_of(frame: Frame, server: Subject, request: Values) -> Iterator[Sample]:
+    """The request's speeds, if it ran alone, was large enough to measure, and was no warm-up."""
+    build = frame.values.get(server, {}).get("server.build")
+    driver = next((gpu["gpu.driver"] for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
+    for phase, depth, rate, tokens in () if request.get("request.first") else speeds_of(request):
+        if tokens / rate >= _SHORTEST:
+            yield Sample(phase, depth, rate, str(build) if build else None, str(driver) if driver else None)
+
+
+def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
+    """The signals that set a request against what is known, oldest first."""
+    peers = _peers(sample, known)
+    if len(peers) < ENOUGH:
+        return {}
+    values: Values = {f"request.{sample.phase}_baseline": median(peer.rate for peer in peers)}
+    changes = [
+        _change("build", [peer.build for peer in peers], sample.build),
+        _change("driver", [peer.driver for peer in peers], sample.driver),
+    ]
+    if sample.phase == "decode":
+        values["request.changed"] = " and ".join(filter(None, changes)) or "none"
+    return values
+
+
+def is_worth_keeping(sample: Sample, known: Sequence[Sample]) -> bool:
+    peers = _peers(sample, known)
+    if len(peers) < ENOUGH:
+        return True
+    return sample.rate > median(peer.rate for peer in peers) * (_FASTER if len(peers) >= _FULL else _SLOWER)
+
+
+def curve(known: Sequence[Sample], phase: str) -> Iterator[tuple[float, int, float | None]]:
+    """A depth, the samples there, and their baseline, for each depth that has some."""
+    reached = 0.0
+    for sample in sorted((sample for sample in known if sample.phase == phase), key=lambda sample: sample.depth):
+        if sample.depth > reached:
+            reached, rates = _SAME_DEPTH * max(sample.depth, _SHALLOW), [peer.rate for peer in _peers(sample, known)]
+            yield sample.depth, len(rates), median(rates) if len(rates) >= ENOUGH else None
+
+
+def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
+    depth = max(sample.depth, _SHALLOW)
+    alike = (other for other in known if other.phase == sample.phase)
+    return [other for other in alike if 1 / _SAME_DEPTH <= max(other.depth, _SHALLOW) / depth <= _SAME_DEPTH][-_FULL:]
+
+
+def _change(what: str, before: list[str | None], now: str | None) -> str | None:
+    """None unless the baseline was learned wholly with another."""
+    return f"the {what} went from {before[-1]} to {now}" if now and before[-1] and now not in before else None
+
+
+def _gpus(frame: Frame, server: Subject) -> list[Values]:
+    """Those that it uses, or may use."""
+    values = frame.values.get(server, {})
+    listed = str(values["server.gpus"]).split() if "server.gpus" in values else None
+    gpus = frame.subjects(Side.GPU) if values.get("server.local") else ()
+    return [frame.values[gpu] for gpu in gpus if listed is None or name_of(gpu) in listed]
