@@ -76,7 +76,8 @@ rules:
     when: >
       default(server.gpu_layers > 0, default(server.gpu_found, server.vram > 0)) and (
         default(not config.kv_offload, false)
-        or fit.kv_cpu > 0 and fit.kv_gpu == 0 and server.gpu_layers >= model.layers / 2)
+        or fit.kv_cpu > 0 and fit.kv_gpu == 0
+           and default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size))
     explains: [prefill-slow, context-growth, gpu-underused]
     title: "The KV cache of {server.name} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
@@ -124,6 +125,10 @@ rules:
         text: Reboot.
       - if: '"no kernel" in event.driver_mismatch or "device code" in event.driver_mismatch or "device function" in event.driver_mismatch'
         text: Rebuild for this card (-DCMAKE_CUDA_ARCHITECTURES=native, or GPU_TARGETS for ROCm), or take a newer release.
+      - if: '"Tensile" in event.driver_mismatch'
+        text: >
+          This ROCm has no kernels for the card. Set HSA_OVERRIDE_GFX_VERSION to the nearest that it supports (10.3.0 for
+          gfx103x, 11.0.0 for gfx110x), or use a Vulkan build.
       - if: not default(host.driver_needs_reboot, false)
         text: Update the GPU driver and reboot, or use a build made for an older CUDA or ROCm.
 

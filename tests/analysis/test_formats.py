@@ -265,3 +265,31 @@ def test_a_forced_miss_shows_before_the_request_ends(known, rules):
         "forcing full prompt re-processing due to lack of cache data",
     ]
     assert rules_in(analyze("".join(f"slot update_slots: id  0 | task 7 | {line}\n" for line in lines))) == rules
+
+
+OLLAMA = "May 02 10:00:00 box ollama[7]: time=2026-05-02T10:00:00.000Z level=INFO source=sched.go:1 "
+ON_CPU = f'{OLLAMA}msg="inference compute" id=0 library=cpu\n{OLLAMA}msg="llama runner started in 1.00 seconds"\n'
+BUFFERS = "load_tensors: CUDA0 model buffer size = {} MiB\nload_tensors: CPU model buffer size = 4000.00 MiB\n"
+HOST_CACHE = "llama_kv_cache_init: CUDA_Host KV buffer size = 900.00 MiB\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        (
+            f'{OLLAMA}msg="Load failed" model=/models/blobs/sha256-{"a" * 150} '
+            'error="model requires more system memory (9.5 GiB) than is available (2.0 GiB)"\n',
+            {"out-of-memory"},
+        ),
+        ("cudaSetDevice err: 999\n" + ON_CPU, {"gpu-not-used"}),
+        ("cudaSetDevice err: 35\n" + ON_CPU, set()),
+        (f'{OLLAMA}msg="[0] CUDA GPU is too old. Compute Capability detected: 3.5"\n' + ON_CPU, {"gpu-not-used"}),
+        ("[ERROR] Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)\n", {"context-full"}),
+        (BUFFERS.format("9000.00") + HOST_CACHE, {"kv-cache-on-cpu"}),
+        (BUFFERS.format("300.00") + HOST_CACHE, set()),
+    ],
+    ids=["refused load", "after a suspend", "no card", "old card", "n_keep", "host cache", "only the output layer"],
+)
+def test_short_excerpts(text, rules):
+    findings = analyze(text)["findings"]
+    assert {finding["rule"] for finding in findings if finding["severity"] != "info"} == rules

@@ -10,7 +10,7 @@ from llama_watchdog.llama.log.run import TASK_KINDS, Moment, Run
 _MOST_STREAMS = 256
 _ROUTINE_KINDS = TASK_KINDS - {"prompt_size", "overflow"}  # these two can tell the launcher
 _ROUTER_KINDS = ("router", "router_spawns", "router_stops", "router_child_exits")
-_OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu")
+_OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu", "ollama_cuda_error")
 _LAUNCHERS = {"runner": "ollama", "lm_studio": "lm-studio", "prompt_size": "lm-studio", "swap": "llama-swap"}
 
 

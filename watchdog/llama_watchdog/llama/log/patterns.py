@@ -86,6 +86,7 @@ _REQUEST_LINES = _rows(
         "overflow",
         r"(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))",
     ),
+    ("overflow", r"(?P<refused>Cannot) truncate prompt with n_keep \((?P<tokens>#)\) >= n_ctx \(#\)"),
     ("overflow", r"error: (?P<failed>context shift is disabled)"),
     ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
     ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
@@ -195,6 +196,8 @@ _LAUNCHER_LINES = _rows(
         r"(?P<problem>cuda driver library init failure: #|(?:cudart|cuda) init failure: #|amdgpu is not supported)",
     ),
     ("ollama_no_gpu", _OLLAMA + r"(?P<problem>failure during (?:llama-server )?GPU discovery)"),
+    ("ollama_no_gpu", _OLLAMA + r"(?:\[#\] )?(?P<problem>CUDA GPU is too old|amdgpu too old)"),
+    ("ollama_cuda_error", r"(?:cudaSetDevice err:|cuInit err:|library failed to get device context) (?P<code>#)"),
     ("ollama_plan", _OLLAMA[:-1] + r'"?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b'),
     (
         "ollama_request",
@@ -216,7 +219,8 @@ _DRIVER = (
     r"no kernel image is available|driver version is insufficient|PTX was compiled with an unsupported toolchain"
     r"|device kernel image is invalid|invalid device function|forward compatibility was attempted"
     r"|unsupported display driver / cuda driver combination|has no device code compatible with|hipErrorNoBinaryForGpu"
-    r"|Driver/library version mismatch|Cannot read \S*TensileLibrary|unsatisfied condition: cuda"
+    r"|Driver/library version mismatch|Cannot read \S*TensileLibrary(?:.{0,60}arch ?: gfx\w+)?"
+    r"|unsatisfied condition: cuda"
 )
 _LOST = (
     r"ErrorDeviceLost|DeviceLostError|ERROR_DEVICE_LOST|unspecified launch failure|uncorrectable ECC error"

@@ -9,6 +9,7 @@ from llama_watchdog.llama.log.matcher import Line
 from llama_watchdog.signals.units import MIB
 
 _DEBUG_VERBOSITY = 5
+_CUDA_UNKNOWN_ERROR = 999
 _USUAL_KERNELS = "f16-f16,bf16-bf16,q8_0-q8_0,q4_0-q4_0"
 
 
@@ -81,6 +82,12 @@ class Startup:
 
     def on_ollama_no_gpu(self, line: Line) -> None:
         self.on_no_gpu(line)
+
+    def on_ollama_cuda_error(self, line: Line) -> None:
+        """Ollama tries CUDA on every machine, so the other codes only say that there is no such card."""
+        if line.count("code") == _CUDA_UNKNOWN_ERROR:
+            self.on_no_device(line)
+            self.facts.set("server.gpu_problem", f"CUDA fails with an unknown error ({line.quote})", line)
 
     def on_ollama_plan(self, line: Line) -> None:
         self.plan.set("server.gpu_layers", min(line.count("on_gpu"), line.count("layers")), line)

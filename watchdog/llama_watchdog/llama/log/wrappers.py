@@ -23,6 +23,7 @@ _LEADS_TO_CONTENT = re.compile(
     r"""["{]|\\n|: '|(?i:\b(?:prompt|content|request|response|reply|body|token)\b ?[:=]|\bpars(?:ing|ed)\b)"""
 )
 _WRAPPING_QUOTE = re.compile(r'\b(?:msg|line|message)="$')
+_OLLAMA_FAILURE = re.compile(r'msg="(?:Load|NewLlamaServer) failed" [^"]*error="$')
 _OLLAMA_TAG = re.compile(r"\bollama(?:\[\d+\]:|[-\w]* +\|)")
 _LONGEST_WRAPPER = 240
 
@@ -41,8 +42,8 @@ class Wrapper:
 
 def read_wrapper(line: str, start: int) -> Wrapper | None:
     """What precedes a match at `start`. None if that is no wrapper, and so the match is only quoted."""
-    prefix = line[:start]
-    if start > _LONGEST_WRAPPER or _LEADS_TO_CONTENT.search(_WRAPPING_QUOTE.sub("", prefix)):
+    prefix = _OLLAMA_FAILURE.sub("", line[:start])
+    if len(prefix) > _LONGEST_WRAPPER or _LEADS_TO_CONTENT.search(_WRAPPING_QUOTE.sub("", prefix)):
         return None
     uptime, wall = _UPTIME.search(prefix), _WALL_CLOCK.search(prefix)
     unix = _UNIX_TIME.search(line)
