@@ -115,7 +115,7 @@ rules:
     description: >
       The same model and settings generate more slowly, at the same depth, since the build or the driver changed.
     params: {slowed_to: 85%}
-    while: server.busy and not default(config.speculative, false)
+    while: server.busy and known(request.decode_baseline) and not default(config.speculative, false)
     when: >
       count(request.changed != "none", 3 requests) >= 3
       and max(request.decode_rate / request.decode_baseline, 3 requests) < params.slowed_to
@@ -133,7 +133,7 @@ rules:
       Replies are well under this setup's usual speed at their depth. Replies that share the server, tiny ones and the
       warm-up do not count. With speculative decoding the speed varies with the text, so only half counts.
     params: {slowed_to: 70%, halved: 50%, recovered: 85%}
-    while: server.busy
+    while: server.busy and known(request.decode_baseline)
     when: >
       count(request.decode_baseline, 5 requests) >= 3
       and (median(request.decode_rate / request.decode_baseline, 5 requests) < params.halved

@@ -15,7 +15,6 @@ rules:
         < params.barely_faster
       and max(request.prefill_time where request.prompt_tokens >= params.large, 3 requests) > params.noticeable
       or default(count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2, false)
-    taints_baseline: true
     title: "{server.name} reads prompts slowly"
     evidence:
       - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."

@@ -1,11 +1,14 @@
 """Baselines, from frames through a real database."""
 
+import itertools
 import json
 import random
 
 import pytest
 
 from llama_watchdog.daemon.baselines import add_baselines, learn_baselines
+from llama_watchdog.engine.engine import Engine
+from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.signals.samples import Frame, Point
 from llama_watchdog.store.database import Database
 from tests.support.daemon import watchdogctl
@@ -78,6 +81,38 @@ def test_a_new_build_is_named_while_it_is_slower(reply):
     assert [reply(40) for _ in range(6)][-1]["request.changed"] == "none"
     slower = [reply(30, server={"server.build": "b2"}) for _ in range(20)][-1]
     assert (usual(slower), slower["request.changed"]) == (40, "the build went from b1 to b2")
+
+
+def test_a_build_is_new_until_it_has_shown_the_usual_speed(reply):
+    for _ in range(15):
+        reply(40)
+    changes = [reply(40, server={"server.build": "b2"})["request.changed"] for _ in range(6)]
+    assert changes == ["the build went from b1 to b2"] * 5 + ["none"]
+
+
+def test_the_lucky_replies_of_speculation_do_not_become_the_norm(reply):
+    rates = ([40] * 4 + [100]) * 20
+    assert [usual(reply(rate, server={"config.speculative": True})) for rate in rates][-1] == 40
+
+
+@pytest.mark.parametrize("remedy", ["reset", "new flags"])
+def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_path, remedy):
+    database, engine, clock = Database(tmp_path), Engine(load_rules()), itertools.count(step=10)
+
+    def alerts_after(count, rate, setup="s"):
+        for _ in range(count):
+            point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})
+            frame = Frame(next(clock), 10, {"server:a": SERVER | {"server.busy": True, "server.setup": setup}}, [point])
+            add_baselines(database, frame)
+            engine.step(frame)
+            learn_baselines(database, frame, engine.faulty)
+        return {alert.rule for alert in engine.alerts}
+
+    assert ("decode-slow" in alerts_after(8, 40), "decode-slow" in alerts_after(8, 20)) == (False, True)
+    if remedy == "reset":
+        assert watchdogctl("--state-dir", tmp_path, "baseline", "reset").returncode == 0
+    assert "decode-slow" not in alerts_after(25, 20, "s" if remedy == "reset" else "other")
+    database.close()
 
 
 def test_the_command_shows_and_resets_them(reply, tmp_path):

@@ -76,6 +76,7 @@ def test_a_url_names_the_one_server(doctor, start_server):
     start_server("-b", "8", "-ub", "8")
     code, report = doctor("--json", "--url", f"http://127.0.0.1:{free_port()}")
     assert (code, [finding["rule"] for finding in report["findings"]]) == (1, ["server-down"])
+    assert results(report)["out-of-memory"] == ("unknown", "Start llama-server.")
 
     code, text = doctor("--url", "ftp://127.0.0.1")
     assert (code, "--url" in text, "Traceback" in text) == (2, True, False)

@@ -61,6 +61,7 @@ class Checkup:
     def _check(self, rule: Rule, failed: set[str]) -> Data:
         cure = next((spot["fix"] for spot in self._status["blind_spots"] if rule.id in spot["rules"]), None)
         is_decided = rule.id in self._engine.decided and (cure is None or self._has_seen_evidence(rule))
+        is_decided = is_decided and not self._lacks_server(rule)
         if rule.id in failed:
             result = "fail"
         elif not self._may_have_gpu and (rule.about == Side.GPU or (not is_decided and _needs_a_gpu(rule))):
@@ -69,13 +70,17 @@ class Checkup:
             result = "pass" if is_decided else "unknown"
         return {"rule": rule.id, "result": result, "needs": self._needs(rule, cure) if result == "unknown" else None}
 
+    def _lacks_server(self, rule: Rule) -> bool:
+        is_seen = any(server["up"] or server["log"] or server["pid"] for server in self._status["servers"])
+        return Side.SERVER in rule.sides and not is_seen
+
     def _has_seen_evidence(self, rule: Rule) -> bool:
         """A rule that waits for an error is also false where no error could have been seen."""
         return any(not name.startswith("config.") for name in rule.condition_signals & self._known)
 
     def _needs(self, rule: Rule, cure: str | None) -> str:
         """What would let a rule tell, or else why it cannot."""
-        if Side.SERVER in rule.sides and not self._status["servers"]:
+        if self._lacks_server(rule):
             return "Start llama-server."
         if "server.busy" in rule.deciding_signals and not self._saw_work:
             return "Run this during a long reply."

@@ -22,8 +22,9 @@ def learn_baselines(database: Database, frame: Frame, faulty: Sequence[Subject])
     """A server teaches nothing while it, its GPU or its host is among the `faulty`."""
     for point, setup, sample in _samples(frame):
         if not any(Scene(frame, {}).related(subject, point.subject) for subject in faulty):
+            is_speculative = bool(frame.values[point.subject].get("config.speculative"))
             with database.transaction() as connection:
-                if is_worth_keeping(sample, load_samples(connection, setup)):
+                if is_worth_keeping(sample, load_samples(connection, setup), is_speculative):
                     save_sample(connection, setup, sample, frame.time)
 
 

@@ -34,9 +34,10 @@ class Engine:
 
     @property
     def faulty(self) -> list[Subject]:
-        """The subjects of the warnings under which speeds are not typical, pending ones included."""
+        """The subjects of the warnings under which speeds are not typical, where the last frame showed them."""
         alerts = (alert for alert in self.alerts if self._trackers[alert.rule].rule.spec.taints_baseline)
-        return [alert.subject for alert in alerts if alert.finding.severity != Severity.INFO]
+        seen = (alert for alert in alerts if alert.evidence not in (Evidence.UNKNOWN, Evidence.PAUSED))
+        return [alert.subject for alert in seen if alert.finding.severity != Severity.INFO]
 
     def set_rules(self, rules: Iterable[Rule]) -> None:
         """Alerts carry over, and so do windows whose expression is the same."""

@@ -58,20 +58,19 @@ def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
     if len(peers) < ENOUGH:
         return {}
     values: Values = {f"request.{sample.phase}_baseline": median(peer.rate for peer in peers)}
-    changes = [
-        _change("build", [peer.build for peer in peers], sample.build),
-        _change("driver", [peer.driver for peer in peers], sample.driver),
-    ]
     if sample.phase == "decode":
-        values["request.changed"] = " and ".join(filter(None, changes)) or "none"
+        values["request.changed"] = " and ".join(_changes(sample, peers)) or "none"
     return values
 
 
-def is_worth_keeping(sample: Sample, known: Sequence[Sample]) -> bool:
+def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bool) -> bool:
     peers = _peers(sample, known)
     if len(peers) < ENOUGH:
         return True
-    return sample.rate > median(peer.rate for peer in peers) * (_FASTER if len(peers) >= _FULL else _SLOWER)
+    has_room = len(peers) < _FULL or any(_changes(sample, peers))
+    if is_speculative:  # its speed varies with the text, so the fast replies would become the norm
+        return len(peers) < _FULL
+    return sample.rate > median(peer.rate for peer in peers) * (_SLOWER if has_room else _FASTER)
 
 
 def curve(known: Sequence[Sample], phase: str) -> Iterator[tuple[float, int, float | None]]:
@@ -89,9 +88,13 @@ def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
     return [other for other in alike if 1 / _SAME_DEPTH <= max(other.depth, _SHALLOW) / depth <= _SAME_DEPTH][-_FULL:]
 
 
-def _change(what: str, before: list[str | None], now: str | None) -> str | None:
-    """None unless the baseline was learned wholly with another."""
-    return f"the {what} went from {before[-1]} to {now}" if now and before[-1] and now not in before else None
+def _changes(sample: Sample, peers: list[Sample]) -> Iterator[str]:
+    """A build or driver is new until enough of its samples have shown the usual speed."""
+    for what in ("build", "driver"):
+        now, seen = getattr(sample, what), [getattr(peer, what) for peer in peers]
+        before = [other for other in seen if other and other != now]
+        if now and before and seen.count(now) < ENOUGH:
+            yield f"the {what} went from {before[-1]} to {now}"
 
 
 def _gpus(frame: Frame, server: Subject) -> list[Values]:
