@@ -8,6 +8,7 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.insight.derived import derive_frame
 from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.insight.placement import surely_has_no_gpu
 from llama_watchdog.signals.samples import HOST, Observation, Severity, Side, subject_of
 
 Data = dict[str, Any]
@@ -33,13 +34,8 @@ class Checkup:
         for values in [*frame.values.values(), *(point.values for point in frame.points)]:
             self._known |= values.keys()
             self._saw_work = self._saw_work or bool(values.get("server.busy"))
-        # Only Linux lists every vendor's cards, and none of a server on another machine.
-        self._may_have_gpu = (
-            bool(frame.subjects(Side.GPU))
-            or frame.values.get(HOST, {}).get("host.platform") != "linux"
-            or any("gpu." in spot.signals for spot in observation.blind_spots)
-            or any(values.get("server.local") is False for values in frame.values.values())
-        )
+        has_remote_server = any(values.get("server.local") is False for values in frame.values.values())
+        self._may_have_gpu = has_remote_server or not surely_has_no_gpu(observation)
 
     def report(self, daemon_status: Data | None) -> Data:
         findings = [finding for finding in self._status["findings"] if finding["seen_now"] != "clearing"]

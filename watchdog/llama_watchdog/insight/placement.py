@@ -3,11 +3,15 @@
 from llama_watchdog.signals.samples import HOST, Observation, Side, Values, known
 
 
-def place_models(observation: Observation) -> None:
-    # Linux lists the cards of all three vendors. Elsewhere, or if a driver fails, an unlisted one may be at work.
+def surely_has_no_gpu(observation: Observation) -> bool:
+    """Linux lists the cards of all three vendors. Elsewhere, or if a driver fails, an unlisted one may be at work."""
     sees_all = observation.values.get(HOST, {}).get("host.platform") == "linux"
     sees_all = sees_all and not any("gpu." in spot.signals for spot in observation.blind_spots)
-    has_no_gpu = sees_all and not any(subject.startswith(Side.GPU) for subject in observation.values)
+    return sees_all and not any(subject.startswith(Side.GPU) for subject in observation.values)
+
+
+def place_models(observation: Observation) -> None:
+    has_no_gpu = surely_has_no_gpu(observation)
     for subject, values in observation.values.items():
         if subject.startswith(Side.SERVER):
             share = _gpu_share(values)

@@ -39,10 +39,6 @@ def subject_of(side: Side, name: str) -> Subject:
     return HOST if side == Side.HOST else f"{side}:{name}"
 
 
-def side_of(subject: Subject) -> Side:
-    return Side(subject.partition(":")[0])
-
-
 def name_of(subject: Subject) -> str:
     return subject.partition(":")[2] or subject
 
