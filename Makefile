@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install run tools tools-windows test test-full lint format generate
+.PHONY: install compiled run tools tools-windows test test-full drill bench lint format generate
 
 install: $(READY)
 
@@ -15,15 +15,27 @@ $(READY): pyproject.toml
 run: $(READY)
 	$(BIN)/llama-watchdog $(ARGS)
 
-# The builds of llama-server that the live tests drive. Needs micromamba.
+# The builds of llama-server, and the ntfy, that the live tests drive. Needs micromamba.
 tools:
 	.ci/install-llama
 
-test: $(READY)
+# As an installed package is, also where Python is told to write no bytecode.
+compiled: $(READY)
+	$(BIN)/python -m compileall -q watchdog
+
+test: compiled
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-full: $(READY)
+test-full: compiled
 	$(BIN)/pytest $(ARGS)
+
+# Real faults under the shipped rules. One of them: make drill ARGS=cpu-hog
+drill: compiled
+	$(BIN)/python -m benchmarks.drill $(ARGS)
+
+# The footprint beside other monitors'. One part: make bench ARGS=peers
+bench: compiled
+	$(BIN)/python -m benchmarks.footprint $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -32,10 +32,24 @@
 
 ## Where alerts go, beside the log. The default is the desktop, if there is one.
 # notify:
-##     `desktop`, or any apprise URL.
+##     `desktop`, or any apprise URL. ${NAME} in it is taken from the environment.
 #   - url: json://127.0.0.1:9000/hook
+##     A file whose first line is the URL, in place of url.
+#     url_file: discord.url
 ##     The least that it is sent: info, warning or critical.
 #     min_severity: critical
+
+## In local time. All but critical alerts wait until they are over.
+# quiet_hours: 22:00-07:00
+
+## How often a standing alert is sent again, or `never`.
+# remind_every: 7d
+
+## A summary at 09:00: daily, or weekly on Mondays. The default is none.
+# digest: weekly
+
+## Above this, the oldest history is deleted early.
+# max_history_size: 256MiB
 
 ## Fetched once a minute while the daemon is well, for a dead man's switch.
 # heartbeat_url: https://monitor.example.com/ping/llama

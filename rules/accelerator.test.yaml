@@ -5,6 +5,8 @@ given:
   - &reading {server.busy: true, server.prefill_for: 30s, gpu.utilization: 35%}
   - &riser {server.busy: true, gpu.link_rate: 985MB/s, gpu.link_rate_max: 31GB/s, gpu.link_generation: 3, gpu.link_width: 1}
   - &small_bar {gpu.vendor: amd, server.backend: vulkan, gpu.vram_visible: 256MiB, gpu.vram_total: 8GiB}
+  - &fit {model.layers: 41, fit.remedy_context: 8192, fit.model_size: 5GiB}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   gpu-underused:
@@ -12,30 +14,63 @@ tests:
       - {<<: *reading, for: 30s, expect: firing, says: 35%}
       - {gpu.utilization: unknown, for: 5m, expect: firing}
       - {gpu.utilization: 98%, for: 1m, expect: resolved}
-    decode, short prompts, and GPUs that take turns:
+    quiet - decode, short prompts, and GPUs that take turns:
       - {<<: *reading, server.prefill_for: 0s, for: 5m, expect: quiet}
       - {<<: *reading, server.prefill_for: 2s, for: 5m, expect: quiet}
       - {<<: *reading, server.gpu_count: 2, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &waiting {server.prefill_for: 30s, gpu.utilization: 35%, gpu.name: card, for: 1m}
+      - *fires
+    gap - in gpu.utilization:
+      - {<<: *waiting, gpu.utilization: unknown, expect: quiet}
+      - {<<: *waiting, expect: firing}
+      - {<<: *waiting, gpu.utilization: unknown, for: 15m, expect: firing}
+    quiet - experts on the CPU:
+      - {<<: *waiting, config.experts_on_cpu: true, expect: quiet}
 
   pcie-link-degraded:
     one lane, with experts on the CPU:
       - {<<: *riser, server.cpu_bound: true, for: 40s, expect: firing, says: generation 3 with 1 lanes}
-    full offload:
+    quiet - full offload:
       - {<<: *riser, server.cpu_bound: false, for: 5m, expect: quiet}
-    a link that is slow only between bursts:
+    quiet - a link that is slow only between bursts:
       - <<: *riser
         server.cpu_bound: true
         repeat: 10
         steps: [{gpu.link_rate: 31GB/s, for: 6s}, {gpu.link_rate: 4GB/s, for: 10s}]
         expect: quiet
+    essential - it needs no more than this:
+      - &narrow {server.busy: true, server.cpu_bound: true, gpu.link_rate: 985MB/s, gpu.link_rate_max: 31GB/s, gpu.name: card, for: 1m}
+      - *fires
+    gap - in gpu.link_rate:
+      - {<<: *narrow, gpu.link_rate: unknown, expect: quiet}
+      - {<<: *narrow, expect: firing}
+      - {<<: *narrow, gpu.link_rate: unknown, for: 15m, expect: firing}
+    # Arc's false x1 is never read: tests/sources/test_drm.py::test_a_real_card_gives_its_values_and_no_warning
+    quiet - an idle card lowers its link:
+      - {<<: *narrow, server.busy: false, expect: quiet}
+      - {<<: *narrow, gpu.utilization: 0%, expect: quiet}
+    it explains the GPU's waiting:
+      - {<<: [*narrow, *reading], expect: firing, others: {gpu-underused: explained}}
+    quiet - nothing of the model is on the card:
+      - {<<: *narrow, server.gpu_share: 0%, expect: quiet}
 
   resizable-bar-off:
     Vulkan on a card of which 256 MiB shows:
       - {<<: *small_bar, expect: firing, says: GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1}
       - {config.vulkan_small_bar: true, expect: resolved}
-    an APU, or another back end:
+    quiet - an APU, or another back end:
       - {<<: *small_bar, gpu.unified_memory: true, expect: quiet}
       - {gpu.unified_memory: false, server.backend: rocm, expect: quiet}
+    essential - it needs no more than this:
+      - &bar {<<: *small_bar, gpu.name: card}
+      - *fires
+    gap - in gpu.vram_visible:
+      - {<<: *bar, gpu.vram_visible: unknown, expect: quiet}
+      - {<<: *bar, expect: firing}
+      - {<<: *bar, gpu.vram_visible: unknown, for: 15m, expect: firing}
+    quiet - the workaround is set:
+      - {<<: *bar, config.vulkan_small_bar: true, expect: quiet}
 
   gpu-not-used:
     a GPU that holds no layer:
@@ -49,20 +84,40 @@ tests:
       - {server.gpu_problem: "failed to initialize CUDA: unknown error", says: nvidia_uvm}
     a hidden offload shows by the VRAM that it holds:
       - {host.gpus: 1, server.gpu_share: 0%, server.vram: 0, model.size: 8GiB, expect: firing, says: 0 B of VRAM}
-    an integrated GPU alone is no reason:
+    quiet - an integrated GPU alone is no reason:
       - {host.gpus: 0, server.gpu_share: 0%, expect: quiet}
-    a log that hides offload:
+    quiet - a log that hides offload:
       - {server.gpu_found: true, for: 1m, expect: quiet}
-    CUDA fails and Vulkan takes over:
+    quiet - CUDA fails and Vulkan takes over:
       - {server.gpu_problem: failed to initialize CUDA, server.gpu_found: true, server.gpu_layers: 17, expect: quiet}
+    essential - it needs no more than this:
+      - &no_layer {server.gpu_found: true, server.gpu_layers: 0}
+      - *fires
+    gap - in server.gpu_layers:
+      - {<<: *no_layer, server.gpu_layers: unknown, expect: quiet}
+      - {<<: *no_layer, expect: firing}
+      - {<<: *no_layer, server.gpu_layers: unknown, for: 15m, expect: firing}
+    the fix for each remedy:
+      - {<<: [*no_layer, *fit], fit.remedy: none, sets: {gpu_layers: all}}
+      - {<<: [*no_layer, *fit], fit.remedy: context, says: "Lower the context to 8,192", never_says: q8_0, sets: {context: 8192, gpu_layers: all}}
+      - {<<: [*no_layer, *fit], fit.remedy: cache, sets: {context: 8192, cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}}
+      - {<<: [*no_layer, *fit], fit.remedy: experts, fit.cpu_expert_layers: 12, sets: {context: 8192, cpu_expert_layers: 12, gpu_layers: all}}
+      - {<<: [*no_layer, *fit], fit.remedy: layers, fit.layers: 30, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 30}}
+      - {<<: [*no_layer, *fit], fit.remedy: model, fit.layers: 10, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 10}}
+      - {<<: [*no_layer, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
+    a build that sees no GPU is not told to move layers:
+      - {<<: [*no_layer, *fit], server.gpu_found: false, host.gpus: 1, fit.remedy: context, says: Use a build, sets: {}}
+    a complaint beside a GPU that it sees leaves a fix:
+      - {<<: [*no_layer, *fit], server.gpu_problem: failed to load, fit.remedy: context, says: [Lower the context, Use a build]}
+    quiet - a complaint, where it has found another GPU or none was asked for:
+      - {server.gpu_problem: failed to initialize CUDA, server.gpu_found: true, expect: quiet}
+      - {server.gpu_found: false, config.gpu_layers: 0, expect: quiet}
 
   partial-offload:
     a context that crowds layers out, in one message:
-      - {<<: *partial, fit.context: 12288, server.deepest_context: 7900, expect: firing}
+      - {<<: *partial, fit.remedy: context, fit.remedy_context: 12288, server.deepest_context: 7900, expect: firing}
       - {says: "Lower the context to 12,288 tokens", sets: {context: 12288, gpu_layers: all}, others: {context-oversized: explained}}
       - {server.gpu_layers: 41, expect: resolved, messages: 2}
-    layers left out although they fit:
-      - {<<: *partial, fit.context: 90000, sets: {gpu_layers: all}}
     a context that would fit is not advised if chats need more:
       - {<<: *partial, fit.context: 12288, server.deepest_context: 40000, sets: {}, says: smaller quantisation}
     a hidden offload shows by the VRAM that it holds:
@@ -71,26 +126,63 @@ tests:
       - {config.experts_on_cpu: false, server.vram: 4GiB, model.size: 8GiB, expect: firing, says: at most 4.0 GiB}
     the layer counts alone are enough:
       - {server.gpu_layers: 3, model.layers: 9, says: 3 of 9 layers}
-    experts on the CPU:
+    quiet - experts on the CPU:
       - {<<: *offloaded, config.experts_on_cpu: true, fit.weights_cpu: 13GiB, expect: quiet}
+    essential - it needs no more than this:
+      - &some_layers {server.gpu_layers: 3, model.layers: 9}
+      - *fires
+    gap - in server.gpu_layers:
+      - {<<: *some_layers, server.gpu_layers: unknown, expect: quiet}
+      - {<<: *some_layers, expect: firing}
+      - {<<: *some_layers, server.gpu_layers: unknown, for: 15m, expect: firing}
+    the fix for each remedy:
+      - {<<: [*partial, *fit], fit.remedy: none, sets: {gpu_layers: all}}
+      - {<<: [*partial, *fit], fit.remedy: context, says: "Lower the context to 8,192", never_says: q8_0, sets: {context: 8192, gpu_layers: all}}
+      - {<<: [*partial, *fit], fit.remedy: cache, sets: {context: 8192, cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}}
+      - {<<: [*partial, *fit], fit.remedy: experts, fit.cpu_expert_layers: 12, sets: {context: 8192, cpu_expert_layers: 12, gpu_layers: all}}
+      - {<<: [*partial, *fit], fit.remedy: layers, fit.layers: 36, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 36}}
+      - {<<: [*partial, *fit], fit.remedy: model, fit.layers: 10, says: up to 5.0 GiB, never_says: Put 10, sets: {}}
+      - {<<: [*partial, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
+    quiet - experts on the CPU, where the log hides offload:
+      - {server.gpu_share: 50%, config.experts_on_cpu: true, expect: quiet}
 
   kv-cache-on-cpu:
     the flag:
       - {server.vram: 8GiB, config.kv_offload: false, expect: firing, sets: {kv_offload: true}}
     the buffers:
       - {<<: *offloaded, fit.kv_cpu: 2GiB, fit.kv_gpu: 0, expect: firing}
-    a machine without a GPU:
+    quiet - a machine without a GPU:
       - {server.gpu_layers: 0, config.kv_offload: false, fit.kv_cpu: 2GiB, fit.kv_gpu: 0, expect: quiet}
-    the share of layers that are on the CPU:
+    quiet - the share of layers that are on the CPU:
       - {<<: *partial, fit.kv_cpu: 2GiB, fit.kv_gpu: 8GiB, expect: quiet}
+    essential - it needs no more than this:
+      - &nkvo {server.gpu_found: true, config.kv_offload: false}
+      - *fires
+    gap - in config.kv_offload:
+      - {<<: *nkvo, config.kv_offload: unknown, expect: quiet}
+      - {<<: *nkvo, expect: firing}
+      - {<<: *nkvo, config.kv_offload: unknown, for: 15m, expect: firing}
 
   cpu-fallback:
     cache types without a kernel:
       - {<<: [*offloaded, *mixed], server.graph_splits: 82, expect: firing, others: {kv-cache-type: explained}}
-    graph splits alone:
+    quiet - graph splits alone:
       - {<<: *offloaded, config.cache_type_k: f16, config.cache_type_v: f16, server.graph_splits: 110, expect: quiet}
-    splits that experts on the CPU account for:
+    quiet - splits that experts on the CPU account for:
       - {<<: [*offloaded, *mixed], config.experts_on_cpu: true, server.graph_splits: 110, expect: quiet}
+    essential - it needs no more than this:
+      - &no_kernel {server.gpu_layers: 41, model.layers: 41, server.flash_attention: true, server.graph_splits: 82, config.cache_types_native: false}
+      - *fires
+    gap - in server.graph_splits:
+      - {<<: *no_kernel, server.graph_splits: unknown, expect: quiet}
+      - {<<: *no_kernel, expect: firing}
+      - {<<: *no_kernel, server.graph_splits: unknown, for: 15m, expect: firing}
+    a quantised cache that this model has no kernel for:
+      - {<<: *no_kernel, config.cache_types_native: true, config.cache_type_k: q8_0, model.experts: 0, model.size: 8GiB, fit.weights_cpu: 1GiB}
+      - {expect: firing, sets: {cache_type_k: f16, cache_type_v: f16}}
+      - {server.graph_splits: 2, expect: resolved}
+    quiet - the cache is on the host, which is another fault:
+      - {<<: *no_kernel, fit.kv_gpu: 0, expect: quiet}
 
   driver-mismatch:
     no kernels for the card:
@@ -100,8 +192,16 @@ tests:
       - {host.driver_needs_reboot: true, expect: firing, says: Reboot, never_says: older CUDA}
     an old driver:
       - {event.driver_mismatch: CUDA driver version is insufficient, says: Update, never_says: Rebuild}
-    another crash:
+    quiet - another crash:
       - {event.crash: CUDA error, expect: quiet}
+    essential - it needs no more than this:
+      - &old_driver {event.driver_mismatch: CUDA driver version is insufficient}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *old_driver, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
 
   gpu-error:
     a lost device outlives the server that saw it:
@@ -109,13 +209,30 @@ tests:
       - {gone: server, for: 5m, expect: firing, messages: 1}
     a card that has fallen off the bus, with no server at all:
       - {gpu.fault: lost, gpu.xid: 79, for: 2h, expect: firing, says: Xid 79, messages: 1}
-    one program's fault:
+    quiet - one program's fault:
       - {gpu.fault: none, gpu.xid: 31, expect: quiet}
-    another crash:
+    quiet - another crash:
       - {gpu.name: Radeon, event.crash: Aborted, expect: quiet}
+    essential - it needs no more than this:
+      - &lost {event.gpu_error: ErrorDeviceLost, gpu.name: card}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *lost, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
 
   cpu-only:
     no GPU is a hint that is not sent:
       - {server.gpu_found: false, expect: firing, severity: info, messages: 0}
-    a log that does not say:
+    quiet - a log that does not say:
       - {server.busy: true, expect: quiet}
+    essential - it needs no more than this:
+      - &no_gpu {server.gpu_found: false}
+      - *fires
+    gap - in server.gpu_found:
+      - {<<: *no_gpu, server.gpu_found: unknown, expect: quiet}
+      - {<<: *no_gpu, expect: firing}
+      - {<<: *no_gpu, server.gpu_found: unknown, for: 15m, expect: firing}
+    quiet - the machine has a GPU:
+      - {<<: *no_gpu, host.gpus: 1, expect: quiet}

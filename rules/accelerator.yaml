@@ -7,10 +7,11 @@ rules:
     params: {nothing: 5%}
     when: >
       default(server.gpu_layers == 0, server.gpu_share < params.nothing)
-        and (default(server.gpu_found, false) or default(host.gpus > 0, false))
+        and default(server.gpu_found or host.gpus > 0, default(server.gpu_found, host.gpus > 0))
       or known(server.gpu_problem) and default(server.gpu_layers == 0, not default(server.gpu_found, false))
          and default(config.gpu_layers > 0, true)
-    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused]
+    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
+    slows: [prefill, decode]
     title: "{server.name} runs on the CPU, not the GPU"
     evidence:
       - "{server.gpu_problem}"
@@ -19,31 +20,53 @@ rules:
       - if: server.gpu_found
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
+      - if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
+        text: "That was {request.decode_before} before {request.changed}."
     fix:
-      - if: default(server.gpu_found, not known(server.gpu_problem))
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "context"
+        text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", gpu_layers: all}
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "experts"
+        text: >
+          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
+          {fit.remedy_context}.
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy in ["layers", "model"] and fit.layers > 0
+        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - if: default(server.gpu_found, not known(server.gpu_problem)) and default(fit.remedy == "none", true)
         text: Put the layers on the GPU with -ngl all; builds before 2026 take -ngl 999.
         set: {gpu_layers: all}
+      - if: fit.layers == 0 and fit.model_size <= 500MiB
+        text: The GPU has no room for it. Close the programs that hold its memory.
       - if: '"unknown error" in server.gpu_problem or "init failure" in server.gpu_problem'
-        text: "After a suspend, stop the server and reload the module: sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm"
-      - if: not default(server.gpu_found, false)
+        text: "After a suspend, reboot, or stop the server and reload the module: sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm"
+      - if: known(server.gpu_problem) or not default(server.gpu_found, false)
         text: >
           Use a build for your GPU (CUDA, ROCm, Vulkan or Metal) with its runtime libraries, and check that
-          llama-server --list-devices shows the card. A container needs --gpus all.
+          llama-server --list-devices shows the card. CUDA's libraries must lie beside it on Windows, and on the
+          loader's path on Linux. A container needs --gpus all.
 
   - id: partial-offload
     description: >
       Some layers run on the CPU, which then sets the pace. --fit does this without a word when memory is short.
       MoE experts that are kept on the CPU leave every layer on the GPU, and do not count. Where the log hides offload,
       it goes by the server holding much less VRAM than its weights take.
-    params: {useful_context: 4096 tokens, nothing: 5%, most: 70%}
+    params: {nothing: 5%, most: 70%}
     when: >
       default(server.gpu_layers > 0 and server.gpu_layers < model.layers,
               server.gpu_share >= params.nothing and server.gpu_share < params.most
               and not default(config.experts_on_cpu, false))
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
+    slows: [prefill, decode]
     title: "Part of {server.name} runs on the CPU"
     evidence:
-      - "{server.gpu_layers} of {model.layers} layers are on the GPU, which had {fit.vram_free} free."
+      - "{server.gpu_layers} of {model.layers} layers are on the GPU, which has {fit.vram_free} for it."
       - if: not known(fit.vram_free)
         text: "{server.gpu_layers} of {model.layers} layers are on the GPU."
       - if: not known(server.gpu_layers)
@@ -51,20 +74,29 @@ rules:
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
-      - if: request.decode_rate < 90% * request.decode_baseline
-        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
+      - if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
+        text: "That was {request.decode_before} before {request.changed}."
     fix:
-      - if: fit.context >= config.context
+      - if: fit.remedy == "none"
         text: All layers fit as it is. Ask for them with -ngl all; builds before 2026 take -ngl 999.
         set: {gpu_layers: all}
-      - if: >
-          fit.context < config.context and fit.context >= params.useful_context
-          and default(fit.context >= server.deepest_context, true)
-        text: "Lower the context to {fit.context}, which lets all {model.layers} layers fit."
-        set: {context: "{fit.context}", gpu_layers: all}
-      - if: >
-          not default(fit.context >= config.context
-                      or fit.context >= params.useful_context and default(fit.context >= server.deepest_context, true), false)
+      - if: fit.remedy == "context"
+        text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", gpu_layers: all}
+      - if: fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+      - if: fit.remedy == "experts"
+        text: >
+          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
+          {fit.remedy_context}.
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+      - if: fit.remedy in ["layers", "model"] and fit.layers > server.gpu_layers
+        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - if: not default(fit.remedy not in ["layers", "model"] or fit.model_size > 500MiB, false)
         text: >
           Make room for all layers: a smaller context (-c), a q8_0 cache (-ctk q8_0 -ctv q8_0), for a MoE model
           -ngl all with --n-cpu-moe, and last a smaller quantisation or model.
@@ -78,7 +110,8 @@ rules:
         default(not config.kv_offload, false)
         or fit.kv_cpu > 0 and fit.kv_gpu == 0
            and default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size))
-    explains: [prefill-slow, context-growth, gpu-underused]
+    explains: [prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    slows: [prefill, decode]
     title: "The KV cache of {server.name} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
     fix:
@@ -88,23 +121,28 @@ rules:
   - id: cpu-fallback
     description: >
       All layers are on the GPU, yet attention runs on the CPU, because the build has no kernel for these cache types,
-      or for a quantised cache with this model. Many graph splits alone prove nothing.
+      or for a quantised cache with this model. Many graph splits alone prove nothing, and without their number it
+      cannot tell.
     params: {splits: 10}
     when: >
       server.gpu_layers == model.layers and not default(config.experts_on_cpu, false)
       and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
       and (not default(config.cache_types_native,
                        config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
-           or default("q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
-                      and fit.weights_cpu < 30% * model.size, false))
-    explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused]
+           or "q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
+              and fit.weights_cpu < 30% * model.size
+           or not known(server.graph_splits))
+    explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    slows: [prefill, decode]
     title: "Attention on {server.name} falls back to the CPU"
     evidence:
       - "With a {config.cache_type_k} K cache and a {config.cache_type_v} V cache, each batch changes device {server.graph_splits} times."
     fix:
       - text: Use f16, the default, for both caches. q8_0 for both works with most models.
         set: {cache_type_k: f16, cache_type_v: f16}
-      - A build with GGML_CUDA_FA_ALL_QUANTS=ON has the other pairs.
+      - if: default(server.backend in ["cuda", "rocm"], true)
+        text: A build with GGML_CUDA_FA_ALL_QUANTS=ON has the other pairs.
+      - Or try a newer build.
 
   - id: driver-mismatch
     description: >
@@ -113,7 +151,7 @@ rules:
     about: host
     severity: critical
     when: count(event.driver_mismatch, 10m) > 0 or default(host.driver_needs_reboot, false)
-    explains: [server-crashed, gpu-not-used]
+    explains: [server-crashed, gpu-not-used, source-blind]
     title: The GPU driver does not suit what runs on it
     evidence:
       - "{event.driver_mismatch}"
@@ -137,7 +175,7 @@ rules:
     about: gpu
     severity: critical
     when: count(event.gpu_error, 10m) > 0 or default(gpu.fault != "none", false)
-    explains: [decode-slow, speed-regression, server-crashed, server-stalled]
+    explains: [decode-slow, speed-regression, server-crashed, server-stalled, source-blind]
     title: "{gpu.name} has failed"
     evidence:
       - "{event.gpu_error}"
@@ -165,6 +203,7 @@ rules:
     for: 20s
     clear_for: 20s
     explains: [prefill-slow]
+    slows: prefill
     title: "{gpu.name} waits while {server.name} reads long prompts"
     evidence:
       - "It is busy {median(gpu.utilization, 20s)} of that time."
@@ -184,6 +223,8 @@ rules:
       max(gpu.link_rate, 30s) < params.narrow * gpu.link_rate_max and max(gpu.link_rate, 30s) < params.slow
       and default(max(gpu.utilization, 30s) > 10%, true)
     for: 30s
+    explains: [prefill-slow, gpu-underused]
+    slows: prefill
     title: "{gpu.name} is on a slow PCIe link"
     evidence: >
       Under load it runs at generation {max(gpu.link_generation, 30s)} with {max(gpu.link_width, 30s)} lanes, which
@@ -198,6 +239,8 @@ rules:
     when: >
       gpu.vendor == "amd" and server.backend == "vulkan" and gpu.vram_visible < params.visible * gpu.vram_total
       and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
+    slows: decode
+    explains: [model-too-large]
     title: "Resizable BAR is off for {gpu.name}"
     evidence: "The CPU can address {gpu.vram_visible} of its {gpu.vram_total}."
     fix:
@@ -210,6 +253,8 @@ rules:
     when: not server.gpu_found and not known(server.gpu_problem) and default(host.gpus == 0, true)
     title: "{server.name} runs on the CPU alone"
     evidence: "It generates at {request.decode_rate}."
-    fix: >
-      Expect a few tokens a second from a model of 5 GB, and half that at twice the size. A small or MoE model helps;
-      more RAM does not. If the machine has a GPU, use a build that supports it.
+    fix:
+      - >
+        Expect a few tokens a second from a model of 5 GB, and half that at twice the size. A small or MoE model helps;
+        more RAM does not. If the machine has a GPU, use a build that supports it.
+      - Faster RAM helps too, so turn on XMP or EXPO in the firmware. With two CPU sockets, try --numa distribute.

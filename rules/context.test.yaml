@@ -1,21 +1,33 @@
 given:
   - &deep {server.busy: true, server.fresh_decode_depth: 300, server.deep_decode_depth: 40000}
   - &crowded {server.gpu_layers: 19, model.layers: 37, model.size: 8GiB, config.context: 131072, fit.kv: 18GiB}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   context-growth:
+    one long prompt among short chats counts once it is continued:
+      - {request.depth: 300, request.cached_tokens: 100, requests: 3}
+      - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 20, request.depth: 40000, request.cached_tokens: 0, expect: quiet}
+      - {request.depth: 40500, request.cached_tokens: 40000, expect: firing}
     a third of the speed is gone, and a new chat brings it back:
       - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: firing, says: [30 tok/s, 45 tok/s]}
       - {server.deep_decode_depth: 300, server.deep_decode_rate: 45, for: 2m, expect: resolved}
     a prompt that slows down as it is read:
       - {server.busy: true, server.fresh_prefill_depth: 4096, server.fresh_prefill_rate: 1000}
       - {server.deep_prefill_depth: 57000, server.deep_prefill_rate: 102, expect: firing, says: 102 tok/s}
-    deep but still quick:
+    quiet - deep but still quick:
       - {<<: *deep, server.fresh_decode_rate: 150, server.deep_decode_rate: 100, expect: quiet}
-    slow at a depth that cannot be the cause:
+    quiet - slow at a depth that cannot be the cause:
       - {<<: *deep, server.deep_decode_depth: 900, server.fresh_decode_rate: 45, server.deep_decode_rate: 10, expect: quiet}
-    the ups and downs of speculation:
+    quiet - the ups and downs of speculation:
       - {<<: *deep, config.speculative: true, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: quiet}
+    essential - it needs no more than this:
+      - &slowed {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, for: 2m}
+      - *fires
+    gap - in server.deep_decode_rate:
+      - {<<: *slowed, server.deep_decode_rate: unknown, expect: quiet}
+      - {<<: *slowed, expect: firing}
+      - {<<: *slowed, server.deep_decode_rate: unknown, for: 15m, expect: firing}
 
   context-full:
     a refusal:
@@ -24,13 +36,32 @@ tests:
     nearly full, with room for more:
       - {config.slot_context: 4096, config.context: 4096, fit.context: 30000, request.depth: 3000, expect: quiet}
       - {request.depth: 4000, expect: firing, sets: {context: 8192}}
+    essential - it needs no more than this:
+      - &refused {event.context_overflow: a prompt was refused}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *refused, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    quiet - a deep chat with room left:
+      - {config.slot_context: 4096, request.depth: 3800, expect: quiet}
 
   context-oversized:
     a cache for 131,072 tokens, of which 849 were used:
       - {<<: *crowded, server.deepest_context: 849, expect: explained, sets: {context: 8192}}
-    it speaks by itself when no layer is left on the GPU:
-      - {<<: *crowded, server.gpu_layers: 0, server.gpu_found: true, expect: firing}
-    unused, but everything fits:
+    with no layer left on the GPU it is part of that message:
+      - {<<: *crowded, server.gpu_layers: 0, server.gpu_found: true, expect: explained}
+    quiet - unused, but everything fits:
       - {<<: *crowded, server.gpu_layers: 37, server.deepest_context: 849, expect: quiet}
-    large, but used:
+    quiet - large, but used:
       - {<<: *crowded, server.deepest_context: 90000, expect: quiet}
+    essential - it needs no more than this:
+      - &oversized {server.out_of_memory: true, config.context: 131072, fit.kv: 18GiB, model.size: 8GiB}
+      - *fires
+    gap - in fit.kv:
+      - {<<: *oversized, fit.kv: unknown, expect: quiet}
+      - {<<: *oversized, expect: firing}
+      - {<<: *oversized, fit.kv: unknown, for: 15m, expect: firing}
+    quiet - no context would let the weights fit:
+      - {<<: *oversized, model.size: 40GiB, server.deepest_context: 849, fit.context: 0, expect: quiet}

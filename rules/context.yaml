@@ -4,7 +4,7 @@ rules:
     description: >
       Every token attends to all before it, so a deep chat is slower than a fresh one. It speaks when that has cost a
       quarter of the speed and the result is no longer quick, or when it has cost half. With speculative decoding the
-      speed varies with the text, so only half counts.
+      speed varies with the text, so only half counts. One long prompt among short chats is no long chat.
     params: {slowed_to: 72%, halved: 50%, quick: 60 tok/s, quick_prefill: 1000 tok/s, deeper_by: 1500 tokens}
     while: server.busy
     when: >
@@ -13,6 +13,8 @@ rules:
         and server.deep_prefill_rate < params.quick_prefill
         and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by, false)
       or server.deep_decode_depth >= 2 * server.fresh_decode_depth
+         and default(max(request.cached_tokens, 12 requests) > server.deep_decode_depth / 2
+                     or min(request.depth, 4 requests) > server.deep_decode_depth / 2, true)
          and server.deep_decode_depth >= server.fresh_decode_depth + params.deeper_by
          and (server.deep_decode_rate < params.halved * server.fresh_decode_rate
               or server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
@@ -66,14 +68,15 @@ rules:
       and default(fit.context >= params.enough / 2 or fit.kv > model.size, true)
       and fit.kv > params.of_the_weights * model.size
       and default(server.deepest_context < params.used * default(config.slot_context, config.context), fit.kv > model.size)
+    slows: [prefill, decode]
     title: "The context of {server.name} crowds the model out of VRAM"
     evidence:
       - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."
       - "The longest chat used {server.deepest_context}."
     fix:
       - if: 2 * server.deepest_context > params.enough
-        text: "Lower the context to {2 * server.deepest_context}, twice the most that was used."
-        set: {context: "{2 * server.deepest_context}"}
+        text: "Lower the context to {2 * server.deepest_context * config.context / default(config.slot_context, config.context)}, which gives each chat twice the most that was used."
+        set: {context: "{2 * server.deepest_context * config.context / default(config.slot_context, config.context)}"}
       - if: not default(2 * server.deepest_context > params.enough, false)
         text: "Lower the context to {params.enough}, or to what your chats need."
         set: {context: "{params.enough}"}

@@ -1,6 +1,10 @@
 given:
   - &drafting {server.busy: true, request.drafted_tokens: 300, request.generated_tokens: 200, request.decode_rate: 20}
   - &q2 {model.quantization: Q2_K - Medium, model.bits_per_weight: 3.2, model.size: 3GiB, fit.kv: 1GiB}
+  - &crawling
+    {server.cpu_bound: false, gpu.throttled_by_heat: false, server.cpu_wait: 0%, server.major_faults: 0/s,
+     request.decode_rate: 1, request.depth: 900, request.alone: true, request.generated_tokens: 200, requests: 5}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   too-many-threads:
@@ -9,8 +13,17 @@ tests:
     with everything on the GPU it does not matter:
       - {config.threads: 48, server.cpus: 8, server.cpu_bound: false, expect: quiet}
       - {server.cpu_bound: true, expect: firing, sets: {threads: 8}}
-    as many threads as CPUs:
+    quiet - as many threads as CPUs:
       - {config.threads: 8, server.cpus: 8, server.cpu_bound: true, expect: quiet}
+    essential - it needs no more than this:
+      - &threads {config.threads: 48, server.cpus: 8, server.cpu_bound: true}
+      - *fires
+    gap - in server.cpu_bound:
+      - {<<: *threads, server.cpu_bound: unknown, expect: quiet}
+      - {<<: *threads, expect: firing}
+      - {<<: *threads, server.cpu_bound: unknown, for: 15m, expect: firing}
+    quiet - full offload:
+      - {<<: *threads, server.cpu_bound: false, expect: quiet}
 
   cpu-contention:
     waiting behind other programs, which it names:
@@ -18,10 +31,17 @@ tests:
       - {expect: firing, says: [50%, cc1plus]}
       - {server.cpu_wait: unknown, for: 5m, expect: firing}
       - {server.cpu_wait: 1%, for: 1m, expect: resolved}
-    its own threads waiting for each other:
+    quiet - its own threads waiting for each other:
       - {server.busy: true, server.cpu_wait: 80%, host.cpus: 8, host.cpu_usage: 100%, server.cpu_usage: 7.9, for: 5m, expect: quiet}
-    a busy machine on which it gets its turn:
+    quiet - a busy machine on which it gets its turn:
       - {server.busy: true, server.cpu_wait: 3%, host.cpus: 8, host.cpu_usage: 100%, server.cpu_usage: 1, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &waiting {server.busy: true, server.cpu_wait: 50%, for: 1m}
+      - *fires
+    gap - in server.cpu_wait:
+      - {<<: *waiting, server.cpu_wait: unknown, expect: quiet}
+      - {<<: *waiting, expect: firing}
+      - {<<: *waiting, server.cpu_wait: unknown, for: 15m, expect: firing}
 
   gpu-contention:
     another program computes:
@@ -30,45 +50,95 @@ tests:
     another program holds VRAM that the model needs:
       - {server.busy: true, gpu.vram_others: 6GiB, server.cpu_bound: false, for: 5m, expect: quiet}
       - {server.cpu_bound: true, for: 30s, expect: firing}
-    a desktop's usual share:
+    quiet - a desktop's usual share:
       - {server.busy: true, gpu.vram_others: 1200MiB, gpu.utilization_others: 8%, server.cpu_bound: true, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &shared {server.busy: true, gpu.utilization_others: 60%, gpu.name: card, for: 1m}
+      - *fires
+    gap - in gpu.utilization_others:
+      - {<<: *shared, gpu.utilization_others: unknown, expect: quiet}
+      - {<<: *shared, expect: firing}
+      - {<<: *shared, gpu.utilization_others: unknown, for: 15m, expect: firing}
+    quiet - experts on the CPU on purpose:
+      - {server.busy: true, gpu.vram_others: 6GiB, server.cpu_bound: true, config.experts_on_cpu: true, for: 1m, expect: quiet}
 
   server-overhead:
     a debug build:
       - {server.debug_build: true, expect: firing, severity: warning, never_says: --log-disable}
     debug logging is a hint:
       - {config.debug_logging: true, severity: info, says: -lv 4}
-    trace level:
+    quiet - trace level:
       - {config.debug_logging: false, expect: quiet}
+    essential - it needs no more than this:
+      - &debug {server.debug_build: true}
+      - *fires
+    gap - in server.debug_build:
+      - {<<: *debug, server.debug_build: unknown, expect: quiet}
+      - {<<: *debug, expect: firing}
+      - {<<: *debug, server.debug_build: unknown, for: 15m, expect: firing}
 
   speculation-backfires:
     few drafts are accepted:
       - {<<: *drafting, request.accepted_tokens: 45, expect: quiet}
       - {<<: *drafting, request.accepted_tokens: 45, expect: firing, says: 15%}
-    most are accepted:
+    quiet - most are accepted:
       - {<<: *drafting, request.accepted_tokens: 200, requests: 5, expect: quiet}
-    it is faster all the same:
+    quiet - it is faster all the same:
       - {server.busy: true, request.generated_tokens: 200, request.decode_rate: 15}
       - {<<: *drafting, request.accepted_tokens: 45, requests: 5, expect: quiet}
+    essential - it needs no more than this:
+      - &rejected {server.busy: true, request.drafted_tokens: 300, request.accepted_tokens: 45, requests: 5}
+      - *fires
+    gap - in request.accepted_tokens:
+      - {<<: *rejected, request.accepted_tokens: unknown, expect: quiet}
+      - {<<: *rejected, expect: firing}
+      - {<<: *rejected, request.accepted_tokens: unknown, requests: 20, expect: firing}
+    quiet - few drafts so far:
+      - {<<: *rejected, requests: 1, expect: quiet}
 
   low-bit-quant:
     room for Q4_K_M:
       - {<<: *q2, fit.vram_free: 12GiB, expect: firing, severity: info, says: 4.6 GiB}
-    no room for it:
+    quiet - no room for it:
       - {<<: *q2, fit.vram_free: 6GiB, expect: quiet}
+    essential - it needs no more than this:
+      - &roomy {<<: *q2, fit.vram_free: 12GiB}
+      - *fires
+    gap - in fit.vram_free:
+      - {<<: *roomy, fit.vram_free: unknown, expect: quiet}
+      - {<<: *roomy, expect: firing}
+      - {<<: *roomy, fit.vram_free: unknown, for: 15m, expect: firing}
 
   speed-regression:
     it names the change, and explains the slowness:
-      - {server.busy: true, request.decode_rate: 25, request.decode_baseline: 40, request.changed: the build went from a to b, requests: 6, for: 1m}
+      - {server.busy: true, request.decode_rate: 25, request.decode_baseline: 40, request.decode_before: 40, request.changed: the build went from a to b, requests: 6, for: 1m}
       - {for: 30s, expect: firing, says: [from a to b, 40 tok/s], others: {decode-slow: explained}}
-      - {request.decode_rate: 40, request.decode_baseline: 40, request.changed: none, requests: 6, for: 3m, expect: resolved}
-      - {request.decode_rate: 30, request.decode_baseline: 40, request.changed: none, requests: 6, for: 3m, expect: quiet}
-    a change that costs nothing:
-      - {server.busy: true, request.decode_rate: 39, request.decode_baseline: 40, request.changed: the build went from a to b, requests: 9, for: 3m, expect: quiet}
-    slowness with no change:
-      - {server.busy: true, request.changed: none, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
+      - {request.decode_rate: 40, request.decode_baseline: 40, request.decode_before: 40, request.changed: none, requests: 6, for: 3m, expect: resolved}
+      - {request.decode_rate: 30, request.decode_baseline: 40, request.decode_before: 40, request.changed: none, requests: 6, for: 3m, expect: quiet}
+    quiet - a change that costs nothing:
+      - {server.busy: true, request.decode_rate: 39, request.decode_baseline: 40, request.decode_before: 40, request.changed: the build went from a to b, requests: 9, for: 3m, expect: quiet}
+    quiet - slowness with no change:
+      - {server.busy: true, request.changed: none, request.decode_before: 40, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
+    essential - it needs no more than this:
+      - &slower {server.busy: true, request.changed: -t went from 8 to 2, request.decode_rate: 25, request.decode_before: 40, requests: 6, for: 2m}
+      - *fires
+    gap - in request.decode_before:
+      - {<<: *slower, request.decode_before: unknown, expect: quiet}
+      - {<<: *slower, expect: firing}
+      - {<<: *slower, request.decode_before: unknown, for: 15m, expect: firing}
+    after a change of flags there is no baseline yet, and going back resolves it:
+      - {<<: *slower, server.setup: new, expect: firing, says: [-t went from 8 to 2, was 40 tok/s], others: {decode-slow: quiet}}
+      - {<<: *slower, server.setup: old, request.changed: none, request.decode_rate: 40, expect: resolved, messages: 2}
+    quiet - speculation varies:
+      - {<<: *slower, config.speculative: true, expect: quiet}
 
   decode-slow:
+    quiet - slow replies with usual ones between them:
+      - repeat: 6
+        steps:
+          - {server.busy: true, request.decode_rate: 26, request.decode_baseline: 40, requests: 2, for: 30s}
+          - {request.decode_rate: 38, request.decode_baseline: 40, for: 10s}
+        expect: quiet
     well under the baseline, and a gap resolves nothing:
       - {server.busy: true, request.depth: 900, request.decode_rate: 20, request.decode_baseline: 40, requests: 4, for: 1m}
       - {for: 30s, expect: firing, says: [20 tok/s, 40 tok/s]}
@@ -77,12 +147,73 @@ tests:
     a cause explains it:
       - {server.busy: true, gpu.throttled_by_heat: true, request.decode_rate: 20, request.decode_baseline: 40, requests: 6, for: 2m}
       - {expect: explained, messages: 0}
-    a deep chat at its usual speed:
+    quiet - a deep chat at its usual speed:
       - {server.busy: true, request.decode_rate: 40 to 12, request.decode_baseline: 42 to 13, requests: 20, for: 5m, expect: quiet}
-    one slow reply:
+    quiet - one slow reply:
       - {server.busy: true, request.decode_rate: 40, request.decode_baseline: 40, requests: 4, for: 1m}
       - {request.decode_rate: 4, request.decode_baseline: 40, for: 3m, expect: quiet}
-    parallel and tiny replies have no baseline:
+    quiet - parallel and tiny replies have no baseline:
       - {server.busy: true, request.decode_rate: 4, requests: 9, for: 3m, expect: quiet}
-    speculation varies:
+    quiet - speculation varies:
       - {server.busy: true, config.speculative: true, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
+    essential - it needs no more than this:
+      - &slow {server.busy: true, request.decode_rate: 20, request.decode_baseline: 40, requests: 6, for: 2m}
+      - *fires
+    gap - in request.decode_baseline:
+      - {<<: *slow, request.decode_baseline: unknown, expect: quiet}
+      - {<<: *slow, expect: firing}
+      - {<<: *slow, request.decode_baseline: unknown, for: 15m, expect: firing}
+    # Parallel and tiny replies get no baseline: tests/analysis/test_baselines.py::test_what_teaches_this_baseline_nothing
+
+  sampler-cost:
+    essential - plain and costly requests beside their baseline:
+      - &plain {server.busy: true, server.sampler: plain, request.decode_rate: 40, request.decode_baseline: 40, requests: 5}
+      - &costly {<<: *plain, server.sampler: top-k off, request.decode_rate: 24}
+      - *fires
+    gap - an unknown sampler:
+      - *plain
+      - {<<: *costly, server.sampler: unknown, expect: quiet}
+      - {<<: *costly, expect: firing}
+      - {<<: *plain, server.sampler: unknown, requests: 20, expect: firing}
+    it names the setting and explains the slowness, until the client drops it:
+      - *plain
+      - {<<: *costly, for: 2m, says: [60%, The last had top-k off], others: {decode-slow: explained}}
+      - {<<: *plain, requests: 10, expect: resolved, messages: 2}
+    quiet - no measured loss:
+      - *plain
+      - {<<: *costly, request.decode_rate: 38, expect: quiet}
+    quiet - the costly requests are only deeper:
+      - *plain
+      - {<<: *costly, request.decode_baseline: 25, expect: quiet}
+    quiet - no plain request to compare with:
+      - {<<: *costly, expect: quiet}
+
+  model-too-large:
+    essential - it needs no more than this:
+      - &too_large {fit.remedy: model, server.cpu_bound: true, gpu.vram_others: 300MiB}
+      - *fires
+    gap - in fit.remedy:
+      - {<<: *too_large, fit.remedy: unknown, expect: quiet}
+      - {<<: *too_large, expect: firing}
+      - {<<: *too_large, fit.remedy: unknown, for: 15m, expect: firing}
+    it names the size that fits, and explains the partial offload:
+      - {<<: *too_large, fit.model_size: 5GiB, server.gpu_layers: 9, model.layers: 81, says: up to 5.0 GiB, others: {partial-offload: explained}}
+    a model that is larger than the RAM explains the reading from disk:
+      - {host.gpus: 0, model.experts: 0, model.size: 40GiB, host.memory_total: 10GiB, server.busy: true, server.disk_read: 1GiB/s, for: 1m}
+      - {expect: firing, says: up to 7.0 GiB, never_says: MoE, others: {disk-thrash: explained}}
+    short chats under the floor, with all else checked:
+      - {<<: *crawling, model.size: 40GiB, expect: firing, says: [about 20.0 GiB, remote service]}
+    quiet - other programs hold the VRAM:
+      - {<<: *too_large, gpu.vram_others: 6GiB, expect: quiet}
+    quiet - another cause stands:
+      - {<<: *crawling, server.cpu_bound: true, expect: quiet}
+      - {<<: *crawling, gpu.throttled_by_heat: true, expect: quiet}
+      - {<<: *crawling, server.cpu_wait: 50%, expect: quiet}
+      - {<<: *crawling, server.major_faults: 400/s, expect: quiet}
+      - {<<: *crawling, request.depth: 60000, expect: quiet}
+      - {<<: *crawling, request.decode_before: 20, expect: quiet}
+    quiet - another cause could not be checked:
+      - {<<: *crawling, server.cpu_bound: unknown, expect: quiet}
+      - {<<: *crawling, gpu.throttled_by_heat: unknown, expect: quiet}
+      - {<<: *crawling, server.cpu_wait: unknown, expect: quiet}
+      - {<<: *crawling, server.major_faults: unknown, expect: quiet}

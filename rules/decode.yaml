@@ -5,9 +5,10 @@ rules:
       There are more threads than CPUs for them, on work that the CPU does, so they wait for each other.
       With everything on the GPU the number does not matter.
     when: config.threads > server.cpus and server.cpu_bound
-    explains: [cpu-contention]
+    explains: [cpu-contention, model-too-large, speed-regression, prefill-slow]
+    slows: [prefill, decode]
     title: "{server.name} has more threads than CPUs"
-    evidence: "It runs {config.threads} threads on {server.cpus} CPUs."
+    evidence: "It runs {config.threads} threads, and has CPUs for {server.cpus}."
     fix:
       - if: host.cpu_cores <= server.cpus
         text: "Use one thread for each physical core: -t {host.cpu_cores}."
@@ -26,8 +27,9 @@ rules:
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
-    explains: [decode-slow, speed-regression, sustained-slowdown, gpu-underused, context-growth]
+    explains: [decode-slow, speed-regression, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{server.name} waits for CPUs that other programs use"
     evidence:
       - "Its threads spend {median(server.cpu_wait, 20s)} of their time waiting for one."
@@ -52,8 +54,9 @@ rules:
               or default(server.cpu_bound and not default(config.experts_on_cpu, false), false))
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown]
+    explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "Other programs take what {server.name} needs of {gpu.name}"
     evidence:
       - if: gpu.vram_others > params.vram
@@ -71,6 +74,8 @@ rules:
       a hint. Trace level (-lv 4) is harmless, and shows the most.
     when: default(server.debug_build, false) or config.debug_logging
     hint_if: not default(server.debug_build, false)
+    slows: [prefill, decode]
+    explains: [model-too-large, speed-regression, prefill-slow]
     title: "{server.name} spends time on debugging"
     fix:
       - if: server.debug_build
@@ -85,11 +90,14 @@ rules:
     params: {accepted: 30%, enough: 500 tokens}
     while: server.busy and known(request.drafted_tokens)
     when: >
-      sum(request.drafted_tokens, 10 requests) >= params.enough
-      and sum(request.accepted_tokens, 10 requests) < params.accepted * sum(request.drafted_tokens, 10 requests)
+      sum(request.drafted_tokens where known(request.accepted_tokens), 10 requests) >= params.enough
+      and sum(request.accepted_tokens, 10 requests)
+        < params.accepted * sum(request.drafted_tokens where known(request.accepted_tokens), 10 requests)
       and default(median(request.decode_rate where request.drafted_tokens > 0, 10 requests)
                   <= median(request.decode_rate where default(request.drafted_tokens, 0) == 0
                             and request.generated_tokens >= 16, 10 requests), true)
+    slows: decode
+    explains: [speed-regression]
     title: "Speculative decoding does not pay on {server.name}"
     evidence: >
       Only {sum(request.accepted_tokens, 10 requests) / sum(request.drafted_tokens, 10 requests)} of the drafted
@@ -111,21 +119,47 @@ rules:
       of {fit.vram_free} free.
     fix: Use Q4_K_M or Q5_K_M.
 
+  - id: sampler-cost
+    description: >
+      With top-k off, or with a penalty, the sampler goes through the whole vocabulary for each token. It speaks only
+      when such requests have been measured to be slower than plain ones, each set against the usual speed at its depth.
+    params: {slowed_to: 85%}
+    while: server.busy and known(request.decode_baseline)
+    when: >
+      count(request.decode_baseline where server.sampler != "plain", 5 requests) >= 3
+      and count(request.decode_baseline where server.sampler == "plain", 5 requests) >= 3
+      and count(server.sampler != "plain" and known(request.decode_baseline), 10 requests) > 0
+      and median(request.decode_rate / request.decode_baseline where server.sampler != "plain", 5 requests)
+        < params.slowed_to * median(request.decode_rate / request.decode_baseline where server.sampler == "plain", 5 requests)
+    explains: [decode-slow, sustained-slowdown]
+    slows: decode
+    title: "Sampling settings slow {server.name} down"
+    evidence:
+      - >
+        Requests with top-k off or with a penalty reach
+        {median(request.decode_rate / request.decode_baseline where server.sampler != "plain", 5 requests)
+         / median(request.decode_rate / request.decode_baseline where server.sampler == "plain", 5 requests)}
+        of the speed of the others, at like depth.
+      - if: server.sampler != "plain"
+        text: "The last had {server.sampler}."
+    fix: In the client, keep top_k on (40 is the default), and set repeat_penalty to 1 and the other penalties to 0.
+
   - id: speed-regression
     description: >
-      The same model and settings generate more slowly, at the same depth, since the build or the driver changed.
+      The same model generates more slowly, at the same depth, since the build, the driver or a flag changed.
     params: {slowed_to: 85%}
-    while: server.busy and known(request.decode_baseline) and not default(config.speculative, false)
+    while: server.busy and known(request.decode_before) and not default(config.speculative, false)
     when: >
       count(request.changed != "none", 3 requests) >= 3
-      and max(request.decode_rate / request.decode_baseline, 3 requests) < params.slowed_to
-    clear: median(request.decode_rate / request.decode_baseline, 3 requests) >= params.slowed_to
+      and max(request.decode_rate / request.decode_before, 3 requests) < params.slowed_to
+    clear: median(request.decode_rate / request.decode_before, 3 requests) >= params.slowed_to
     for: 15s
     explains: [decode-slow]
     taints_baseline: true
-    title: "{server.name} is slower since an update"
+    slows: decode
+    title: "{server.name} is slower since a change"
     evidence:
-      - "Since {request.changed}, it generates at {request.decode_rate}; usual at this depth was {request.decode_baseline}."
+      - "Since {request.changed}, it generates at {request.decode_rate}; usual at this depth was {request.decode_before}."
     fix: Go back to what you had. To accept the new speed, run watchdogctl baseline reset.
 
   - id: decode-slow
@@ -135,7 +169,7 @@ rules:
     params: {slowed_to: 70%, halved: 50%, recovered: 85%}
     while: server.busy and known(request.decode_baseline)
     when: >
-      count(request.decode_baseline, 5 requests) >= 3
+      count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
       and (median(request.decode_rate / request.decode_baseline, 5 requests) < params.halved
            or median(request.decode_rate / request.decode_baseline, 5 requests) < params.slowed_to
               and not default(config.speculative, false))
@@ -143,9 +177,45 @@ rules:
     for: 15s
     explains: [sustained-slowdown]
     taints_baseline: true
+    slows: decode
     title: "{server.name} generates more slowly than usual"
     evidence:
       - "It generates at {request.decode_rate}; usual at a depth of {request.depth} is {request.decode_baseline}."
     fix:
-      - Run watchdogctl doctor during a reply, and mend what keeps its checks from telling. Then restart llama-server and compare.
+      - Run watchdogctl probe, which tells the kinds of slowness apart. Then restart llama-server and compare.
+      - if: host.platform == "windows" and server.cpu_bound
+        text: Windows moves background programs to slow cores. Turn off Efficiency mode for llama-server in Task Manager.
       - If you have changed something on purpose, run watchdogctl baseline reset.
+
+  - id: model-too-large
+    description: >
+      No setting makes the model fit: less than half of it has room on a GPU that others leave free, or with no GPU it
+      is larger than the RAM. It also speaks when short chats stay under `floor`, though offload, waits for a CPU,
+      paging and heat have all been checked, and it has never been quicker.
+    params: {floor: 2 tok/s, shallow: 4096 tokens, others: 2GiB, waiting: 20%, faults: 20/s}
+    when: >
+      default(fit.remedy == "model" and server.cpu_bound and gpu.vram_others < params.others, false)
+      or default(host.gpus == 0 and model.experts == 0 and model.size > host.memory_total, false)
+      or count(request.decode_rate < params.floor
+               where request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
+                 and (host.gpus == 0 and not known(gpu.name) or not server.cpu_bound and not gpu.throttled_by_heat)
+                 and default(request.decode_before < params.floor, true)
+                 and server.cpu_wait < params.waiting and server.major_faults < params.faults, 5 requests) >= 5
+    explains: [partial-offload, context-oversized, disk-thrash]
+    slows: [prefill, decode]
+    title: "The model of {server.name} is too large for this machine"
+    evidence:
+      - "Its weights take {model.size}, and the GPU has {fit.vram_free} for it."
+      - if: host.gpus == 0
+        text: "Its weights take {model.size}, of {host.memory_total} of RAM."
+      - "It generates at {request.decode_rate}."
+    fix:
+      - if: fit.remedy == "model" and fit.model_size > 500MiB
+        text: "Use a model or quantisation of up to {fit.model_size}, which fits whole."
+      - if: request.decode_rate < params.floor and default(fit.remedy != "model", true)
+        text: "For {params.floor}, use a model or quantisation of about {model.size * request.decode_rate / params.floor}."
+      - if: host.gpus == 0 and model.size > host.memory_total
+        text: "Use a model or quantisation of up to {70% * host.memory_total}, which leaves room for its context."
+      - if: default(model.experts == 0, true) and default(model.size < host.memory_total, true)
+        text: A MoE model of this size is quicker.
+      - Short of a smaller model, it takes a GPU with more memory, or a remote service.

@@ -4,6 +4,8 @@ given:
   - &swapping {server.busy: true, server.swap: 900MiB, server.major_faults: 400/s, host.swap_in: 30MiB/s}
   - &windows {server.busy: true, host.platform: windows, gpu.vendor: nvidia, gpu.vram_free: 100MiB}
   - &thrash {server.busy: true, server.disk_read: 200MiB/s, model.size: 8GiB, server.disk_read_total: 40GiB}
+  - &fit {model.layers: 41, fit.remedy_context: 8192, fit.model_size: 5GiB}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   vram-spill:
@@ -17,21 +19,43 @@ tests:
       - {server.vram_spill: 0, for: 30s, expect: resolved}
     shared memory on a full card under Windows:
       - {<<: *windows, server.vram_spill: 4GiB, for: 20s, says: Prefer No Sysmem Fallback, never_says: RADV}
-    pinned buffers are no spill, nor is shared memory on a card with room:
+    quiet - pinned buffers are no spill, nor is shared memory on a card with room:
       - {<<: *windows, server.vram_spill: 416MiB, for: 5m, expect: quiet}
       - {server.vram_spill: 6GiB, server.cpu_bound: true, for: 5m, expect: quiet}
       - {server.cpu_bound: false, gpu.vram_free: 5GiB, for: 5m, expect: quiet}
     where there is no figure, it says that it only suspects:
       - {server.busy: true, server.spill_possible: true, config.unified_memory: true, gpu.vram_free: 20MiB, for: 20s}
       - {says: [only suspected, GGML_CUDA_ENABLE_UNIFIED_MEMORY], never_says: has moved}
-    a full card with a quiet link is not suspected, nor one that cannot spill:
+    quiet - a full card with a quiet link is not suspected, nor one that cannot spill:
       - {server.busy: true, server.spill_possible: true, gpu.vram_free: 20MiB, gpu.link_received: 30MiB/s, for: 5m, expect: quiet}
       - {server.spill_possible: false, gpu.link_received: 9GiB/s, for: 5m, expect: quiet}
     shared memory that keeps growing:
       - {server.busy: true, gpu.unified_memory: false, server.shared_memory: 100MiB to 2GiB, for: 3m, expect: firing}
-    an APU works in shared memory, and an idle card may empty its VRAM:
+    quiet - an APU works in shared memory, and an idle card may empty its VRAM:
       - {server.busy: true, gpu.unified_memory: true, gpu.shared_used: 20GiB, gpu.vram_free: 20MiB, for: 5m, expect: quiet}
       - {server.busy: false, gpu.unified_memory: false, server.vram_spill: 8GiB, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &spilt {server.busy: true, server.vram_spill: 3GiB, gpu.name: card, for: 30s}
+      - *fires
+    gap - in server.vram_spill:
+      - {<<: *spilt, server.vram_spill: unknown, expect: quiet}
+      - {<<: *spilt, expect: firing}
+      - {<<: *spilt, server.vram_spill: unknown, for: 15m, expect: firing}
+    the fix for each remedy:
+      - {<<: [*spilt, *fit], fit.remedy: none, says: Lower the context (-c), sets: {}}
+      - {<<: [*spilt, *fit], fit.remedy: context, says: "Lower the context to 8,192", never_says: q8_0, sets: {context: 8192, gpu_layers: all}}
+      - {<<: [*spilt, *fit], fit.remedy: cache, sets: {context: 8192, cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}}
+      - {<<: [*spilt, *fit], fit.remedy: experts, fit.cpu_expert_layers: 12, sets: {context: 8192, cpu_expert_layers: 12, gpu_layers: all}}
+      - {<<: [*spilt, *fit], fit.remedy: layers, fit.layers: 30, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 30}}
+      - {<<: [*spilt, *fit], fit.remedy: model, fit.layers: 10, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 10}}
+      - {<<: [*spilt, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
+    quiet - shared memory that the server has pinned:
+      - {server.busy: true, gpu.shared_used: 6GiB, gpu.vram_free: 100MiB, fit.pinned: 5800MiB, for: 1m, expect: quiet}
+    quiet - unified memory:
+      - {<<: *spilt, gpu.unified_memory: true, expect: quiet}
+    quiet - the CPU's part of the model may be pinned:
+      - {server.busy: true, server.cpu_bound: true, gpu.shared_used: 6GiB, gpu.vram_free: 100MiB, for: 1m, expect: quiet}
+      - {config.vulkan_host_memory: true, server.shared_memory: 6GiB, for: 1m, expect: quiet}
 
   disk-thrash:
     weights that are read again and again, under a limit:
@@ -39,8 +63,15 @@ tests:
       - {expect: firing, says: above 9.0 GiB, others: {memory-pressure: explained}}
       - {server.disk_read: unknown, for: 5m, expect: firing}
       - {server.disk_read: 0, for: 2m, expect: resolved}
-    the first reading of the file:
+    quiet - the first reading of the file:
       - {<<: *thrash, server.disk_read_total: 0 to 8GiB, for: 1m, expect: quiet}
+    essential - it needs no more than this:
+      - &reading {server.busy: true, server.disk_read: 200MiB/s, for: 2m}
+      - *fires
+    gap - in server.disk_read:
+      - {<<: *reading, server.disk_read: unknown, expect: quiet}
+      - {<<: *reading, expect: firing}
+      - {<<: *reading, server.disk_read: unknown, for: 15m, expect: firing}
 
   prompt-cache-ram:
     a cache that takes the last of the RAM:
@@ -48,10 +79,19 @@ tests:
       - {expect: firing, sets: {cache_ram: 2147483648}}
     growth towards a memory limit, without the log:
       - {server.busy: true, server.memory_limit: 6GiB, server.own_memory: 1GiB to 5800MiB, for: 20m, expect: firing}
-    RAM to spare:
+    quiet - RAM to spare:
       - {server.busy: true, server.prompt_cache: 8GiB, host.memory_total: 64GiB, host.memory_available: 30GiB, for: 5m, expect: quiet}
-    RAM that something else has taken:
+    quiet - RAM that something else has taken:
       - {server.busy: true, server.prompt_cache: 200MiB, host.memory_total: 16GiB, host.memory_available: 400MiB, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &cached {server.busy: true, server.prompt_cache: 8GiB, host.memory_total: 16GiB, host.memory_available: 400MiB, for: 2m}
+      - *fires
+    gap - in server.prompt_cache:
+      - {<<: *cached, server.prompt_cache: unknown, expect: quiet}
+      - {<<: *cached, expect: firing}
+      - {<<: *cached, server.prompt_cache: unknown, for: 15m, expect: firing}
+    quiet - the cache is off:
+      - {<<: *cached, config.cache_ram: 0, expect: quiet}
 
   vram-pressure:
     use that keeps growing with almost nothing free:
@@ -59,26 +99,48 @@ tests:
       - {expect: firing, says: [50 MiB of 12.0 GiB is free, frees up to 2.0 GiB], messages: 1}
       - {for: 10m, expect: firing}
       - {gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, for: 1m, expect: resolved}
-    full and steady is healthy:
+    quiet - full and steady:
       - {<<: *card, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, for: 30m, expect: quiet}
-    one step, as when the first long prompt sizes a buffer, is too:
+    quiet - one step, as when the first long prompt sizes a buffer:
       - {<<: *card, gpu.vram_used: 11800MiB, gpu.vram_free: 400MiB, for: 1m}
       - {gpu.vram_used: 12100MiB, gpu.vram_free: 100MiB, for: 10m, expect: quiet}
-    an APU's small carve-out is always full:
+    quiet - an APU's small carve-out is always full:
       - {<<: *card, gpu.unified_memory: true, gpu.vendor: amd, gpu.vram_used: 100MiB to 500MiB, gpu.vram_free: 12MiB, for: 2m, expect: quiet}
-    growth with room to spare is too:
+    quiet - growth with room to spare:
       - {<<: *card, gpu.vram_used: 6GiB to 11GiB, gpu.vram_free: 6GiB to 1GiB, for: 10m, expect: quiet}
     short chats that are much slower since it filled up:
       - {<<: [*card, *chat], gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, request.decode_rate: 45, requests: 5, for: 1m}
       - {<<: *chat, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, request.decode_rate: 12, requests: 6, for: 2m}
       - {expect: firing, says: 12 tok/s}
-    a deep chat on a full card is slow for another reason:
+    quiet - a deep chat on a full card is slow for another reason:
       - {<<: [*card, *chat], gpu.vram_used: 10GiB, gpu.vram_free: 2GiB, request.decode_rate: 45, requests: 5, for: 1m}
       - {<<: *chat, gpu.vram_used: 12150MiB, gpu.vram_free: 50MiB, request.depth: 60000, request.decode_rate: 12, requests: 6, for: 2m}
       - expect: quiet
-    a gap resolves nothing:
-      - {server.busy: true, gpu.vram_used: 11800MiB to 12150MiB, gpu.vram_free: 400MiB to 50MiB, for: 2m, expect: firing}
-      - {gpu.vram_free: unknown, for: 10m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &filling {server.busy: true, gpu.vram_used: 11800MiB to 12150MiB, gpu.vram_free: 400MiB to 50MiB, gpu.name: card, for: 2m}
+      - *fires
+    gap - in gpu.vram_free:
+      - {<<: *filling, gpu.vram_free: unknown, expect: quiet}
+      - {<<: *filling, expect: firing}
+      - {<<: *filling, gpu.vram_free: unknown, for: 15m, expect: firing}
+    the fix for each remedy:
+      - {<<: [*filling, *fit], fit.remedy: none, sets: {cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}}
+      - {<<: [*filling, *fit], fit.remedy: context, says: "Lower the context to 8,192", never_says: q8_0, sets: {context: 8192}}
+      - {<<: [*filling, *fit], fit.remedy: cache, sets: {context: 8192, cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}}
+      - {<<: [*filling, *fit], fit.remedy: experts, fit.cpu_expert_layers: 12, sets: {context: 8192, cpu_expert_layers: 12, gpu_layers: all}}
+      - {<<: [*filling, *fit], fit.remedy: layers, fit.layers: 30, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 30}}
+      - {<<: [*filling, *fit], fit.remedy: model, fit.layers: 10, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 10}}
+      - {<<: [*filling, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
+    it says what a smaller context frees:
+      - {<<: [*filling, *fit], fit.remedy: context, fit.kv: 4GiB, config.context: 32768, says: frees 3.0 GiB}
+    full and steady, but far under the baseline:
+      - &suffering {server.busy: true, gpu.vram_free: 50MiB, request.decode_rate: 20, request.decode_baseline: 40, requests: 9, for: 3m}
+      - {expect: firing, says: Usual at that depth is 40 tok/s, others: {decode-slow: explained}}
+    quiet - under the baseline with some room, or with speculation:
+      - {<<: *suffering, gpu.vram_free: 400MiB, expect: quiet}
+      - {<<: *suffering, config.speculative: true, expect: quiet}
+    quiet - full at the usual speed:
+      - {<<: *suffering, request.decode_rate: 38, expect: quiet}
 
   memory-pressure:
     lasting stalls name the programs:
@@ -89,16 +151,20 @@ tests:
     macOS gives a level:
       - {server.busy: true, host.memory_pressure: warning, for: 40s, expect: firing}
       - {host.memory_pressure: normal, for: 2m, expect: resolved}
-    RAM full of page cache is healthy:
+    quiet - RAM full of page cache:
       - {server.busy: true, host.memory_available: 300MiB, host.memory_stall: 0.1%, for: 10m, expect: quiet}
-    a brief stall is too:
+    quiet - a brief stall:
       - {server.busy: true, host.memory_stall: 40%, for: 14s}
       - {host.memory_stall: 1%, for: 1m, expect: quiet}
-    it is no concern of an idle or a remote server:
+    quiet - it is no concern of an idle or a remote server:
       - {server.busy: false, server.busy@far: true, server.local@far: false, host.memory_stall: 60%, for: 5m, expect: quiet}
-    a gap resolves nothing:
-      - {server.busy: true, host.memory_stall: 35%, for: 1m, expect: firing}
-      - {host.memory_stall: unknown, for: 10m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &stalling {server.busy: true, host.memory_stall: 35%, for: 2m}
+      - *fires
+    gap - in host.memory_stall:
+      - {<<: *stalling, host.memory_stall: unknown, expect: quiet}
+      - {<<: *stalling, expect: firing}
+      - {<<: *stalling, host.memory_stall: unknown, for: 15m, expect: firing}
 
   swapping:
     pages that move through swap while it works:
@@ -106,13 +172,17 @@ tests:
       - {server.major_faults: 0/s, host.swap_in: 0, for: 2m, expect: resolved}
     it explains the stalls that it causes, in one message:
       - {<<: *swapping, host.memory_stall: 50%, for: 2m, expect: firing, others: {memory-pressure: explained}}
-    old swap that lies idle is healthy:
+    quiet - old swap that lies idle:
       - {<<: *swapping, server.major_faults: 0/s, host.swap_in: 0, for: 10m, expect: quiet}
-    reading it back once after a rest is too:
+    quiet - reading it back once after a rest:
       - {<<: *swapping, for: 6s}
       - {server.major_faults: 0/s, host.swap_in: 0, for: 2m, expect: quiet}
-    faults on the model file are not swap:
+    quiet - faults on the model file are not swap:
       - {<<: *swapping, host.swap_in: 0, for: 5m, expect: quiet}
-    it speaks without the host's figures, and a gap resolves nothing:
-      - {<<: *swapping, host.swap_in: unknown, for: 40s, expect: firing}
-      - {server.major_faults: unknown, for: 10m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &faulting {server.busy: true, server.swap: 900MiB, server.major_faults: 400/s, for: 2m}
+      - *fires
+    gap - in server.major_faults:
+      - {<<: *faulting, server.major_faults: unknown, expect: quiet}
+      - {<<: *faulting, expect: firing}
+      - {<<: *faulting, server.major_faults: unknown, for: 15m, expect: firing}

@@ -3,15 +3,17 @@ rules:
   - id: vram-pressure
     description: >
       llama-server takes its VRAM at the start, so a full card is normal. It is a fault when use keeps growing
-      with almost nothing left, which ends in a crash or a spill, or when short chats are much slower than they were
-      with room to spare.
+      with almost nothing left, which ends in a crash or a spill, or when replies are much slower than usual, or than
+      they were with room to spare.
     about: gpu
-    params: {low: 512MiB, growth: 64MiB, recent_growth: 8MiB, slowed_to: 70%, shallow: 4096 tokens}
+    params: {low: 512MiB, none: 200MiB, growth: 64MiB, recent_growth: 8MiB, slowed_to: 70%, shallow: 4096 tokens}
     while: server.busy
     when: >
       gpu.vram_free < params.low and not default(gpu.unified_memory and gpu.vendor != "apple", false) and (
         (change(gpu.vram_used where gpu.vram_free < params.low, 10m) > params.growth
          and change(gpu.vram_used, 30s) > params.recent_growth)
+        or default(count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
+                   and gpu.vram_free < params.none and not default(config.speculative, false), false)
         or default(
           count(request.decode_rate where gpu.vram_free < params.low and request.depth <= params.shallow
                 and request.alone and request.generated_tokens >= 16, 3 requests) >= 3
@@ -25,7 +27,8 @@ rules:
     clear: gpu.vram_free >= params.low
     clear_for: 30s
     taints_baseline: true
-    explains: [decode-slow, speed-regression]
+    explains: [decode-slow, speed-regression, prefill-slow]
+    slows: [prefill, decode]
     title: "{gpu.name} is running out of VRAM"
     evidence:
       - "{gpu.vram_free} of {gpu.vram_total} is free."
@@ -34,13 +37,36 @@ rules:
       - "{server.name} holds {server.vram}, and other programs hold {gpu.vram_others}."
       - "The largest of those are {gpu.other_programs}."
       - "The last reply was generated at {request.decode_rate}."
+      - "Usual at that depth is {request.decode_baseline}."
     fix:
+      - if: fit.remedy == "context" and known(fit.kv / config.context)
+        text: "Lower the context to {fit.remedy_context}, which frees {fit.kv * (1 - fit.remedy_context / config.context)} or so."
+        set: {context: "{fit.remedy_context}"}
+      - if: fit.remedy == "context" and not known(fit.kv / config.context)
+        text: "Lower the context to {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}"}
+      - if: fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
+      - if: fit.remedy == "experts"
+        text: >
+          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
+          {fit.remedy_context}.
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+      - if: fit.remedy in ["layers", "model"] and fit.layers > 0
+        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - if: fit.layers == 0 and fit.model_size <= 500MiB and not default(gpu.vram_others > params.low, false)
+        text: The GPU has no room for it. Close the programs that hold its memory.
       - if: gpu.vram_others > params.low
         text: "Close other programs that use the GPU, which frees up to {gpu.vram_others}."
-      - if: default(config.cache_type_k, "f16") in ["f16", "f32", "bf16"]
+      - if: default(fit.remedy == "none", true) and default(config.cache_type_k, "f16") in ["f16", "f32", "bf16"]
         text: Use a q8_0 KV cache (-ctk q8_0 -ctv q8_0, with flash attention), which halves what the context takes.
         set: {cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
-      - Lower the context (-c); the KV cache shrinks in proportion.
+      - if: default(fit.remedy == "none", true)
+        text: Lower the context (-c); the KV cache shrinks in proportion.
 
   - id: vram-spill
     description: >
@@ -66,8 +92,9 @@ rules:
                  and gpu.unified_memory == false, false)
     for: 10s
     clear_for: 20s
-    explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded]
+    explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{server.name} does not fit in the VRAM of {gpu.name}"
     evidence:
       - if: server.vram_spill > params.spilt
@@ -85,10 +112,25 @@ rules:
       - if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
-      - if: fit.context >= 4096 tokens and fit.context < config.context
-        text: "Lower the context to {fit.context}, which fits."
-        set: {context: "{fit.context}"}
-      - if: not default(fit.context >= 4096 tokens and fit.context < config.context, false)
+      - if: fit.remedy == "context"
+        text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", gpu_layers: all}
+      - if: fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+      - if: fit.remedy == "experts"
+        text: >
+          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
+          {fit.remedy_context}.
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+      - if: fit.remedy in ["layers", "model"] and fit.layers > 0
+        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - if: fit.layers == 0 and fit.model_size <= 500MiB
+        text: The GPU has no room for it. Close the programs that hold its memory.
+      - if: default(fit.remedy == "none", true)
         text: Lower the context (-c), use a q8_0 cache, or leave some layers on the CPU (-ngl), which is faster than a spill.
       - if: host.platform == "windows" and gpu.vendor == "nvidia"
         text: >
@@ -112,8 +154,9 @@ rules:
     for: 30s
     clear: default(host.memory_stall < params.recovered, true)
     clear_for: 1m
-    explains: [decode-slow, speed-regression, sustained-slowdown]
+    explains: [decode-slow, speed-regression, sustained-slowdown, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: The machine is stalling for lack of memory
     evidence:
       - "Programs wait for memory {host.memory_stall} of the time."
@@ -140,6 +183,7 @@ rules:
     clear_for: 1m
     explains: [decode-slow, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{server.name} is running from swap"
     evidence:
       - "{server.swap} of its memory is in swap, and its major page faults run at {median(server.major_faults, 20s)}."
@@ -166,6 +210,7 @@ rules:
     clear_for: 1m
     explains: [decode-slow, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{server.name} keeps reading its model from disk"
     evidence:
       - "It reads {median(server.disk_read, 20s)} while it works; the model is {model.size}."
@@ -204,3 +249,4 @@ rules:
     fix:
       - text: "Bound the cache to {default(server.prompt_cache, change(server.own_memory, 2h)) / 4} with --cache-ram (in MiB)."
         set: {cache_ram: "{default(server.prompt_cache, change(server.own_memory, 2h)) / 4}"}
+      - If that is not enough, keep fewer context checkpoints (--ctx-checkpoints), which lie in RAM too.

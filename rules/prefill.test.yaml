@@ -9,6 +9,7 @@ given:
   - &no_reuse {server.busy: true, request.alone: true, request.cached_tokens: 0, request.prefill_rate: 100}
   - &turn {<<: *no_reuse, request.prompt_tokens: 2000, request.prefill_time: 20s, request.prompt_growth: 150}
   - &on_cuda {config.flash_attention: "off", server.backend: cuda, config.context: 32768}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   prefill-slow:
@@ -18,22 +19,50 @@ tests:
     a large prompt at the speed of decode, and its recovery:
       - {<<: *crawl, server.busy: true, expect: firing, says: [5 tok/s, 8 tok/s]}
       - {<<: *crawl, request.prefill_rate: 300, request.prefill_time: 12s, requests: 2, expect: resolved}
-    short or cached prompts:
+    quiet - short or cached prompts:
       - {<<: *crawl, server.busy: true, request.prompt_tokens: 60, request.prefill_time: 12s, requests: 5, expect: quiet}
-    a warm-up of some seconds:
+    quiet - a warm-up of some seconds:
       - {<<: *crawl, server.busy: true, request.first: true, request.prefill_time: 20s, expect: quiet}
-    slots that work in parallel:
+    quiet - slots that work in parallel:
       - {<<: *crawl, server.busy: true, request.alone: false, requests: 5, expect: quiet}
     a tiny batch explains it:
       - {<<: *crawl, server.busy: true, config.ubatch: 2, expect: explained, messages: 0}
+    essential - it needs no more than this:
+      - &crawling {<<: *crawl, server.busy: true, requests: 3}
+      - *fires
+    gap - in request.prefill_rate:
+      - {<<: *crawling, request.prefill_rate: unknown, expect: quiet}
+      - {<<: *crawling, expect: firing}
+      - {<<: *crawling, request.prefill_rate: unknown, for: 15m, expect: firing}
+    it explains the late first token:
+      - {<<: *crawling, expect: firing, others: {first-token-slow: explained}}
+    heat explains it:
+      - {server.busy: true, gpu.throttled_by_heat: true, request.prefill_rate: 900, request.prefill_baseline: 2500, requests: 4, for: 1m}
+      - {expect: explained, messages: 0}
 
   first-token-slow:
     a long wait, again and again:
       - {server.busy: true, request.prefill_time: 90s, request.prompt_tokens: 9000, request.prefill_rate: 100, requests: 3}
       - {expect: firing, says: "9,000 tokens"}
-    one long document:
+    quiet - one long document:
       - {server.busy: true, request.prefill_time: 10m}
       - {request.prefill_time: 2s, requests: 5, expect: quiet}
+    essential - it needs no more than this:
+      - &late {server.busy: true, request.prefill_time: 90s, requests: 5}
+      - *fires
+    gap - in request.prefill_time:
+      - {<<: *late, request.prefill_time: unknown, expect: quiet}
+      - {<<: *late, expect: firing}
+      - {<<: *late, request.prefill_time: unknown, for: 15m, expect: firing}
+    the wait is for the prompt:
+      - {<<: *late, request.prompt_tokens: 9000, request.prefill_rate: 100, says: [for the prompt, less text], never_says: [slot, cold]}
+    the wait is for a slot:
+      - &behind {<<: [*late, *queue], server.queued_for: 5m, request.prefill_time: 2s, request.decode_time: 40s}
+      - {for: 1m, expect: explained, says: [for a slot, -np], never_says: [prompt, cold]}
+    the wait is for a cold start:
+      - {<<: *late, event.load: 30s, request.first: true, says: [cold start, 30 s, Keep the model loaded], never_says: [prompt, slot]}
+    quiet - a queue that moves quickly:
+      - {<<: *behind, request.decode_time: 3s, expect: quiet}
 
   flash-attention-off:
     off on CUDA with a large context:
@@ -41,11 +70,20 @@ tests:
       - {config.flash_attention: "on", expect: resolved}
     Ollama gets its own variable:
       - {<<: *on_cuda, server.launcher: ollama, says: OLLAMA_FLASH_ATTENTION=1, sets: {}}
-    auto, the CPU, Vulkan and a small context are quiet:
+    quiet - auto, the CPU, Vulkan and a small context:
       - {<<: *on_cuda, config.flash_attention: auto, expect: quiet}
       - {<<: *on_cuda, server.backend: cpu, expect: quiet}
       - {<<: *on_cuda, server.backend: vulkan, expect: quiet}
       - {<<: *on_cuda, config.context: 2048, expect: quiet}
+    essential - it needs no more than this:
+      - *on_cuda
+      - *fires
+    gap - in config.flash_attention:
+      - {<<: *on_cuda, config.flash_attention: unknown, expect: quiet}
+      - {<<: *on_cuda, expect: firing}
+      - {<<: *on_cuda, config.flash_attention: unknown, for: 15m, expect: firing}
+    quiet - a GPU build with no layer on the GPU:
+      - {<<: *on_cuda, server.gpu_layers: 0, expect: quiet}
 
   kv-cache-type:
     f32:
@@ -54,6 +92,15 @@ tests:
       - {config.cache_type_k: q8_0, config.cache_type_v: q4_0, server.flash_attention: true, server.backend: vulkan}
       - {expect: quiet}
       - {server.backend: cuda, config.cache_types_native: false, expect: firing, says: no GPU kernel}
+    essential - it needs no more than this:
+      - &f32 {config.cache_type_k: f32}
+      - *fires
+    gap - in config.cache_type_k:
+      - {<<: *f32, config.cache_type_k: unknown, expect: quiet}
+      - {<<: *f32, expect: firing}
+      - {<<: *f32, config.cache_type_k: unknown, for: 15m, expect: firing}
+    quiet - mixed types on Vulkan:
+      - {config.cache_types_native: false, server.flash_attention: true, server.backend: vulkan, expect: quiet}
 
   prompt-cache-miss:
     a prompt that the server recognised, with the seconds lost:
@@ -63,15 +110,22 @@ tests:
     growing prompts that keep getting no reuse:
       - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}
       - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: changing headers}
-    a few tokens, or a small part of a deep chat:
+    quiet - a few tokens, or a small part of a deep chat:
       - {<<: *no_reuse, request.prompt_tokens: 20, request.missed_tokens: 20, requests: 20, expect: quiet}
       - {<<: *no_reuse, request.prompt_tokens: 535, request.missed_tokens: 535, request.cached_tokens: 130000, expect: quiet}
-    unrelated prompts, whose lengths go up and down:
+    quiet - unrelated prompts, whose lengths go up and down:
       - repeat: 5
         steps:
           - {<<: *turn, request.repeated_tokens: 1850, requests: 2}
           - {<<: *turn, request.prompt_growth: -300, request.repeated_tokens: 0}
         expect: quiet
+    essential - it needs no more than this:
+      - &missed {server.busy: true, request.prompt_tokens: 3000, request.cached_tokens: 0, request.missed_tokens: 3000, request.prefill_rate: 100}
+      - *fires
+    gap - in request.cached_tokens:
+      - {<<: *missed, request.cached_tokens: unknown, expect: quiet}
+      - {<<: *missed, expect: firing}
+      - {<<: *missed, request.cached_tokens: unknown, for: 15m, expect: firing}
 
   small-batch:
     a tiny batch is reported at once, and a restart with the fix resolves it:
@@ -88,17 +142,30 @@ tests:
       - {gone: server, config.batch: 2048, config.ubatch: 32, says: 32 tokens}
     the speed of short prompts is not quoted:
       - {config.ubatch: 8, request.prompt_tokens: 12, request.prefill_rate: 31, never_says: tok/s}
-    -b 512 is fine, and so is -ub 128:
+    quiet - -b 512 is fine, and so is -ub 128:
       - {config.batch: 512, config.ubatch: 512, for: 1m, expect: quiet}
       - {config.ubatch: 128, for: 1m, expect: quiet}
     the default with experts on the CPU is a hint that is not sent:
       - {config.batch: 2048, config.ubatch: 512, config.experts_on_cpu: true, gpu.vram_free: 300MiB, for: 1m, expect: quiet}
       - {gpu.vram_free: 3GiB}
       - {expect: firing, severity: info, sets: {batch: 2048, ubatch: 2048}, messages: 0}
-    unknown settings are quiet:
+    quiet - unknown settings:
       - {server.busy: true, for: 1m, expect: quiet}
+    essential - it needs no more than this:
+      - &tiny {config.ubatch: 8}
+      - *fires
+    gap - in config.ubatch:
+      - {<<: *tiny, config.ubatch: unknown, expect: quiet}
+      - {<<: *tiny, expect: firing}
+      - {<<: *tiny, config.ubatch: unknown, for: 15m, expect: firing}
 
   requests-queued:
+    the first seconds of a queue that lasts count as waiting too:
+      - repeat: 6
+        steps:
+          - {<<: *queue, server.queued_for: 0s to 8s, for: 10s}
+          - {server.busy: false, server.queued: 0, for: 10s}
+      - {expect: firing, messages: 1}
     a lasting queue asks for slots and the context that they need:
       - {<<: *queue, for: 1m, expect: firing, sets: {slots: 3, context: 12288}}
       - {server.queued: 0, for: 3m, expect: resolved, messages: 2}
@@ -108,10 +175,10 @@ tests:
           - {<<: *queue, for: 12s}
           - {server.busy: false, server.queued: 0, for: 1m}
       - {expect: firing, messages: 1}
-    a short burst is quiet:
+    quiet - a short burst:
       - {<<: *queue, for: 20s}
       - {server.queued: 0, for: 2m, expect: quiet}
-    nor do bursts of a few seconds add up:
+    quiet - bursts of a few seconds:
       - repeat: 30
         steps:
           - {<<: *queue, server.queued_for: 0s to 4s, for: 6s}
@@ -121,6 +188,10 @@ tests:
       - {<<: *queue, config.slots: 4, config.context: 4096, for: 1m, sets: {}}
     a flood gets no absurd command:
       - {<<: *queue, server.queued: 200, for: 1m, says: fewer requests, sets: {}}
-    it speaks with the queue alone known, and a gap resolves nothing:
-      - {server.busy: true, server.queued: 1, for: 1m, expect: firing, says: -np}
-      - {server.queued: unknown, for: 10m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &queued {server.busy: true, server.queued: 1, for: 3m}
+      - *fires
+    gap - in server.queued:
+      - {<<: *queued, server.queued: unknown, expect: quiet}
+      - {<<: *queued, expect: firing}
+      - {<<: *queued, server.queued: unknown, for: 15m, expect: firing}

@@ -15,6 +15,8 @@ rules:
         < params.barely_faster
       and max(request.prefill_time where request.prompt_tokens >= params.large, 3 requests) > params.noticeable
       or default(count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2, false)
+    explains: [first-token-slow]
+    slows: prefill
     title: "{server.name} reads prompts slowly"
     evidence:
       - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."
@@ -27,17 +29,40 @@ rules:
         have the same type (f16 or q8_0), and whether an earlier build was faster.
 
   - id: first-token-slow
-    description: Reading the prompt often takes longer than `limit`. One long document now and then is expected.
+    description: >
+      The wait for the first token is often longer than `limit`, and it says for what: the prompt, a slot or a cold
+      start. The wait for a slot is estimated from the queue and the time that a request takes. One long document now
+      and then is expected.
     params: {limit: 1m, often: 3}
     while: server.busy and known(request.prefill_time)
-    when: count(request.prefill_time > params.limit, 5 requests) >= params.often
+    when: >
+      count(request.prefill_time > params.limit
+            or default(server.queued_for > params.limit
+                       and server.queued / config.slots * (request.prefill_time + request.decode_time) > params.limit, false),
+            5 requests) >= params.often
     title: "{server.name} often takes over {params.limit} to the first token"
     evidence:
-      - >
-        The wait is for the prompt: typically
-        {median(request.prompt_tokens where request.prefill_time > params.limit, 3 requests)}, read at
-        {median(request.prefill_rate where request.prefill_time > params.limit, 3 requests)}.
-    fix: Send less text with each request, and keep what repeats at the start of the prompt, where it is cached.
+      - if: &for_the_prompt count(request.prefill_time > params.limit and not default(request.first, false), 5 requests) > 0
+        text: >
+          The wait is for the prompt: typically
+          {median(request.prompt_tokens where request.prefill_time > params.limit, 3 requests)}, read at
+          {median(request.prefill_rate where request.prefill_time > params.limit, 3 requests)}.
+      - if: &for_a_slot >
+          count(default(server.queued_for > params.limit
+                        and server.queued / config.slots * (request.prefill_time + request.decode_time) > params.limit, false),
+                5 requests) > 0
+        text: "The wait is for a slot: other requests are ahead in the queue."
+      - if: &for_a_start count(request.prefill_time > params.limit and default(request.first, false), 5 requests) > 0
+        text: "The wait is for a cold start: the first request after a load finds nothing cached."
+      - if: count(event.load, 30m) > 0
+        text: "The model last took {event.load} to load."
+    fix:
+      - if: *for_the_prompt
+        text: Send less text with each request, and keep what repeats at the start of the prompt, where it is cached.
+      - if: *for_a_slot
+        text: Add slots (-np) with the context that they need, or have clients send fewer requests at once.
+      - if: *for_a_start
+        text: Keep the model loaded between requests (ttl in llama-swap, OLLAMA_KEEP_ALIVE in Ollama).
 
   - id: small-batch
     description: >
@@ -50,6 +75,7 @@ rules:
       or default(config.experts_on_cpu and config.ubatch <= 512 and gpu.vram_free > params.room, false)
     hint_if: config.ubatch >= params.smallest
     explains: [prefill-slow, first-token-slow, gpu-underused]
+    slows: prefill
     title: "{server.name} reads prompts in small steps"
     evidence:
       - if: default(config.ubatch, config.batch) < params.smallest
@@ -79,6 +105,8 @@ rules:
       config.flash_attention == "off" and server.backend in params.backends
       and default(server.gpu_layers > 0, true)
       and default(config.context, config.slot_context) >= params.context
+    slows: [prefill, decode]
+    explains: [speed-regression]
     title: "{server.name} runs without flash attention"
     evidence:
       - "With a context of {config.context}, its compute buffers take {fit.compute_gpu} of VRAM."
@@ -98,7 +126,8 @@ rules:
     when: >
       config.cache_type_k == "f32" or config.cache_type_v == "f32"
       or default(not config.cache_types_native and server.flash_attention and server.backend in ["cuda", "rocm"], false)
-    explains: [prefill-slow]
+    explains: [prefill-slow, speed-regression]
+    slows: [prefill, decode]
     title: "{server.name} uses a slow type of KV cache"
     evidence:
       - "K is {config.cache_type_k} and V is {config.cache_type_v}."
@@ -134,6 +163,8 @@ rules:
                where request.prompt_tokens >= params.long and request.alone, 2 requests) == 2
          or count(request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
                   where request.prompt_tokens >= params.long and request.alone, 4 requests) == 4)
+    # Unknown until a request shows its reuse, so that time alone is no cure.
+    clear: min(request.cached_tokens, 5m) >= 0
     explains: [first-token-slow]
     title: "{server.name} processes the same prompt again"
     evidence:
@@ -162,10 +193,11 @@ rules:
       reply's own timings. A short burst is normal.
     params: {waiting: 50%, burst: 5s, most_slots: 16}
     while: server.busy
-    when: share(server.queued > 0 and default(server.queued_for > params.burst, true), 20s) > params.waiting
+    when: share(server.queued > 0, 20s) > params.waiting and default(max(server.queued_for, 20s) > params.burst, true)
     for: 40s
     clear: server.queued == 0
     clear_for: 2m
+    explains: [first-token-slow]
     title: "Requests keep waiting for a slot on {server.name}"
     evidence:
       - "Up to {max(server.queued, 1m)} waited at once; the slots number {config.slots}."

@@ -7,6 +7,8 @@ given:
     server.cpu_usage: 1
     server.no_progress_for: 0s
     server.unresponsive_for: 0s
+  - &fit {model.layers: 41, fit.remedy_context: 8192, fit.model_size: 5GiB}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   slow-load:
@@ -16,57 +18,124 @@ tests:
     past a minute when the size is unknown:
       - {event.load: 50s, expect: quiet}
       - {event.load: 130s, expect: firing}
-    a huge model may take its time:
+    quiet - a huge model may take its time:
       - {model.size: 350GiB, event.load: 250s, expect: quiet}
-    a short load is never slow:
+    quiet - a short load is never slow:
       - {model.size: 1GiB, event.load: 20s, expect: quiet}
+    essential - it needs no more than this:
+      - &slow {event.load: 130s}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *slow, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
 
   model-reloading:
     the third reload in half an hour:
       - {server.launcher: ollama, event.reload: true, for: 5m}
       - {event.reload: true, for: 5m, expect: quiet}
       - {event.reload: true, expect: firing, says: num_ctx}
-    reloads that are far apart, and loads that are no reload:
+    quiet - reloads that are far apart, and loads that are no reload:
       - {repeat: 4, steps: [{event.reload: true, for: 16m}], expect: quiet}
       - {repeat: 5, steps: [{event.load: 3s, for: 1m}], expect: quiet}
+    essential - it needs no more than this:
+      - &reloads {repeat: 3, steps: [{event.reload: true, for: 1m}]}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *reloads, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    # A wake is no reload: tests/analysis/test_captures.py::test_sleep_and_swaps_are_no_fault
+    # Nor is a swap: tests/analysis/test_formats.py::test_ollama_reloading_one_model_and_swapping_between_two
 
   model-file-damaged:
     it explains the crash that follows:
       - {event.damaged_model: invalid magic, event.crash: Aborted, expect: firing, others: {server-crashed: explained}}
-    a load that fails for memory is another matter:
+    quiet - a load that fails for memory is another matter:
       - {event.out_of_memory: cudaMalloc failed, expect: quiet}
+    essential - it needs no more than this:
+      - &damaged {event.damaged_model: invalid magic}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *damaged, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    # Other failed loads are no damage: tests/analysis/test_formats.py::test_errors_count_only_when_they_prove_fatal
 
   out-of-memory:
     it names the context that fits, and outlives the server:
-      - {event.out_of_memory: cudaMalloc failed, config.context: 65536, fit.context: 12288, sets: {context: 12288}}
+      - {event.out_of_memory: cudaMalloc failed, config.context: 65536, model.layers: 41, fit.remedy: context, fit.remedy_context: 12288, sets: {context: 12288, gpu_layers: all}}
       - {gone: server, for: 5m, expect: firing, messages: 1}
     it has advice with nothing else known:
       - {event.out_of_memory: cudaMalloc failed, event.crash: Aborted, says: fewer layers, others: {server-crashed: explained}}
-    a crash for another reason:
+    quiet - a crash for another reason:
       - {event.crash: Segmentation fault, expect: quiet}
+    essential - it needs no more than this:
+      - &no_vram {event.out_of_memory: cudaMalloc failed}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *no_vram, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    the fix for each remedy:
+      - {<<: [*no_vram, *fit], fit.remedy: none, says: fewer layers, sets: {}}
+      - {<<: [*no_vram, *fit], fit.remedy: context, says: "Lower the context to 8,192", never_says: q8_0, sets: {context: 8192, gpu_layers: all}}
+      - {<<: [*no_vram, *fit], fit.remedy: cache, sets: {context: 8192, cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}}
+      - {<<: [*no_vram, *fit], fit.remedy: experts, fit.cpu_expert_layers: 12, sets: {context: 8192, cpu_expert_layers: 12, gpu_layers: all}}
+      - {<<: [*no_vram, *fit], fit.remedy: layers, fit.layers: 30, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 30}}
+      - {<<: [*no_vram, *fit], fit.remedy: model, fit.layers: 10, says: up to 5.0 GiB, sets: {context: 8192, gpu_layers: 10}}
+      - {<<: [*no_vram, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
+    a kill by the kernel is not answered by moving more into RAM:
+      - {<<: *fit, event.out_of_memory: "Out of memory: Killed process 77", fit.remedy: layers, fit.layers: 30}
+      - {says: --cache-ram, never_says: Put 30, sets: {}}
+    a load that fails is one message, though the server stays down:
+      - {<<: [*no_vram, *down], for: 1m, expect: firing, others: {server-down: explained}}
+    # Pinned memory, and failures that it survives, are no event: tests/analysis/test_formats.py::test_errors_count_only_when_they_prove_fatal
 
   server-crashed:
     a crash is one message, though the server stays down:
       - {<<: *up, event.crash: Segmentation fault, expect: firing, says: Segmentation fault}
       - {<<: *down, for: 2m, messages: 1, others: {server-down: explained}}
-    a server that only vanishes:
+    quiet - a server that only vanishes:
       - {<<: *up}
       - {gone: server, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &crash {event.crash: Segmentation fault}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *crash, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    # A clean exit and a swap are no event: tests/analysis/test_formats.py::test_errors_count_only_when_they_prove_fatal
+    quiet - a sleep:
+      - {<<: *up, server.state: sleeping, for: 5m, expect: quiet}
 
   server-down:
     a configured server that stays unreachable is reported, and so is its return:
       - {<<: *down, server.url: "http://127.0.0.1:8080", server.connect_error: connection refused, for: 20s, expect: pending}
       - {for: 20s, expect: firing, severity: critical, says: [main is down, connection refused], messages: 1}
       - {<<: *up, expect: resolved, messages: 2}
-    a restart is quiet:
+    quiet - a restart:
       - {<<: *down, for: 20s}
       - {<<: *up, server.state: loading, for: 5m, expect: quiet}
-    a discovered server may be stopped:
+    quiet - a discovered server may be stopped:
       - {<<: *down, server.configured: false, for: 5m, expect: quiet}
     another program on the port neither fires nor resolves it:
       - {server.configured: true, for: 5m, expect: quiet}
       - {<<: *down, for: 1m, expect: firing}
       - {server.up: unknown, server.state: unknown, for: 5m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &refusing {server.configured: true, server.up: false, for: 1m}
+      - *fires
+    gap - in server.up:
+      - {<<: *refusing, server.up: unknown, expect: quiet}
+      - {<<: *refusing, expect: firing}
+      - {<<: *refusing, server.up: unknown, for: 15m, expect: firing}
 
   server-stalled:
     a suspended process is reported with the command that resumes it:
@@ -75,11 +144,11 @@ tests:
     work without progress and without any CPU time is a stall:
       - {<<: *working, for: 1m}
       - {server.cpu_usage: 0, server.no_progress_for: 0s to 100s, for: 100s, expect: firing, says: Restart}
-    a long prefill batch on the CPU is not:
+    quiet - a long prefill batch on the CPU:
       - {<<: *working, server.no_progress_for: 0s to 15m, for: 15m, expect: quiet}
-    nor is one on the GPU that leaves the CPU idle:
+    quiet - a batch on the GPU that leaves the CPU idle:
       - {<<: *working, server.cpu_usage: 0, gpu.utilization: 99%, server.no_progress_for: 0s to 5m, for: 5m, expect: quiet}
-    nor is one that waits for the disk:
+    quiet - a batch that waits for the disk:
       - {<<: *working, server.cpu_usage: 0.01, server.disk_read: 80MiB/s, server.no_progress_for: 0s to 5m, for: 5m}
       - expect: quiet
     spinning for longer than any batch is:
@@ -91,3 +160,12 @@ tests:
     losing sight of a stalled process is no cure:
       - {server.stopped: true, server.unresponsive_for: 0s, for: 20s, expect: firing}
       - {server.stopped: unknown, for: 5m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &silent {server.unresponsive_for: 4m, for: 1m}
+      - *fires
+    gap - in server.unresponsive_for:
+      - {<<: *silent, server.unresponsive_for: unknown, expect: quiet}
+      - {<<: *silent, expect: firing}
+      - {<<: *silent, server.unresponsive_for: unknown, for: 15m, expect: firing}
+    quiet - work that makes progress:
+      - {<<: *working, server.cpu_usage: 0, for: 5m, expect: quiet}

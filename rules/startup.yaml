@@ -21,6 +21,7 @@ rules:
       different models, do not count.
     params: {times: 3}
     when: count(event.reload, 30m) >= params.times
+    explains: [first-token-slow]
     title: "{server.name} is loaded again and again"
     evidence:
       - "It was loaded again {count(event.reload, 30m)} times within half an hour."
@@ -37,7 +38,7 @@ rules:
       is another matter.
     severity: critical
     when: count(event.damaged_model, 10m) > 0
-    explains: [server-crashed]
+    explains: [server-crashed, server-down, model-reloading]
     title: "The model file of {server.name} is damaged"
     evidence: "{event.damaged_model}"
     fix: Download it again, with all of its shards, and compare its size with the publisher's.
@@ -47,26 +48,41 @@ rules:
       An allocation on the GPU or the host failed for good, or the kernel killed the server for memory.
       Warnings about mlock and pinned memory are survived, and so are the trials of --fit.
     severity: critical
-    params: {useful_context: 4096 tokens}
     when: count(event.out_of_memory, 10m) > 0
-    explains: [server-crashed, partial-offload, context-oversized]
+    explains: [server-crashed, partial-offload, context-oversized, server-down, model-reloading]
     title: "{server.name} ran out of memory"
     evidence:
       - "{event.out_of_memory}"
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
-      - "{fit.vram_free} of VRAM was free before it loaded."
+      - "{fit.vram_free} of VRAM was there for it, and it needs {fit.needed}."
     fix:
-      - if: fit.context >= params.useful_context and fit.context < config.context
-        text: "Lower the context to {fit.context}, which fits beside the weights."
-        set: {context: "{fit.context}"}
-      - if: not default(fit.context >= params.useful_context and fit.context < config.context, false)
+      # The kernel kills for want of RAM, which moving layers or experts to the CPU would make worse.
+      - if: '"kill" in event.out_of_memory or "Kill" in event.out_of_memory'
+        text: RAM ran out. Bound the prompt cache (--cache-ram), lower the context (-c), or raise the server's memory limit.
+      - if: fit.remedy == "context"
+        text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", gpu_layers: all}
+      - if: fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+      - if: fit.remedy == "experts" and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
+        text: >
+          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
+          {fit.remedy_context}.
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+      - if: fit.remedy in ["layers", "model"] and fit.layers > 0 and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
+        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - if: default(fit.remedy == "none", true) and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
         text: Lower the context (-c) or the step size (-ub), or put fewer layers on the GPU (-ngl; for MoE, --n-cpu-moe).
       - Close other programs that hold memory, or use a smaller quantisation.
 
   - id: server-crashed
     description: >
-      The log, the unit or the kernel shows that the server aborted or was killed. One that exits cleanly, or only
-      vanishes as after Ctrl-C, raises nothing.
+      The log, the unit or the kernel shows that the server aborted or was killed, or its own log file breaks off in
+      the middle of a request. One that exits cleanly, or only vanishes as after Ctrl-C, raises nothing.
     severity: critical
     when: count(event.crash, 10m) > 0
     explains: [server-down, model-reloading]

@@ -13,6 +13,7 @@ given:
   - &resting {server.busy: false, gpu.throttled_by_heat: false, gpu.temperature: 50C, gpu.clock: 210MHz}
   - &capped {server.busy: true, gpu.throttled_by_power: true, gpu.power_limit: 150W, gpu.power: 149W, gpu.clock: 1400MHz}
   - &reply {server.busy: true, request.alone: true, request.generated_tokens: 200, request.depth: 900}
+  - &fires {server.name: main, expect: firing, never_says: unknown}
 
 tests:
   gpu-thermal-throttle:
@@ -26,23 +27,29 @@ tests:
       - {<<: *well, for: 3m, expect: resolved, messages: 2}
     a cool core points at the memory:
       - {<<: [*card, *hot], gpu.temperature: 68C, for: 30s, says: the memory or a hot spot}
-    warm at full speed is healthy:
+    quiet - warm at full speed:
       - {<<: [*card, *well], gpu.temperature: 86C, for: 10m, expect: quiet}
-    a heat flag that costs no speed is too:
+    quiet - a heat flag that costs no speed:
       - {<<: [*card, *well], gpu.throttled_by_heat: true, for: 10m, expect: quiet}
-    losing the clock's sensor then does not fire it:
+    quiet - losing the clock's sensor then does not fire it:
       - {<<: [*card, *well], gpu.throttled_by_heat: true, for: 1m}
       - {gpu.clock: unknown, for: 10m, expect: quiet}
-    heat while the server is idle is somebody else's:
+    quiet - heat while the server is idle is somebody else's:
       - {<<: [*card, *hot], server.busy: false, for: 10m, expect: quiet}
-    a hot card that the server does not use is too:
+    quiet - a hot card that the server does not use:
       - {<<: *hot, server.gpus: other, gpu.temperature@other: 40C, for: 10m, expect: quiet}
-    it speaks with the flag alone known:
-      - {server.busy: true, gpu.throttled_by_heat: true, for: 30s, expect: firing}
     a lost sensor resolves nothing, and the alert expires without a word:
       - {<<: [*card, *hot], for: 30s, expect: firing}
       - {<<: *well, gpu.clock: unknown, for: 30m, expect: firing}
       - {for: 40m, expect: expired, messages: 1}
+    essential - it needs no more than this:
+      - &flagged {server.busy: true, gpu.throttled_by_heat: true, gpu.name: card, for: 3m}
+      - *fires
+    gap - in gpu.throttled_by_heat:
+      - {<<: *flagged, gpu.throttled_by_heat: unknown, expect: quiet}
+      - {<<: *flagged, expect: firing}
+      - {<<: *flagged, gpu.throttled_by_heat: unknown, for: 15m, expect: firing}
+    # RDNA3's ever-set bit is not believed: tests/sources/test_drm.py::test_a_real_card_gives_its_values_and_no_warning
 
   gpu-power-cap:
     a lowered limit gives the command that restores it:
@@ -55,16 +62,19 @@ tests:
       - {gpu.power: 149W, for: 1m, expect: firing}
     the power brake points at the supply:
       - {<<: *card, server.busy: true, gpu.power_brake: true, for: 30s, says: power cables, never_says: nvidia-smi}
-    the stock limit at full load is healthy:
+    quiet - the stock limit at full load:
       - {<<: [*card, *capped], gpu.power: 319W, gpu.clock: 2400MHz, for: 10m, expect: quiet}
-    the flag at a low draw is too:
+    quiet - the flag at a low draw:
       - {<<: [*capped, *card], gpu.power: 39W, for: 10m, expect: quiet}
-    a lowered limit that costs no clock speed is too:
+    quiet - a lowered limit that costs no clock speed:
       - {<<: [*capped, *card], gpu.clock: 2700MHz, for: 10m, expect: quiet}
-    it speaks with the power figures alone known, and a gap resolves nothing:
-      - {server.busy: true, gpu.power_limit: 150W, gpu.power_limit_default: 320W, gpu.power: 149W, for: 30s}
-      - {expect: firing, says: Raise the power limit to 320 W}
-      - {gpu.power_limit: unknown, for: 10m, expect: firing, messages: 1}
+    essential - it needs no more than this:
+      - &limited {server.busy: true, gpu.power_limit: 150W, gpu.power_limit_default: 320W, gpu.power: 149W, gpu.name: card, for: 1m}
+      - *fires
+    gap - in gpu.power_limit:
+      - {<<: *limited, gpu.power_limit: unknown, expect: quiet}
+      - {<<: *limited, expect: firing}
+      - {<<: *limited, gpu.power_limit: unknown, for: 15m, expect: firing}
 
   cpu-throttle:
     a quota, which also explains the waiting:
@@ -74,24 +84,45 @@ tests:
     heat, while the CPU computes the model:
       - {server.busy: true, host.cpu_throttled: 60%, server.cpu_bound: false, for: 5m, expect: quiet}
       - {server.cpu_bound: true, for: 20s, expect: firing, says: vents}
-    brief episodes:
+    quiet - brief episodes:
       - {server.busy: true, host.cpu_throttled: 3%, server.cpu_throttled: 5%, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &quota {server.busy: true, server.cpu_throttled: 95%, for: 1m}
+      - *fires
+    gap - in server.cpu_throttled:
+      - {<<: *quota, server.cpu_throttled: unknown, expect: quiet}
+      - {<<: *quota, expect: firing}
+      - {<<: *quota, server.cpu_throttled: unknown, for: 15m, expect: firing}
 
   on-battery:
     it explains the lowered power limit, in one message:
       - {<<: [*capped, *card], host.on_battery: true, for: 30s, expect: firing, others: {gpu-power-cap: explained}}
       - {host.on_battery: false, expect: resolved}
-    at full speed all the same, or idle:
+    quiet - at full speed all the same, or idle:
       - {<<: [*card, *well], host.on_battery: true, for: 5m, expect: quiet}
       - {<<: *resting, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &unplugged {server.busy: true, host.on_battery: true, for: 1m}
+      - *fires
+    gap - in host.on_battery:
+      - {<<: *unplugged, host.on_battery: unknown, expect: quiet}
+      - {<<: *unplugged, expect: firing}
+      - {<<: *unplugged, host.on_battery: unknown, for: 15m, expect: firing}
 
   power-profile:
     a quiet profile, with the command that changes it:
       - {server.busy: true, host.power_profile: quiet, for: 20s, expect: firing, says: powerprofilesctl set performance}
       - {host.power_profile: unknown, for: 5m, expect: firing}
       - {host.power_profile: balanced, expect: resolved}
-    one that holds nothing back:
+    quiet - one that holds nothing back:
       - {server.busy: true, host.power_profile: quiet, host.cpu_clock: 4GHz, host.cpu_clock_max: 4.4GHz, for: 5m, expect: quiet}
+    essential - it needs no more than this:
+      - &saving {server.busy: true, host.power_profile: quiet, for: 1m}
+      - *fires
+    gap - in host.power_profile:
+      - {<<: *saving, host.power_profile: unknown, expect: quiet}
+      - {<<: *saving, expect: firing}
+      - {<<: *saving, host.power_profile: unknown, for: 15m, expect: firing}
 
   sustained-slowdown:
     speed that decays at one depth:
@@ -100,8 +131,23 @@ tests:
     heat explains it:
       - {<<: [*reply, *well], request.decode_rate: 40, requests: 10, for: 5m}
       - {<<: [*reply, *hot], request.decode_rate: 18, requests: 20, for: 10m, expect: explained, messages: 0}
-    a chat that grows:
+    quiet - a chat that grows:
       - {<<: *reply, request.depth: 1000 to 60000, request.decode_rate: 40 to 12, requests: 30, for: 15m, expect: quiet}
-    one slow reply:
+    quiet - one slow reply:
       - {<<: *reply, request.decode_rate: 40, requests: 15, for: 5m}
       - {<<: *reply, request.decode_rate: 5, for: 3m, expect: quiet}
+    essential - replies of one depth that slow down:
+      - &quick {<<: *reply, request.decode_rate: 40, requests: 10, for: 5m}
+      - &decayed {<<: *quick, request.decode_rate: 18}
+      - *fires
+    gap - replies without a speed:
+      - *quick
+      - {<<: *decayed, request.decode_rate: unknown, expect: quiet}
+      - {<<: *decayed, expect: firing}
+      - {<<: *quick, request.decode_rate: unknown, expect: firing}
+    quiet - memory that grows meanwhile:
+      - {<<: *quick, gpu.vram_used: 8GiB}
+      - {<<: *decayed, gpu.vram_used: 10GiB, expect: quiet}
+    quiet - speculation varies:
+      - {<<: *quick, config.speculative: true}
+      - {<<: *decayed, expect: quiet}

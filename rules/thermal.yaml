@@ -14,8 +14,9 @@ rules:
     for: 15s
     clear: not gpu.throttled_by_heat or default(gpu.clock >= params.slowed_to * gpu.clock_max, false)
     clear_for: 2m
-    explains: [decode-slow, speed-regression, sustained-slowdown, context-growth]
+    explains: [decode-slow, speed-regression, sustained-slowdown, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{gpu.name} is slowed down by heat"
     evidence:
       - >
@@ -58,8 +59,9 @@ rules:
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s
-    explains: [decode-slow, speed-regression, sustained-slowdown]
+    explains: [decode-slow, speed-regression, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "{gpu.name} is held back by its power supply or limit"
     evidence:
       - if: share(gpu.power_brake, 30s) > params.throttled
@@ -93,8 +95,9 @@ rules:
       or default(avg(host.cpu_throttled, 30s) > params.heat and default(server.cpu_bound, true), false)
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth]
+    explains: [decode-slow, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "The CPU is held back under {server.name}"
     evidence:
       - if: avg(server.cpu_throttled, 20s) > params.quota
@@ -120,8 +123,9 @@ rules:
                                   default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
     for: 15s
     clear: not host.on_battery
-    explains: [decode-slow, speed-regression, gpu-power-cap, power-profile, sustained-slowdown]
+    explains: [decode-slow, speed-regression, gpu-power-cap, power-profile, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: The machine is running on battery
     evidence:
       - "{gpu.name} runs at {max(gpu.clock, 20s)} at most, of {gpu.clock_max}."
@@ -142,8 +146,9 @@ rules:
                   default(avg(host.cpu_clock, 20s) < params.slowed_to * host.cpu_clock_max, true))
     for: 15s
     clear: host.power_profile not in params.saving
-    explains: [decode-slow, speed-regression, gpu-power-cap, sustained-slowdown]
+    explains: [decode-slow, speed-regression, gpu-power-cap, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
+    slows: [prefill, decode]
     title: "The power profile is {host.power_profile}"
     evidence:
       - "{gpu.name} runs at {max(gpu.clock, 20s)} at most, of {gpu.clock_max}."
@@ -168,6 +173,7 @@ rules:
       and default(change(gpu.vram_used, 30m) < params.level_memory, true)
     for: 1m
     clear_for: 1m
+    slows: decode
     title: "{server.name} slows down under steady load"
     evidence:
       - >
@@ -175,4 +181,5 @@ rules:
         and reached {max(request.decode_rate where request.alone and request.generated_tokens >= 32, 30m)} at the same depth.
       - "The GPU is at {gpu.temperature} and {gpu.clock}, of {gpu.clock_max}."
     fix:
-      - Check temperatures and power while it works. Then restart llama-server and compare; if that alone mends it, try another build.
+      - Check temperatures and power while it works, with watchdogctl probe --sustained.
+      - Restart llama-server and compare; if that alone mends it, try fewer slots (-np) or another build.

@@ -11,7 +11,7 @@ from llama_watchdog.userfiles.document import Document
 from tests.support.generated import FILES
 from tests.support.needs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -27,7 +27,7 @@ def test_the_example_configuration_has_every_key_and_loads(tmp_path):
     data = Document("example", text).data
     for keys, model in [(data, Settings), (data["servers"][0], Server), (data["notify"][0], Target)]:
         assert list(keys) == list(model.model_fields)
-    (tmp_path / "c.yaml").write_text(re.sub(r".*api_key:.*", "", text))  # it excludes api_key_file
+    (tmp_path / "c.yaml").write_text(re.sub(r".*(api_key|url_file):.*", "", text))  # each excludes another key
     assert load_config(tmp_path / "c.yaml").settings.servers[0].poll_slots
 
 

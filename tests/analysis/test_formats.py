@@ -293,3 +293,32 @@ HOST_CACHE = "llama_kv_cache_init: CUDA_Host KV buffer size = 900.00 MiB\n"
 def test_short_excerpts(text, rules):
     findings = analyze(text)["findings"]
     assert {finding["rule"] for finding in findings if finding["severity"] != "info"} == rules
+
+
+HARMLESS = {
+    "mlock": "warning: failed to mlock 4096-byte buffer (after previously locking 0 bytes): Cannot allocate memory\n",
+    "a trial of --fit": "common_init_result: fitting params to device memory\n"
+    "ggml_backend_cuda_buffer_type_alloc_buffer: allocating 9000.00 MiB on device 0: cudaMalloc failed: out of memory\n"
+    "llama_params_fit: successfully fit params to free device memory\n",
+    "trace level": "common_params_print_info: verbosity = 4 (adjust with the `-lv N` CLI arg)\n",
+}
+
+
+@pytest.mark.parametrize("lines", HARMLESS.values(), ids=HARMLESS)
+def test_lines_that_look_bad_and_are_not(lines):
+    text = start().replace("load_tensors: offloaded", lines + "load_tensors: offloaded")
+    assert analyze(text + request())["findings"] == []
+
+
+def test_a_retry_on_a_full_cache_is_no_small_batch():
+    retry = "failed to find free space in the KV cache, retrying with smaller batch size, n_batch = 8\n"
+    assert "small-batch" not in rules_in(analyze(start() + retry + request()))
+
+
+def test_a_download_is_no_slow_load():
+    def timed(*more):
+        first, *rest = start().splitlines()[1:]
+        return "\n".join([f"0.00.001.000 I {first}", *more, *(f"3.00.000.000 I {line}" for line in rest)]) + "\n"
+
+    assert rules_in(analyze(timed())) == {"slow-load"}
+    assert rules_in(analyze(timed("0.00.002.000 I common_download_file_single: trying to download model"))) == set()

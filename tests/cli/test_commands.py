@@ -1,9 +1,15 @@
 import json
+import re
+import sys
+from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
-from llama_watchdog.cli.main import COMMANDS, cli
+from llama_watchdog.cli.checkup import server_at
+from llama_watchdog.cli.main import cli
+from llama_watchdog.config.settings import Server
 from llama_watchdog.shipped import shipped_folder
 from tests.support.daemon import watchdogctl
 
@@ -19,9 +25,26 @@ def run(*arguments):
     return CliRunner().invoke(cli, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_help_has_an_example(command):
-    assert "Example: " in run(command, "--help").output
+def all_commands(command, context):
+    yield command
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from all_commands(command.get_command(context, name), context)
+
+
+def test_each_help_has_an_example():
+    assert [each.name for each in all_commands(cli, click.Context(cli)) if "Example" not in each.help] == []
+
+
+@pytest.mark.parametrize("group", [[], ["rules"], ["config"], ["service"], ["silence"], ["baseline"], ["notify"]])
+def test_no_summary_is_cut_short_in_80_columns(group):
+    listing = CliRunner().invoke(cli, [*group, "--help"], terminal_width=78).output.partition("Commands:")[2]
+    assert listing
+    assert "..." not in listing
+
+
+def test_a_misspelt_command_names_the_nearest():
+    result = run("stauts")
+    assert (result.exit_code, "did you mean 'status'?" in result.output) == (2, True)
 
 
 def test_rules_list_follows_the_configuration(tmp_path):
@@ -82,10 +105,27 @@ def test_the_example_rules_pass_their_tests():
 
 
 def test_explain():
-    assert "-b 2048 -ub 512" in run("explain", "small-batch").output
+    text = run("explain", "small-batch").output
+    assert ("-b 2048 -ub 512" in text, "An alert fills in" in text) == (True, True)
     assert json.loads(run("explain", "server-down", "--json").output)["for"] == 30
     result = run("explain", "smallbatch")
     assert (result.exit_code, "did you mean 'small-batch'" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:8080", "127.0.0.1:8080"])
+def test_a_url_finds_its_configured_server_also_without_a_scheme(url):
+    main = Server(name="main", url="http://127.0.0.1:8080")
+    assert server_at(url, [main]) is main
+
+
+def test_removing_what_is_not_silenced_is_a_mistake():
+    result = run("silence", "remove", "swapping")
+    assert (result.exit_code, "for RULE|NUMBER: unknown silence" in result.output) == (2, True)
+
+
+def test_an_empty_baseline_says_what_would_fill_it():
+    run("silence", "swapping", "--forever")  # which makes the database
+    assert "watchdogctl probe" in run("baseline").output
 
 
 def test_signals_print_in_an_ascii_locale(monkeypatch):
@@ -93,6 +133,17 @@ def test_signals_print_in_an_ascii_locale(monkeypatch):
     assert "gpu.temperature_limit" in watchdogctl("signals", "temperature").stdout
     units = {signal["name"]: signal["unit"] for signal in json.loads(run("signals", "--json").output)}
     assert units["request.decode_rate"] == "tok/s"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a desktop")
+def test_notify_test_without_a_desktop_gives_a_line_that_works(tmp_path):
+    result = run("notify", "test")
+    file, line = re.search(r"URL in (.+):\n(.+)", result.output).groups()
+    assert (result.exit_code, Path(file).is_relative_to(tmp_path)) == (1, True)
+
+    Path(file).parent.mkdir(parents=True)
+    Path(file).write_text(line)
+    assert f"{file}: 0 servers, 1 notification target" in run("config", "check").output
 
 
 def test_config_show_masks_secrets_and_check_counts(tmp_path):

@@ -177,3 +177,11 @@ def test_lines_with_an_unknown_value_or_a_false_condition_are_left_out(clockwork
     finding = clockwork(rule).run(1, HOT | {"gpu.name": "{gpu.fan}\x1b[0m", "config.context": 8192}).finding
     assert (finding.title, finding.evidence, finding.fix) == ("{gpu.fan}?[0m {hot}", ["at 90 °C"], ["shrink"])
     assert finding.settings == {"context": "4096", "gpu_layers": "all"}
+
+
+def test_a_restart_resolves_nothing_until_the_model_has_loaded(tmp_path):
+    clock = Clockwork(own_rules(tmp_path, "rules: [{id: r, when: config.ubatch < 9, title: t, fix: x}]"))
+    mended = {"config.ubatch": 512, "server.pid": 2, "server.started": 2}
+    clock.run(1, {"config.ubatch": 8}).run(1, mended).run(9, mended | {"server.state": "loading"})
+    assert clock.sent == ["r"]
+    assert clock.run(1, mended | {"server.state": "idle"}).sent == ["r", "r resolved"]

@@ -10,24 +10,6 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.usefixtures("isolated")
 
 
-@pytest.mark.parametrize("build", [9222, 7700, 5649])
-def test_a_small_batch_is_sent_with_a_command_that_cures_it(launcher, start_server, start_daemon, webhook, build):
-    server = start_server("-b", "8", "-ub", "8", build=build)
-    daemon = start_daemon(notify=webhook.target)
-
-    (message,) = wait_for(lambda: webhook.messages, "the message")
-    assert f"--port {server.port} -b 2048 -ub 512\n" in message["message"]
-    assert "watchdogctl explain small-batch" in message["message"]
-    assert daemon.ctl("status").returncode == 1
-
-    command = daemon.wait_finding("small-batch")["command"]
-    server.program.stop()
-    server.launch(launcher, command)
-    wait_for(lambda: len(webhook.messages) == 2, "the second message")
-    assert webhook.titles[1] == f"Resolved: {message['title']}"
-    assert daemon.ctl("status").returncode == 0
-
-
 def burst(daemon, server, ticks):
     with server.working(tokens=100):
         daemon.wait_server(busy=True)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
 from tests.support import needs
+from tests.support.daemon import always, never
 from tests.support.waiting import wait_for
 
 RULE = "rules: [{id: r, when: host.memory_available > 1MiB, title: There is memory, fix: '<b>Use</b> it & rest.'}]"
@@ -31,7 +33,7 @@ def desktop(launcher, tmp_path):
         .strip(),
     }
     launcher.start([needs.program("dunst"), "-conf", "/dev/null"], env=os.environ | session, stderr=subprocess.DEVNULL)
-    wait_for(lambda: dunstctl(session, "count", "displayed") == "0", "dunst")
+    wait_for(lambda: dunstctl(session, "count", "displayed").isdecimal(), "dunst")
     yield session
     screen.stop()  # lets it remove its lock file
 
@@ -52,9 +54,36 @@ def test_with_no_targets_configured_an_alert_shows_on_the_desktop(start_daemon, 
     assert "Fix: &lt;b&gt;Use&lt;/b&gt; it &amp; rest." in bubble["body"]["data"]
 
 
-def test_without_a_desktop_the_log_has_the_alert_and_nothing_piles_up(start_daemon):
-    daemon = start_daemon(rules=RULE, notify=None)
+def test_urgency_follows_severity_and_the_end_replaces_the_start(start_daemon, desktop, launcher, tmp_path):
+    with (tmp_path / "calls").open("w") as calls:
+        launcher.start([needs.program("dbus-monitor"), "member=Notify"], env=os.environ | desktop, stdout=calls)
+    wait_for((tmp_path / "calls").read_text)
+    daemon = start_daemon(rules=[always("a", severity="critical")], notify="desktop", env=desktop)
+    first = daemon.wait_for(lambda status: status["delivery"][0]["last_sent"])
 
-    daemon.wait_for(lambda status: status["delivery"][0]["error"] and not status["delivery"][0]["waiting"])
-    assert "WARNING  There is memory" in daemon.log
-    assert "Cannot notify" not in daemon.log
+    daemon.set_rules(never("a", severity="critical"))
+    daemon.reload()
+    daemon.wait_for(lambda status: status["delivery"][0]["last_sent"] > first)
+    assert re.findall(r"byte (\d)", (tmp_path / "calls").read_text()) == ["2", "0"]
+    dunstctl(desktop, "close-all")
+    assert [bubble["summary"]["data"] for bubble in json.loads(dunstctl(desktop, "history"))["data"][0]] == [
+        "Resolved: Alert a."
+    ]
+
+
+def test_a_desktop_that_appears_later_is_shown_what_still_stands(start_daemon, request, tmp_path):
+    rules = [always("past"), always("standing"), {"id": "delivery-failing", "for": "0s"}]
+    daemon = start_daemon(rules=rules, notify=None, env={"XDG_RUNTIME_DIR": str(tmp_path)})
+    daemon.wait_for(lambda status: status["delivery"][0]["error"])
+    daemon.set_rules(never("past"), *rules[1:])
+    daemon.reload()
+    daemon.wait_for(lambda status: status["delivery"][0]["waiting"] == 1 and len(status["findings"]) == 1)
+    assert ("WARNING  Alert standing." in daemon.log, "Cannot notify" in daemon.log) == (True, False)
+    assert "Run watchdogctl notify test." in daemon.ctl("status").stdout
+
+    desktop = request.getfixturevalue("desktop")
+    daemon.wait_for(lambda status: status["delivery"][0]["last_sent"])
+    assert "notify test" not in daemon.ctl("status").stdout
+    dunstctl(desktop, "close-all")
+    (bubble,) = json.loads(dunstctl(desktop, "history"))["data"][0]
+    assert bubble["summary"]["data"] == "Alert standing."

@@ -40,8 +40,16 @@ def test_a_bad_flag_fails_with_its_command_and_an_idle_server_leaves_checks_open
     (finding,) = (finding for finding in report["findings"] if finding["severity"] != "info")
     assert (code, finding["rule"], "512" in finding["command"]) == (1, "small-batch", True)
     assert results(report)["small-batch"] == ("fail", None)
-    assert results(report)["swapping"] == ("unknown", "Run this during a long reply.")
-    assert results(report)["out-of-memory"] == ("unknown", "Start llama-server with --log-file FILE.")
+    assert results(report)["partial-offload"] == results(report)["cpu-fallback"] == ("skipped", None)
+    assert results(report)["swapping"] == ("unknown", "Run this during a reply, or watchdogctl probe.")
+    for rule in ("out-of-memory", "cpu-only", "server-overhead"):
+        assert results(report)[rule] == ("unknown", "Start llama-server with --log-file FILE.")
+    assert results(report)["gpu-thermal-throttle"] == ("skipped", None)
+
+
+def test_a_check_that_lacks_a_server_does_not_blame_the_lack_of_a_gpu(doctor):
+    _, report = doctor("--json")
+    assert results(report)["small-batch"] == ("unknown", "Start llama-server.")
     assert results(report)["gpu-thermal-throttle"] == ("skipped", None)
 
 
@@ -52,6 +60,7 @@ def test_a_healthy_server_at_work_passes(doctor, start_server):
     section = text.partition("The first token is late")[2].partition("\n\n")[0]
     assert "pass  small-batch" in section
     assert "Run this during" not in text
+    assert text.splitlines()[-1] == text.splitlines()[0]
 
 
 def test_a_hot_card_is_found(doctor, start_server, driver):
@@ -69,7 +78,7 @@ def test_an_idle_card_is_read_only_if_it_is_awake(doctor, driver, sysfs, state, 
     code, report = doctor("--json", env=driver.env)
 
     assert (code, report["gpus"][0]["temperature"]) == (0, temperature)
-    assert driver.calls().count("0/fan") > 1 if temperature else driver.calls() == []
+    assert driver.calls().count("0/clock_0") > 1 if temperature else driver.calls() == []
 
 
 def test_a_url_names_the_one_server(doctor, start_server):
@@ -82,7 +91,7 @@ def test_a_url_names_the_one_server(doctor, start_server):
     assert (code, "--url" in text, "Traceback" in text) == (2, True, False)
 
 
-def test_the_daemons_alerts_are_added(doctor, start_server, start_daemon):
+def test_the_daemons_alerts_and_its_history_of_this_start_are_used(doctor, start_server, start_daemon):
     server = start_server()
     daemon = start_daemon(rules="rules: [{id: seen, while: server.busy, when: server.busy, title: Seen, fix: Rest.}]")
     with server.working():
@@ -91,4 +100,34 @@ def test_the_daemons_alerts_are_added(doctor, start_server, start_daemon):
 
     assert results(doctor("--json", config=daemon.config)[1])["seen"] == ("fail", None)
     daemon.stop()
-    assert results(doctor("--json", config=daemon.config)[1])["seen"] == ("unknown", "Run this during a long reply.")
+    recalled = results(doctor("--json", config=daemon.config)[1])
+    assert (recalled["seen"], recalled["swapping"]) == (("fail", None), ("pass", None))
+
+    server.program.stop()
+    start_server(port=server.port)
+    assert results(doctor("--json", config=daemon.config)[1])["seen"][0] == "unknown"
+
+
+def huge_counts(data):
+    return data[:8] + (2**62).to_bytes(8, "little") * 2 + data[24:]
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[: len(data) // 2], lambda data: data[::-1], huge_counts])
+def test_a_damaged_model_is_a_finding(doctor, tiny_model, tmp_path, spoil):
+    (tmp_path / "bad.gguf").write_bytes(spoil(tiny_model.read_bytes()))
+    code, report = doctor("--json", "--model", tmp_path / "bad.gguf")
+
+    (finding,) = report["findings"]
+    assert (code, finding["rule"], finding["subject"]) == (1, "model-file-damaged", "server:bad.gguf")
+    assert finding["evidence"]
+
+
+def test_a_running_servers_model_is_checked(doctor, start_server, tiny_model, tmp_path):
+    model = tmp_path / "model.gguf"
+    model.write_bytes(tiny_model.read_bytes())
+    start_server(model=model)
+    assert results(doctor("--json")[1])["model-file-damaged"] == ("pass", None)
+
+    model.unlink()
+    model.write_bytes(tiny_model.read_bytes()[:100_000])
+    assert results(doctor("--json")[1])["model-file-damaged"] == ("fail", None)

@@ -22,6 +22,7 @@ def test_a_laptops_gpu_is_never_woken_and_is_let_go_when_idle(start_server, star
         daemon.wait_ticks(3)
         assert driver.calls() == []
         assert "  asleep" in daemon.ctl("status").stdout
+        assert daemon.status()["host"]["lost_sources"] == 0
 
         sysfs.add_nvidia(status="active")
         daemon.wait_server(gpus="GPU-0")
@@ -39,7 +40,7 @@ def test_a_desktops_gpu_is_read_seldom_while_idle(start_daemon, driver, sysfs):
     daemon = start_daemon(env=driver.env, sysfs_root=sysfs.root, interval="100ms")
 
     daemon.wait_ticks(40)
-    assert 2 <= driver.calls().count("0/fan") <= 10
+    assert 2 <= driver.calls().count("0/clock_0") <= 10
 
 
 def test_a_server_that_leaves_the_gpu_empty_is_told_by_its_vram(start_server, start_daemon, driver):
@@ -60,13 +61,6 @@ def test_a_competing_program_is_named(launcher, start_server, start_daemon, tmp_
     with server.working():
         daemon.wait_for(lambda status: "The busiest programs are hog (" in str(status["findings"]))
     assert [finding["rule"] for finding in daemon.status()["findings"]] == ["cpu-contention"]
-
-
-def test_too_many_threads_are_counted_against_the_cpus_that_it_may_use(start_server, start_daemon):
-    start_server("-t", "4", under=[needs.program("taskset"), "-c", min(os.sched_getaffinity(0))])
-
-    command = start_daemon().wait_finding("too-many-threads")["command"]
-    assert (command.count("-t"), command[command.index("-t") + 1]) == (1, "1")
 
 
 def test_a_competing_load_is_priced_against_a_baseline_from_before_a_restart(

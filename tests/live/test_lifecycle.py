@@ -111,6 +111,27 @@ def test_a_message_waits_for_its_target_and_survives_a_kill(start_daemon, webhoo
     assert daemon.query("SELECT count(*), count(done) FROM outbox") == [(1, 1)]
 
 
+def test_a_failing_target_is_reported_through_the_others(start_daemon, webhook):
+    dead = f"json://127.0.0.1:{free_port()}/hook"
+    daemon = start_daemon(rules=ALWAYS + "  - {id: delivery-failing, for: 0s}", notify=[dead, webhook.target])
+
+    wait_for(lambda: len(webhook.messages) == 2, "the report")
+    assert "json (target 1): the service cannot be reached" in webhook.messages[1]["message"]
+    daemon.stop()
+    daemon.start()
+    daemon.wait_ticks(5)
+    assert daemon.query("SELECT count(*) FROM outbox WHERE message LIKE '%delivery-failing%'") == [(1,)]
+
+
+def test_a_corrected_url_gets_what_waited_for_the_old_one(start_daemon, webhook):
+    daemon = start_daemon(rules=ALWAYS, notify=f"json://127.0.0.1:{free_port()}/hook")
+    daemon.wait_for(lambda status: status["delivery"][0]["error"])
+    daemon.rules_file.write_text("")
+    daemon.configure(notify=webhook.target)
+    daemon.reload()
+    assert wait_for(lambda: webhook.titles) == ["There is memory"]
+
+
 def test_the_heartbeat_is_pinged(start_daemon, webhook):
     start_daemon(heartbeat_url=f"{webhook.url}/ping")
     assert wait_for(lambda: webhook.gets) == ["/ping"]
@@ -172,7 +193,7 @@ def test_a_listed_server_that_never_answers_is_stalled_and_one_that_is_unlisted_
 def test_a_bad_driver_is_unknown_holds_up_nothing_and_comes_back(start_daemon, start_server, driver, fault):
     driver.add_card()
     server = start_server()
-    daemon = start_daemon(env=driver.env, servers=server.url)
+    daemon = start_daemon(env=driver.env, servers=server.url, rules="rules: [{id: source-blind, for: 0s}]")
     daemon.wait_for(lambda status: status["gpus"])
 
     driver.set_driver(**fault)
@@ -180,6 +201,7 @@ def test_a_bad_driver_is_unknown_holds_up_nothing_and_comes_back(start_daemon, s
     with server.working():
         daemon.wait_server(state="busy")
     assert daemon.status()["host"]["memory_available"] > 0
+    assert "NVIDIA" in daemon.wait_finding("source-blind")["evidence"][0]
 
     driver.set_driver(hang=None, count=1)
     assert daemon.wait_for(lambda status: status["gpus"])[0]["temperature"] == 65

@@ -138,7 +138,7 @@ def test_a_routers_log_is_shared_out_among_its_children(start_server, start_daem
     logged(daemon, router, 22, "router/beta", model="beta")
     logged(daemon, router, 23, "router/alpha", model="alpha")
     finding = daemon.wait_finding("small-batch")
-    assert (finding["command"], "router's command line" in finding["fix"][-1]) == (None, True)
+    assert (finding["command"], "router's own flags" in finding["where"]) == (None, True)
     assert stored(daemon) == [21, 22, 23]
 
 
@@ -295,7 +295,6 @@ def test_a_container_without_a_way_in_says_what_to_configure(launcher, start_dae
     assert "GET" not in (tmp_path / "neighbour.log").read_text()
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("isolated")
 def test_a_partial_offload_on_software_vulkan(launcher, start_daemon, tiny_model, log):
     if not list(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*")):
@@ -306,3 +305,23 @@ def test_a_partial_offload_on_software_vulkan(launcher, start_daemon, tiny_model
     finding = start_daemon().wait_finding("partial-offload")
     assert finding["evidence"][0].startswith("2 of 5 layers are on the GPU")
     assert finding["command"][finding["command"].index("-ngl") + 1] == "all"
+
+
+@pytest.mark.parametrize("build", [9222, 5649])
+@pytest.mark.usefixtures("isolated")
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_log_that_breaks_off_in_mid_request_is_a_crash(start_server, start_daemon, tmp_path, number, build):
+    server = start_server("--log-file", tmp_path / "own.log", build=build)
+    daemon = start_daemon()
+    daemon.wait_server(state="idle", log=str(tmp_path / "own.log"))
+    with server.http.stream("POST", "/completion", json={"prompt": "x", "n_predict": 3000, "stream": True}) as reply:
+        lines = reply.iter_lines()
+        next(lines)
+        daemon.wait_server(state="busy")
+        server.program.signal(number)
+    server.program.popen.wait(30)
+
+    if number == signal.SIGKILL:
+        assert "middle of a request" in daemon.wait_finding("server-crashed")["evidence"][0]
+    else:
+        assert "server-crashed" not in str([status["findings"] for status in daemon.wait_ticks(30)])

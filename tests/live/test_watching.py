@@ -2,10 +2,12 @@
 
 import json
 import signal
+import time
 
 import pytest
 
 from tests.support.llama import LlamaServer
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -127,3 +129,19 @@ def test_a_server_under_a_prefix_on_a_unix_socket_is_found(launcher, start_daemo
 
     shown = start_daemon().wait_server(state="idle")
     assert (shown["url"], shown["config"]["slots"]) == (f"unix:{socket}", 4)
+
+
+@pytest.mark.usefixtures("isolated")
+def test_at_rest_most_ticks_are_skipped_and_no_news_is(start_server, start_daemon):
+    daemon = start_daemon(interval="1s")
+
+    def rests_and_then_sees(act, condition):
+        wait_for(lambda: time.time() - daemon.status()["time"] > 2.5, "a rest")
+        rested_since = daemon.status()["time"]
+        result = act()
+        assert daemon.wait_for(lambda status: condition(status["servers"]) and status)["time"] < rested_since + 19
+        return result
+
+    server = rests_and_then_sees(start_server, bool)
+    rests_and_then_sees(server.complete, lambda servers: servers[0]["last_request"])
+    rests_and_then_sees(server.program.stop, lambda servers: not servers)

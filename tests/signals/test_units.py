@@ -29,7 +29,7 @@ def test_spellings_of_a_quantity(spellings, value, unit):
         ("5GiB", "a size, where a duration is needed"),
         ("-1s", "negative"),
         ("1e999s", "too large"),
-        ("soon", "not a number"),
+        ("soon", r"not a number with a unit \(a duration looks like"),
     ],
 )
 def test_bad_durations(text, cause):

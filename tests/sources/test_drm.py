@@ -1,6 +1,5 @@
 """AMD and Intel: real captures, altered copies of them, and synthetic AMD fdinfo and KFD files."""
 
-import builtins
 import errno
 import os
 import shutil
@@ -123,14 +122,14 @@ def test_intels_power_comes_from_the_counter_that_moves(source, sysfs):
 @pytest.mark.parametrize("code", [errno.EPERM, errno.EBUSY, errno.ENOENT])
 def test_sensors_that_refuse_are_unknown(source, sysfs, monkeypatch, code):
     sysfs.add_capture("amd/rx6900xt")
-    real_open = builtins.open
+    real_open = os.open
 
     def refusing(path, *arguments, **options):
         if str(sysfs.root) in str(path) and not str(path).endswith("uevent"):
             raise OSError(code, os.strerror(code))
         return real_open(path, *arguments, **options)
 
-    monkeypatch.setattr(builtins, "open", refusing)
+    monkeypatch.setattr(os, "open", refusing)
     assert only_card(source.read(sysfs.demand())).keys() == {"name", "vendor", "index", "asleep"}
 
 
@@ -178,10 +177,8 @@ def test_sensor_reads_are_counted(source, sysfs, tmp_path, monkeypatch, capture,
     (device / "drm/renderD128").mkdir(parents=True)
     alter(device, **{"power/runtime_status": status, "power/control": control})
     give_descriptor(tmp_path / "proc", ME, 5, "")
-    opened, real_open = [], builtins.open
-    monkeypatch.setattr(
-        builtins, "open", lambda path, *rest, **options: opened.append(str(path)) or real_open(path, *rest, **options)
-    )
+    opened, real_open = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(str(path)) or real_open(path, *rest))
 
     source.read(sysfs.demand(working, [ME]))
 

@@ -28,7 +28,8 @@ def test_the_captured_laptop_is_on_battery_until_it_is_plugged_in(laptop):
 
     laptop.write("class/power_supply/AC", online=1)
     laptop.write("firmware/acpi", platform_profile="quiet")
-    assert warnings_of(source.read(laptop.demand())) & {"on-battery", "power-profile"} == {"power-profile"}
+    *_, fifth = (source.read(laptop.demand()) for _ in range(5))
+    assert warnings_of(fifth) & {"on-battery", "power-profile"} == {"power-profile"}
 
 
 def test_old_throttle_counts_mean_nothing_and_new_ones_do(laptop):

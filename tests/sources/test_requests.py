@@ -124,3 +124,11 @@ def test_a_request_that_was_cancelled_unseen_shows_as_extra_batches():
     start = ([idle()], replace(counters(), batches=0))
     assert rates(start, after(20)) == [(620, 10)]
     assert rates(start, after(32)) == [(None, 10)]
+
+
+def test_a_requests_sampler_stands_until_the_next_request():
+    tracker = SlotTracker()
+    polls = [[idle()], [idle(1, 50, sampler="top-k off")], [idle(1, 50, sampler="top-k off")]]
+    polls += [[decode(2, 5, sampler="plain"), decode(3, 5, slot=1, sampler="a penalty")]]
+    seen = [tracker.update(slots, time).live_signals().get("server.sampler") for time, slots in enumerate(polls)]
+    assert seen == [None, "top-k off", "top-k off", None]

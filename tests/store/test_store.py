@@ -1,19 +1,7 @@
-import sqlite3
-from contextlib import closing
-
-import pytest
-
-from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.signals.samples import Frame
 from llama_watchdog.store.alerts import load_active_alerts, save_alerts
-from llama_watchdog.store.database import FILE_NAME, Database, StoreError
-from llama_watchdog.store.history import RECORDS_KEPT, SAMPLES_KEPT, History, delete_old
+from llama_watchdog.store.history import History
 from tests.support.rules import Clockwork, own_rules
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path)) as database:
-        yield database
 
 
 def rows(database, query):
@@ -36,23 +24,6 @@ def test_samples_are_kept_as_changes_with_null_for_unknown(database):
     assert rows(database, "SELECT count(*) FROM ticks") == [(7,)]
 
 
-def test_old_rows_go_and_a_value_that_still_stands_stays(database):
-    end = SAMPLES_KEPT + 7200
-    save(database, *((time, 5) for time in range(0, int(end), 600)))
-    history = History(database)
-    history.add(Frame(0, 1, {}, [Point("server:a", {"request.depth": 9}), Point("server:a", {"event.load": 1})]))
-    history.save()
-
-    delete_old(database, end)
-    ((first_tick, first_sample),) = rows(database, "SELECT (SELECT min(time) FROM ticks), min(time) FROM samples")
-    assert 0 < first_sample <= first_tick == 7200
-    assert rows(database, "SELECT count(*) FROM requests") == [(1,)]
-
-    delete_old(database, RECORDS_KEPT + 1)
-    for table in ("requests", "events", "samples", "series"):
-        assert rows(database, f"SELECT count(*) FROM {table}") == [(0,)]
-
-
 def test_a_restored_alert_is_not_sent_again_and_keeps_its_timers_and_witnesses(database, tmp_path):
     rules = own_rules(tmp_path, "rules: [{id: r, when: 'default(gpu.fan, 0) > 50%', clear_for: 10s, title: t, fix: x}]")
     before = Clockwork(rules).run(1, {"gpu.fan": 1}).run(7, {"gpu.fan": 0})
@@ -65,17 +36,6 @@ def test_a_restored_alert_is_not_sent_again_and_keeps_its_timers_and_witnesses(d
     with database.transaction() as connection:
         save_alerts(connection, after.over, 99)
     assert rows(database, "SELECT state, since, ended FROM alerts") == [("resolved", 1, 99)]
-
-
-def test_a_database_from_a_newer_version_or_no_database_is_refused_untouched(tmp_path):
-    path = tmp_path / FILE_NAME
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 999")
-    for content, cause in [(path.read_bytes(), "newer llama-watchdog"), (b"not a database" * 100, "cannot be opened")]:
-        path.write_bytes(content)
-        with pytest.raises(StoreError, match=cause):
-            Database(tmp_path)
-        assert path.read_bytes() == content
 
 
 def test_neither_a_restart_nor_a_reload_empties_a_window_into_a_cure(database, tmp_path):

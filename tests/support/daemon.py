@@ -24,7 +24,7 @@ class Daemon:
         folder.mkdir(exist_ok=True)
         self.state_dir, self.config = folder / "state", folder / "config.yaml"
         self.rules_file = folder / "rules.yaml"
-        self.rules_file.write_text(rules or "")
+        self.rules_file.write_text(json.dumps({"rules": rules}) if isinstance(rules, list) else rules or "")
         self._launcher, self._log, self._env = launcher, folder / "daemon.log", env or {}
         defaults = {"interval": "200ms", "state_dir": "state", "rule_paths": "rules.yaml", "notify": []}
         # Outside a namespace it would find, and poll, servers that are not the test's.
@@ -35,6 +35,9 @@ class Daemon:
     def configure(self, **settings):
         self.settings |= settings
         self.config.write_text(json.dumps(self.settings, indent=1, default=str))
+
+    def set_rules(self, *rules):
+        self.rules_file.write_text(json.dumps({"rules": rules}))
 
     def start(self):
         before = read_snapshot(self.state_dir)
@@ -102,3 +105,12 @@ class Daemon:
         return (
             b"".join(path.read_bytes() for path in files if path.suffix != ".new") + json.dumps(self.status()).encode()
         )
+
+
+def always(name, **keys):
+    """A rule that holds on any machine."""
+    return {"id": name, "when": "host.memory_available > 1MiB", "title": f"Alert {name}.", "fix": "Rest."} | keys
+
+
+def never(name, **keys):
+    return always(name, when="host.memory_available < 1MiB", **keys)

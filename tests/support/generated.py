@@ -4,8 +4,9 @@ import json
 import textwrap
 import typing
 
+from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.config.settings import Server, Settings, Target
-from llama_watchdog.engine.loader import heading_of, load_rules
+from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.signals.catalogue import SIGNALS
 from tests.support.needs import ROOT
 
@@ -56,13 +57,12 @@ def signals_page():
 
 
 def rules_page():
-    page, section = RULES_HEADER, None
-    for rule in load_rules():
-        if rule.section != section:
-            section = rule.section
-            page += f"\n## {heading_of(rule)}\n\n| Rule | Severity | Meaning | Params |\n|---|---|---|---|\n"
-        params = ", ".join(f"`{name}: {_yaml(value)}`" for name, value in rule.spec.params.items())
-        page += f"| `{rule.id}` | {rule.spec.severity} | {' '.join(rule.spec.description.split())} | {params} |\n"
+    page = RULES_HEADER
+    for heading, rules in by_heading(load_rules()).items():
+        page += f"\n## {heading}\n\n| Rule | Severity | Meaning | Params |\n|---|---|---|---|\n"
+        for rule in rules:
+            params = ", ".join(f"`{name}: {_yaml(value)}`" for name, value in rule.spec.params.items())
+            page += f"| `{rule.id}` | {rule.spec.severity} | {' '.join(rule.spec.description.split())} | {params} |\n"
     return page
 
 

@@ -10,6 +10,8 @@ import httpx
 from tests.support import needs
 from tests.support.waiting import free_port, wait_for
 
+_LONGEST_START = 300  # software Vulkan first compiles its shaders, which takes half a minute of a free core
+
 
 class LlamaServer:
     """Its log goes to a terminal, as the commonest owner's does, unless `output` says otherwise."""
@@ -31,7 +33,7 @@ class LlamaServer:
         self.program = launcher.start(argv, stdout=output or screen, stderr=output or screen, env=environment)
         os.close(screen)
         threading.Thread(target=self._read, args=(terminal,), daemon=True).start()
-        wait_for(self._is_ready, lambda: f"llama-server to start:\n{self.printed}")
+        wait_for(self._is_ready, lambda: f"llama-server to start:\n{self.printed}", _LONGEST_START)
 
     def complete(self, prompt="hello", tokens=32, **fields):
         """Its own `timings` of one request."""

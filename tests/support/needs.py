@@ -20,9 +20,13 @@ def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
 
 
+def tool(package, name):
+    path = TOOLS / package / "bin" / name
+    return path if path.exists() else missing(f"{package} is not installed; run `make tools`")
+
+
 def llama_server(build):
-    path = TOOLS / f"llama-{build}" / "bin" / "llama-server"
-    return path if path.exists() else missing(f"llama-server build {build} is not installed; run `make tools`")
+    return tool(f"llama-{build}", "llama-server")
 
 
 def shared(relative):

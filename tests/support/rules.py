@@ -4,6 +4,7 @@ from llama_watchdog.engine.alert import State
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.notices import take_notices
+from llama_watchdog.engine.repeats import Repeats
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import Frame, Point, Severity, subject_of
 
@@ -29,6 +30,7 @@ def by_subject(signals):
 class Clockwork:
     def __init__(self, rules, targets=None, alerts=()):
         self.engine = Engine(rules, alerts)
+        self.repeats = Repeats()
         self.targets = targets or {"owner": Severity.WARNING}
         self.time = 0
         self.sent = []
@@ -39,7 +41,9 @@ class Clockwork:
         for second in range(seconds):
             self.time += 1
             made = [Point(*item) for point in points for item in by_subject(point).items()] if second == 0 else []
-            over = self.engine.step(Frame(self.time, 1, by_subject(signals or {}), made))
+            frame = Frame(self.time, 1, by_subject(signals or {}), made)
+            over = self.engine.step(frame)
+            self.repeats.take(self.engine.alerts, over, frame)
             self.over += over
             for notice in take_notices(self.engine.alerts, over, self.targets):
                 target = "" if notice.target == "owner" else f" to {notice.target}"

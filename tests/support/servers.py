@@ -4,6 +4,7 @@ import contextlib
 import json
 import socketserver
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -23,7 +24,9 @@ class _Running:
 
 class Webhook(_Running):
     def __init__(self):
-        self.messages, self.gets, self.refused, self.status = [], [], 0, 200
+        self.messages, self.gets, self.refusals = [], [], []
+        self.status = 200  # or "hang", or "hang up"
+        self._closed = threading.Event()
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -33,17 +36,21 @@ class Webhook(_Running):
                 if status == 200:
                     hook.messages.append(message)
                 else:
-                    hook.refused += 1
-                self._answer(status)
+                    hook.refusals.append(time.monotonic())
+                if status == "hang":
+                    hook._closed.wait()
+                elif status != "hang up":
+                    self._answer(status, b"ok" if "/services/" in self.path else b"")  # Slack's word
 
             def do_GET(self):
                 hook.gets.append(self.path)
                 self._answer(200)
 
-            def _answer(self, status):
+            def _answer(self, status, body=b""):
                 self.send_response(status)
-                self.send_header("Content-Length", "0")
+                self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
+                self.wfile.write(body)
 
             def log_message(self, *_):
                 pass
@@ -51,9 +58,17 @@ class Webhook(_Running):
         self._serve(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         self.target = f"json://127.0.0.1:{self.port}/hook"
 
+    def close(self):
+        self._closed.set()
+        super().close()
+
     @property
     def titles(self):
         return [message["title"] for message in self.messages]
+
+    @property
+    def text(self):
+        return "\n".join(f"{message['title']}\n{message['message']}" for message in self.messages) + "\n"
 
 
 class RawServer(_Running):

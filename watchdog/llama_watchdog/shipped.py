@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def shipped_folder(name: str) -> Path:
-    """`rules` or `etc`: inside the package when installed, else at the root of the checkout."""
+    """`rules`, `etc` or `packaging`: inside the package when installed, else at the root of the checkout."""
     package = Path(__file__).resolve().parent
     installed = package / name
     return installed if installed.is_dir() else package.parents[1] / name

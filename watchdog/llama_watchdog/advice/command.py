@@ -13,7 +13,7 @@ from llama_watchdog.signals.wording import printable
 
 def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[str] | None:
     # A launcher writes its child's command line itself, with a port of its choosing.
-    if launch is None or launch.launcher != "direct" or not settings:
+    if launch is None or launch.launcher != "direct" or not launch.argv or not settings:
         return None
     argv, placed = list(launch.argv), set()
     # From the end, so that earlier positions stay valid. The last mention is the one in force, and keeps its place.
@@ -22,10 +22,11 @@ def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[st
             words = _words(argument.key, settings[argument.key], launch, argv[argument.start])
             argv[argument.start : argument.end] = [] if argument.key in placed else words
             placed.add(argument.key)
-    for key, value in settings.items():
-        if key not in placed:
-            argv += _words(key, value, launch, flags.FLAGS[key].names[0])
-    return argv
+    return argv + flag_words(launch, {key: value for key, value in settings.items() if key not in placed})
+
+
+def flag_words(launch: Launch, settings: Mapping[str, str]) -> list[str]:
+    return [word for key, value in settings.items() for word in _words(key, value, launch, flags.FLAGS[key].names[0])]
 
 
 def _words(key: str, value: str, launch: Launch, name: str) -> list[str]:
@@ -35,15 +36,32 @@ def _words(key: str, value: str, launch: Launch, name: str) -> list[str]:
         if flag.negations:
             return [] if truth else [flag.negations[0]]
         return [flag.names[0]] if truth else []
-    if key == "flash_attention":
-        if flags.FLASH_ATTENTION_TAKES_VALUE not in launch.features:
-            return [] if truth is False else [name]
-        value = value if truth is None else ("on" if truth else "off")
-    elif key == "gpu_layers" and value in ("all", "auto") and flags.LAYERS_TAKE_WORDS not in launch.features:
-        value = str(flags.ALL_LAYERS)
-    elif value.replace(".", "", 1).isdecimal():
-        value = str(round(float(value) / (MIB if key == "cache_ram" else 1)))
-    return [name, value]
+    features = _shown_by_flags(launch.argv) if launch.features is None else launch.features
+    is_old = flags.FLASH_ATTENTION_TAKES_VALUE not in features
+    if key == "flash_attention" and launch.features is None and key not in flags.read_options(launch.argv, {}):
+        return []  # either form could keep it from starting, and new builds turn it on by themselves
+    if key == "flash_attention" and is_old:
+        return [] if truth is False else [name]
+    if key == "gpu_layers" and value in ("all", "auto") and flags.LAYERS_TAKE_WORDS not in features:
+        return [name, str(flags.ALL_LAYERS)]
+    if key == "cpu_expert_layers" and is_old:  # which has no --n-cpu-moe
+        layers = "|".join(map(str, range(int(flag_value(key, value)))))
+        return ["-ot", rf"blk\.({layers})\.ffn_.*_exps=CPU"]
+    return [name, flag_value(key, value)]
+
+
+def _shown_by_flags(argv: Sequence[str]) -> frozenset[str]:
+    """For a server that failed before it could be asked. All else is then written in the form that all builds take."""
+    has_value = any(each.key == "flash_attention" and each.end - each.start == 2 for each in flags.find_arguments(argv))
+    return frozenset([flags.FLASH_ATTENTION_TAKES_VALUE] if has_value else [])
+
+
+def flag_value(key: str, value: str) -> str:
+    """A setting, which is in base units, as its flag takes it."""
+    if key == "flash_attention" and (truth := parse_truth(value)) is not None:
+        return "on" if truth else "off"
+    is_number = value.replace(".", "", 1).isdecimal()
+    return str(round(float(value) / (MIB if key == "cache_ram" else 1))) if is_number else value
 
 
 def shell_line(argv: Sequence[str]) -> str:

@@ -5,11 +5,13 @@ from functools import cache
 from typing import Any
 
 from llama_watchdog.advice.alerts import report_alert
+from llama_watchdog.advice.verdict import problems
 from llama_watchdog.engine.alert import State
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.signals.export import export
 from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Side, Subject, name_of
+from llama_watchdog.signals.wording import plural
 
 
 class StatusBuilder:
@@ -34,8 +36,8 @@ class StatusBuilder:
         firing.sort(key=lambda alert: (-alert.finding.severity.rank, alert.since))
         return {
             "time": frame.time,
-            "findings": [report_alert(alert, launches) for alert in firing],
-            "servers": [self._server(server, frame) for server in servers],
+            "findings": [report_alert(alert, self._engine.alerts, launches) for alert in firing],
+            "servers": [self._server(server, frame, observation) for server in servers],
             "gpus": [_gpu(gpu, frame, observation) for gpu in frame.subjects(Side.GPU)],
             "host": export("host", frame.values.get(HOST, {})),
             "blind_spots": [
@@ -49,15 +51,23 @@ class StatusBuilder:
             ],
         }
 
-    def _server(self, server: Subject, frame: Frame) -> dict[str, Any]:
-        values = frame.values[server]
+    def _server(self, server: Subject, frame: Frame, observation: Observation) -> dict[str, Any]:
+        values, launch = frame.values[server], observation.launches.get(server)
         return {
             **export("server", values),
             "model": export("model", values),
             "config": export("config", values),
             "fit": export("fit", values),
+            "command": list(launch.argv) if launch else None,
             "last_request": self._last_requests.get(server),
         }
+
+
+def summary_of(status: Mapping[str, Any]) -> str:
+    """One line, as `systemctl status` shows it."""
+    watching = f"Watching {plural(len(status['servers']), 'server')} and {plural(len(status['gpus']), 'GPU')}"
+    alerts = problems(status["findings"])
+    return f"{watching}; {plural(len(alerts), 'alert')}: {alerts[0]['title']}" if alerts else f"{watching}; no alerts"
 
 
 def _gpu(gpu: Subject, frame: Frame, observation: Observation) -> dict[str, Any]:

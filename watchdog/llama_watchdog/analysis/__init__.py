@@ -1,1 +1,1 @@
-"""Judging a saved log with the same engine and rules as the daemon."""
+"""The daemon's engine and rules over a saved log, a checkup or the history, and figures made from the history."""

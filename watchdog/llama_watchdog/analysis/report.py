@@ -3,19 +3,19 @@
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import median
 from typing import Any
 
 from llama_watchdog.advice.alerts import report_finding
 from llama_watchdog.analysis.analyzer import Analyzer, Start
-from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.llama.flags import FLASH_ATTENTION_TAKES_VALUE
 from llama_watchdog.signals.export import export
-from llama_watchdog.signals.samples import Side, Subject, Values, name_of
+from llama_watchdog.signals.rates import TOKENS_OF, measured_rate
+from llama_watchdog.signals.samples import Launch, Side, Subject, Values, name_of
 
 _DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
-_MEASURABLE = (("prefill", "request.prompt_tokens", 256), ("decode", "request.generated_tokens", 8))
 
 
 def build_report(analyzer: Analyzer) -> dict[str, Any]:
@@ -24,6 +24,7 @@ def build_report(analyzer: Analyzer) -> dict[str, Any]:
     failed = {verdict.finding.rule for verdict in verdicts}
     starts = list(analyzer.starts.values())
     has_no_gpu = not analyzer.saw_gpu and all(start.values.get("server.gpu_found") is False for start in starts)
+    launches = {start.subject: _launch(start.values) for start in starts}
 
     def result(rule: Rule) -> str:
         if rule.id in failed:
@@ -34,15 +35,21 @@ def build_report(analyzer: Analyzer) -> dict[str, Any]:
 
     return {
         "findings": [
-            report_finding(verdict.finding, verdict.explained_by, None)
+            report_finding(verdict.finding, verdict.explained_by, launches.get(verdict.finding.server or ""))
             | {"lines": [{"number": line.number, "text": line.quote} for line in verdict.lines()]}
             for verdict in verdicts
         ],
         "checks": [{"rule": rule.id, "result": result(rule)} for rule in analyzer.rules],
         "starts": [_start(start) for start in starts],
-        "speeds": list(_speeds(analyzer.requests)),
+        "speeds": list(speeds_by_depth(analyzer.requests)),
         "blind_spots": list(_blind_spots(starts, bool(analyzer.requests))),
     }
+
+
+def _launch(values: Values) -> Launch:
+    """A log has no command line to change, but tells whose terms to use. Launchers start recent builds."""
+    features = frozenset([FLASH_ATTENTION_TAKES_VALUE])
+    return Launch((), features, str(values["server.launcher"]), slots=int(values.get("config.slots", 1)))
 
 
 def export_request(subject: Subject, values: Values) -> dict[str, Any]:
@@ -68,9 +75,9 @@ class _Band:
     def add(self, request: Values) -> None:
         self.count += 1
         self.depths.extend([float(request["request.depth"])] if "request.depth" in request else [])
-        for phase, size, fewest in _MEASURABLE:
-            if float(request.get(size, 0)) >= fewest and (rate := request.get(f"request.{phase}_rate")):
-                self._rates[phase, bool(request.get("request.alone"))].append(float(rate))
+        for phase in TOKENS_OF:
+            if rate := measured_rate(request, phase):
+                self._rates[phase, bool(request.get("request.alone"))].append(rate)
 
     def median(self, phase: str) -> float | None:
         """Of those that ran alone, if any did."""
@@ -78,7 +85,7 @@ class _Band:
         return median(rates) if rates else None
 
 
-def _speeds(requests: RequestTable) -> Iterator[dict[str, Any]]:
+def speeds_by_depth(requests: Iterable[tuple[Subject, Values]]) -> Iterator[dict[str, Any]]:
     bands: dict[tuple[Subject, int], _Band] = defaultdict(_Band)
     for subject, request in requests:
         depth = request.get("request.depth")

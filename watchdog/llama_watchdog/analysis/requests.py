@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import Point, Subject, Values
-from llama_watchdog.signals.units import BOOLEAN
+from llama_watchdog.signals.units import BOOLEAN, TEXT
 
-_NAMES = [name for name in SIGNALS if name.startswith("request.")]
+_NAMES = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit != TEXT]
 
 
 class RequestTable:

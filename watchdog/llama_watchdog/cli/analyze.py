@@ -16,7 +16,7 @@ from llama_watchdog.analysis.report import build_report, export_request
 from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.cli.analyze_page import print_analysis
 from llama_watchdog.cli.output import current_config, exit_status, json_option
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.llama.log.parser import LogParser
 from llama_watchdog.signals.wording import plural
 from llama_watchdog.sources.logs.saved import LogFile, NotTextError
@@ -30,13 +30,14 @@ _BIG_FILE = 8 * 2**20
 @json_option
 @click.pass_context
 def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
-    """Diagnose a saved log of llama-server, Ollama, LM Studio or llama-swap.
+    """Diagnose a saved log.
 
-    FILE may be gzipped, or - for standard input. Exits with 1 if it shows a warning or worse.
+    FILE is that of llama-server, Ollama, LM Studio or llama-swap. It may be gzipped, or - for standard input.
+    Exits with 1 if it shows a warning or worse.
 
     Example: journalctl -u llama-server | watchdogctl analyze -
     """
-    analyzer = Analyzer([rule for rule in load_rules(current_config().settings.rule_paths) if rule.spec.enabled])
+    analyzer = Analyzer(enabled_rules(current_config()))
     notes = _read(file, analyzer)
     report = build_report(analyzer)
     report["notes"] = notes

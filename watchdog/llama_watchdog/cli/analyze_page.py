@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from llama_watchdog.cli.page import Page, problems, verdict
+from llama_watchdog.advice.verdict import problems
+from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.signals.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.signals.wording import plural
@@ -35,9 +36,11 @@ def print_analysis(report: Data, requests: int) -> None:
     for spot in report["blind_spots"]:
         page.line(f"{spot['problem']} ", (spot["fix"], "bold"), indent=2)
     results = Counter(check["result"] for check in report["checks"])
+    failed = len({finding["rule"] for finding in report["findings"] if finding["severity"] != "info"})
+    hints = f"{plural(results['fail'] - failed, 'hint')}, " if results["fail"] > failed else ""
     page.blank()
     page.line(
-        f"Checks: {results['fail']} failed, {results['pass']} passed, {results['unknown']} cannot tell.", style="dim"
+        f"Checks: {failed} failed, {hints}{results['pass']} passed, {results['unknown']} cannot tell.", style="dim"
     )
 
 
@@ -89,17 +92,17 @@ def _start(page: Page, start: Data) -> None:
             page.line(line[0].upper() + line[1:], indent=4)
 
 
+def speed_row(band: Data) -> tuple[str, ...]:
+    """Depth, requests, prefill, decode, and whose they are."""
+    low, high = band["depth_from"], band["depth_to"]
+    depth = "unknown" if low is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
+    rates = (
+        "-" if band[key] is None else format_value(band[key], TOKEN_RATE) for key in ("prefill_rate", "decode_rate")
+    )
+    return depth, f"{band['requests']:,}", *rates, band["server"]
+
+
 def _speeds(page: Page, speeds: list[Data]) -> None:
-    def depth(row: Data) -> str:
-        low, high = row["depth_from"], row["depth_to"]
-        return "unknown" if low is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-    def rate(value: float | None) -> str:
-        return "-" if value is None else format_value(value, TOKEN_RATE)
-
-    rows = [
-        (f"  {depth(r)}", f"{r['requests']:,}", rate(r["prefill_rate"]), rate(r["decode_rate"]), r["server"])
-        for r in speeds
-    ]
+    rows = [(f"  {depth}", *rest) for depth, *rest in map(speed_row, speeds)]
     columns = 5 if len({row["server"] for row in speeds}) > 1 else 4
     page.table(("  Depth", "Requests", "Prefill", "Decode", "Model")[:columns], [row[:columns] for row in rows])

@@ -11,6 +11,7 @@ from llama_watchdog.config.settings import DESKTOP
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.llama.flags import MASK
 from llama_watchdog.notify.targets import read_recipients
+from llama_watchdog.signals.units import MIB
 from llama_watchdog.signals.wording import plural, printable
 
 
@@ -33,18 +34,27 @@ def show(as_json: bool) -> None:
     data = config.settings.model_dump(mode="json")
     data["state_dir"] = str(config.state_dir)
     for shown, target in zip(data["notify"] or (), config.settings.notify or (), strict=True):
-        url = target.url.get_secret_value()
-        shown["url"] = url if url == DESKTOP else f"{url.partition('://')[0]}://{MASK}"
+        if target.url and (url := target.url.get_secret_value()) != DESKTOP:
+            shown["url"] = f"{url.partition('://')[0]}://{MASK}" if "://" in url else MASK
+        elif target.url:
+            shown["url"] = DESKTOP
     if as_json:
         print_json(data)
     else:
         click.echo(f"# {printable(config.file or 'no configuration file')}")
-        YAML().dump(data | {"interval": f"{data['interval']:g}s"}, sys.stdout)
+        with_units = {
+            "interval": f"{data['interval']:g}s",
+            "remind_every": f"{data['remind_every'] / 86400:g}d" if data["remind_every"] else "never",
+            "max_history_size": f"{data['max_history_size'] / MIB:g}MiB",
+        }
+        YAML().dump(data | with_units, sys.stdout)
 
 
 @command.command("check")
 def check() -> None:
-    """Load the configuration, its key files, targets and rules, as the daemon would.
+    """Look for mistakes in the configuration.
+
+    It loads the file, its key files, targets and rules, as the daemon would.
 
     Example: watchdogctl --config config.yaml config check
     """

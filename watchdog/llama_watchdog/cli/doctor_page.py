@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
-from llama_watchdog.cli.page import Page, problems, verdict
+from llama_watchdog.advice.checklist import by_heading
+from llama_watchdog.advice.verdict import problems
+from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.status_page import print_blind_spots, print_machine
-from llama_watchdog.engine.loader import heading_of
 from llama_watchdog.engine.rule import Rule
 
 Data = dict[str, Any]
@@ -21,7 +21,7 @@ def print_checkup(report: Data, rules: Sequence[Rule]) -> None:
     print_machine(page, report, no_server="None found.")
     checks = {check["rule"]: check for check in report["checks"]}
     width = max(map(len, checks), default=0)
-    for heading, section in groupby(rules, heading_of):
+    for heading, section in by_heading(rules).items():
         page.heading(heading)
         for rule in section:
             _check(page, checks[rule.id], report["findings"], width)
@@ -29,6 +29,8 @@ def print_checkup(report: Data, rules: Sequence[Rule]) -> None:
     if report["findings"]:
         page.heading("Findings")
         page.findings(report["findings"])
+    page.blank()
+    page.line(_verdict(report))  # the first has scrolled out of sight by now
 
 
 def _verdict(report: Data) -> tuple[str, str]:
@@ -51,4 +53,4 @@ def _check(page: Page, check: Data, findings: list[Data], width: int) -> None:
     if finding := next((finding for finding in findings if finding["rule"] == check["rule"]), None):
         note = finding["title"]
         mark, style = ("hint", "cyan") if finding["severity"] == "info" else (mark, style)
-    page.line((f"{mark:<6}", style), f"{check['rule']:<{width}}  {note}".rstrip(), indent=2)
+    page.labelled([(f"{mark:<6}", style), f"{check['rule']:<{width}}  "], note, indent=2)

@@ -2,27 +2,24 @@
 
 import click
 
+from llama_watchdog.cli.completion import complete_rule_ids
 from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.cli.page import SEVERITY_STYLES, Page
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import unknown_name
 
 
 @click.command("explain")
-@click.argument("rule_id", metavar="RULE")
+@click.argument("rule_id", metavar="RULE", shell_complete=complete_rule_ids)
 @json_option
 def command(rule_id: str, as_json: bool) -> None:
     """Show what a rule means, when it speaks, and its fix.
 
     Example: watchdogctl explain small-batch
     """
-    rules = {rule.id: rule for rule in load_rules(current_config().settings.rule_paths)}
-    if rule_id not in rules:
-        raise click.BadParameter(unknown_name("rule", rule_id, rules), param_hint="RULE")
-    rule = rules[rule_id]
+    rule = rule_named(current_config(), rule_id)
     if as_json:
         files = [str(place) for place in rule.places]
         extra = {"about": rule.about, "signals": sorted(rule.signals), "files": files}
@@ -43,6 +40,10 @@ def _print_rule(page: Page, rule: Rule) -> None:
         page.line(f"- {step.text.strip()}", indent=2)
         if step.if_:
             page.line(f"if {' '.join(step.if_.split())}", indent=4, style="dim")
+    if any("{" in text for text in (spec.title, *(step.text for step in spec.fix))):
+        page.line(
+            "An alert fills in what is in {braces}, and leaves out the steps that do not apply.", indent=2, style="dim"
+        )
     page.heading(f"Condition, for each {rule.about}")
     for key, value in _condition(rule).items():
         if value:

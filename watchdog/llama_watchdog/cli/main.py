@@ -1,17 +1,45 @@
 """`watchdogctl`: finds the command, and turns bad input into exit status 2."""
 
+import atexit
+import codecs
+import gc
 import importlib
 import io
+import locale
+import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from llama_watchdog.cli.output import BAD_INPUT
 from llama_watchdog.userfiles.problems import BadInputError
 
-COMMANDS = ("status", "doctor", "analyze", "baseline", "explain", "signals", "rules", "config")
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+COMMANDS = (
+    "status",
+    "top",
+    "web",
+    "history",
+    "alerts",
+    "report",
+    "doctor",
+    "analyze",
+    "probe",
+    "baseline",
+    "digest",
+    "explain",
+    "signals",
+    "rules",
+    "silence",
+    "notify",
+    "config",
+    "service",
+    "completion",
+)
 
 
 class _Commands(click.Group):
@@ -25,6 +53,23 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"llama_watchdog.cli.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """click suggests only among the commands that it has imported."""
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from llama_watchdog.signals.wording import printable, unknown_name
+
+            ctx.fail(printable(unknown_name("command", args[0], COMMANDS)))
+        return super().resolve_command(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Without the commands' summaries, for which each would be imported."""
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -47,7 +92,17 @@ def cli(ctx: click.Context, file: Path | None, state_dir: str | None) -> None:
     ctx.obj = (file, {"state_dir": state_dir})
 
 
+def _nearest_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return "".join("" if sign == "°" else "?" for sign in error.object[error.start : error.end]), error.end
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no degree sign
+    atexit.register(gc.freeze)  # the last search for garbage takes longer than `status` itself
+    codecs.register_error("nearest", _nearest_ascii)
+    # In the C locale Python writes UTF-8 all the same, which such a terminal shows as garbage.
+    is_ascii = codecs.lookup(locale.getencoding()).name == "ascii" and "PYTHONIOENCODING" not in os.environ
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="ascii" if is_ascii else None, errors="nearest")
     cli(prog_name="watchdogctl")

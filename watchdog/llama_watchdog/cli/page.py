@@ -1,6 +1,5 @@
 """Terminal output. Everything is printed as plain text, never as markup, since names come from outside."""
 
-import time
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -8,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from llama_watchdog.advice.report import FindingReport, fix_lines
-from llama_watchdog.signals.wording import plural, printable
+from llama_watchdog.advice.verdict import causes, symptoms
+from llama_watchdog.signals.wording import moment, plural, printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 
@@ -20,8 +20,11 @@ _SEEN_NOW = {
 
 
 class Page:
-    def __init__(self) -> None:
-        self._console = Console(highlight=False, markup=False, emoji=False)
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console(highlight=False, markup=False, emoji=False)
+        self.width = self._console.width
+        self.has_blocks = self._console.encoding.startswith("utf")
+        self._commands: set[str] = set()
 
     def blank(self) -> None:
         self._console.print()
@@ -32,11 +35,20 @@ class Page:
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0, style: str = "") -> None:
         """Wraps on a terminal. Piped, a line stays whole for grep."""
-        styled = [(part, style) if isinstance(part, str) else part for part in parts]
-        text = Text.assemble(*((printable(words), look) for words, look in styled))
-        rows = text.wrap(self._console, max(20, self._console.width - indent)) if self._console.is_terminal else [text]
-        for row in rows:
+        for row in self._wrapped(_assembled(parts, style), indent):
             self._console.print(Text(" " * indent) + row, soft_wrap=True)
+
+    def labelled(self, label: Sequence[str | tuple[str, str]], text: str, indent: int = 0) -> None:
+        """A text that wraps goes on under its own start, which keeps a column of labels clear."""
+        head = Text(" " * indent) + _assembled(label)
+        for row in self._wrapped(_assembled([text]), len(head)):
+            line = head + row
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
+            head = Text(" " * len(head))
+
+    def _wrapped(self, text: Text, indent: int) -> Iterable[Text]:
+        return text.wrap(self._console, max(20, self._console.width - indent)) if self._console.is_terminal else [text]
 
     def verbatim(self, text: str, indent: int = 0, style: str = "") -> None:
         """Never wrapped, so that it can be copied."""
@@ -52,31 +64,32 @@ class Page:
 
     def findings(self, findings: Sequence[FindingReport]) -> None:
         """Causes in full, each with its symptoms under it."""
-        for finding in findings:
-            if not _is_symptom(finding, findings):
-                self.finding(finding, _symptoms(finding, findings))
+        for cause in causes(findings):
+            self.finding(cause, symptoms(cause, findings))
 
-    def finding(self, finding: FindingReport, symptoms: Sequence[FindingReport]) -> None:
-        notes = [finding["severity"], *([f"since {_moment(finding['since'])}"] if "since" in finding else [])]
+    def finding(self, finding: FindingReport, explained: Sequence[str]) -> None:
+        notes = [finding["severity"], *([f"since {moment(finding['since'])}"] if "since" in finding else [])]
         if note := _SEEN_NOW.get(finding.get("seen_now", "")):
             notes.append(note)
-        style = SEVERITY_STYLES[finding["severity"]]
+        notes += ["silenced"] if finding.get("silenced") else []
+        style = "dim" if finding.get("silenced") else SEVERITY_STYLES[finding["severity"]]
         self.blank()
         self.line((finding["title"], f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
-        for line in [*finding["evidence"], *(f"It also explains: {symptom['title']}" for symptom in symptoms)]:
+        for line in [*finding["evidence"], *(f"It also explains: {title}" for title in explained)]:
             self.line(line, indent=4)
         for proof in finding.get("lines", ()):
             self.verbatim(f"line {proof['number']}: {proof['text']}", indent=6, style="dim")
-        for line, is_command in fix_lines(finding):
+        for line, is_command in fix_lines(finding, self._commands):
             if is_command:
+                self._commands.add(line)
                 self.verbatim(line, indent=4, style="bold")
             else:
                 self.line(line, indent=4, style="dim" if line.startswith("More:") else "")
 
 
-def problems(findings: Sequence[FindingReport]) -> list[FindingReport]:
-    """The warnings and worse that are not symptoms of another."""
-    return [finding for finding in findings if finding["severity"] != "info" and not _is_symptom(finding, findings)]
+def _assembled(parts: Iterable[str | tuple[str, str]], style: str = "") -> Text:
+    styled = [(part, style) if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*((printable(words), look) for words, look in styled))
 
 
 def verdict(found: Sequence[FindingReport]) -> tuple[str, str]:
@@ -86,19 +99,3 @@ def verdict(found: Sequence[FindingReport]) -> tuple[str, str]:
         f"{found[0]['severity'].capitalize()}: {found[0]['title']}{more}",
         f"bold {SEVERITY_STYLES[found[0]['severity']]}",
     )
-
-
-def _is_symptom(finding: FindingReport, findings: Sequence[FindingReport]) -> bool:
-    # A hint never hides a warning.
-    causes = (other for other in findings if other["rule"] == finding["explained_by"])
-    return any(cause["severity"] != "info" or finding["severity"] == "info" for cause in causes)
-
-
-def _symptoms(cause: FindingReport, findings: Sequence[FindingReport]) -> list[FindingReport]:
-    direct = [other for other in findings if other["explained_by"] == cause["rule"] and _is_symptom(other, findings)]
-    return [symptom for other in direct for symptom in (other, *_symptoms(other, findings))]
-
-
-def _moment(timestamp: float) -> str:
-    is_today = time.localtime(timestamp)[:3] == time.localtime()[:3]
-    return time.strftime("%H:%M" if is_today else "%d %b %H:%M", time.localtime(timestamp))

@@ -1,18 +1,19 @@
-"""`watchdogctl rules list|check|test`."""
+"""`watchdogctl rules list|check|test|backtest`."""
 
 from pathlib import Path
 
 import click
 
+from llama_watchdog.analysis.backtest import backtest, backtest_report, frames_for, with_causes
+from llama_watchdog.cli import state
+from llama_watchdog.cli.backtest_page import print_backtest
 from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.engine.loader import is_test_file, load_rules, yaml_files
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.cli.rule_files import all_rules, enabled_rules, timelines_in, with_companions
+from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.timeline import play
-from llama_watchdog.engine.timeline_format import Timeline, read_timelines
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.signals.wording import plural
-from llama_watchdog.userfiles.document import Document
+from llama_watchdog.signals.wording import plural, unknown_name
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 _paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
@@ -34,7 +35,7 @@ def list_rules(show_all: bool, as_json: bool) -> None:
 
     Example: watchdogctl rules list --json
     """
-    specs = [rule.spec for rule in _load(()) if show_all or rule.spec.enabled]
+    specs = [rule.spec for rule in all_rules(current_config()) if show_all or rule.spec.enabled]
     if as_json:
         print_json([{"id": s.id, "severity": s.severity, "title": s.title, "enabled": s.enabled} for s in specs])
     else:
@@ -52,8 +53,8 @@ def check_rules(paths: tuple[Path, ...], as_json: bool) -> None:
 
     Example: watchdogctl rules check my-rules.yaml
     """
-    rules = _load(paths)
-    _timelines(paths, rules)
+    rules = all_rules(current_config(), paths)
+    timelines_in(paths, rules)
     if as_json:
         print_json({"rules": [rule.id for rule in rules]})
     else:
@@ -71,14 +72,14 @@ def test_rules(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> No
 
     Example: watchdogctl rules test my-rules/
     """
-    rules = _load(paths)
+    rules = all_rules(current_config(), paths)
     if paths:
-        runs = [(timeline, rules) for timeline in _timelines(paths, rules)]
+        runs = [(timeline, rules) for timeline in timelines_in(paths, rules)]
     else:
         # The shipped tests hold for the shipped thresholds, not for a user's overrides.
         shipped = load_rules()
-        runs = [(timeline, shipped) for timeline in _timelines((shipped_folder("rules"),), shipped)]
-        runs += [(timeline, rules) for timeline in _timelines(tuple(current_config().settings.rule_paths), rules)]
+        runs = [(timeline, shipped) for timeline in timelines_in((shipped_folder("rules"),), shipped)]
+        runs += [(timeline, rules) for timeline in timelines_in(current_config().settings.rule_paths, rules)]
     if not runs:
         raise BadInputError(Problem(Place(str(paths[0])), "no tests found; those of NAME.yaml go in NAME.test.yaml"))
     results = [(timeline, play(timeline, its_rules)) for timeline, its_rules in runs]
@@ -94,19 +95,37 @@ def test_rules(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> No
     ctx.exit(FAILED if failures else FINE)
 
 
-def _with_companions(paths: tuple[Path, ...]) -> list[Path]:
-    """A rule file brings its test file along, and the other way round."""
-    files = yaml_files(paths)
-    stems = [(file, file.stem[: -len(".test")] if is_test_file(file) else f"{file.stem}.test") for file in files]
-    companions = (file.with_name(stem + file.suffix) for file, stem in stems)
-    return yaml_files([*files, *(file for file in companions if file.is_file())])
+@command.command("backtest")
+@click.argument("targets", nargs=-1, metavar="[PATH|RULE]...")
+@state.since_option("2d")
+@json_option
+def backtest_rules(targets: tuple[str, ...], since: float, as_json: bool) -> None:
+    """Show what rules would have said over the stored history. Nothing is sent.
 
+    It takes the rules that the files define or override, or those named; else all.
 
-def _load(paths: tuple[Path, ...]) -> list[Rule]:
-    return load_rules([*current_config().settings.rule_paths, *_with_companions(paths)])
-
-
-def _timelines(paths: tuple[Path, ...], rules: list[Rule]) -> list[Timeline]:
-    ids = [rule.id for rule in rules]
-    files = filter(is_test_file, _with_companions(paths))
-    return [timeline for file in files for timeline in read_timelines(Document.read(file), ids)]
+    Example: watchdogctl rules backtest my-rules.yaml --since 1d
+    """
+    config = current_config()
+    ids = {rule.id for rule in all_rules(config)}
+    paths = tuple(Path(target) for target in targets if target not in ids)
+    for path in paths:
+        if not path.exists() and not path.suffix:
+            raise click.BadParameter(unknown_name("rule or file", str(path), ids), param_hint="PATH|RULE")
+    files = {file.resolve() for file in with_companions(paths)}
+    rules = enabled_rules(config, paths)
+    wanted = [
+        rule
+        for rule in rules
+        if not targets or rule.id in targets or any(Path(place.file).resolve() in files for place in rule.places)
+    ]
+    if not wanted:
+        raise click.BadParameter("there is no enabled rule in it", param_hint="PATH|RULE")
+    running = with_causes(wanted, rules)
+    with state.reader().connection() as connection:
+        result = backtest(running, frames_for(connection, running, since))
+    report = backtest_report(result, [rule.id for rule in wanted])
+    if as_json:
+        print_json(report)
+    else:
+        print_backtest(report)

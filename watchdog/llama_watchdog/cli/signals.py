@@ -12,7 +12,9 @@ from llama_watchdog.signals.wording import unknown_name
 @click.argument("word", required=False, default="")
 @json_option
 def command(word: str, as_json: bool) -> None:
-    """List the signals that rules can use, or those with WORD in their name.
+    """List the signals that rules can use.
+
+    With WORD, only those that have it in their name.
 
     Example: watchdogctl signals gpu
     """

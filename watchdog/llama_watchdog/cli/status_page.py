@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from llama_watchdog.cli.page import Page, problems, verdict
+from llama_watchdog.advice.verdict import problems, verdict_without_problems
+from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.signals.samples import name_of
 from llama_watchdog.signals.units import SECONDS, format_value
@@ -16,7 +17,7 @@ _STATE_STYLES = {"busy": "green", "loading": "cyan", "down": "red", "stopped": "
 
 def print_status(status: Data) -> None:
     page = Page()
-    page.line(_verdict(status))
+    page.line(status_verdict(status))
     for problem in status["daemon"]["problems"]:
         for line in problem.splitlines():
             page.line(line, style="red")
@@ -25,8 +26,7 @@ def print_status(status: Data) -> None:
         page.heading("Alerts")
         page.findings(status["findings"])
     print_blind_spots(page, status["blind_spots"])
-    page.heading("Notifications")
-    page.line("; ".join(["log", *map(_delivery, status["delivery"])]), indent=2)
+    _notifications(page, status["delivery"])
 
 
 def print_machine(page: Page, status: Data, no_server: str) -> None:
@@ -44,22 +44,21 @@ def print_machine(page: Page, status: Data, no_server: str) -> None:
     page.line(_host(status["host"]) or "Unknown.", indent=2)
 
 
-def _verdict(status: Data) -> tuple[str, str]:
+def status_verdict(status: Data) -> tuple[str, str]:
     if found := problems(status["findings"]):
         return verdict(found)
-    if not status["servers"]:
-        return "No llama-server is running.", "bold"
-    if unwell := [server["name"] for server in status["servers"] if not server["up"]]:
-        return f"No alerts, but nothing is heard from {', '.join(unwell)}.", "bold yellow"
-    if status["blind_spots"]:
-        return f"No problems found, with {plural(len(status['blind_spots']), 'blind spot')}.", "bold green"
-    return "All is well.", "bold green"
+    text, is_good = verdict_without_problems(status)
+    return f"{text}.", "bold green" if is_good else "bold yellow"
+
+
+def server_heading(server: Data) -> list[str | tuple[str, str]]:
+    state = "stopped" if server["stopped"] else server["state"] or ("up" if server["up"] else "unknown")
+    what = "router" if server["router"] else server["model"]["name"] or ""
+    return [(server["name"], "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip()]
 
 
 def _server(page: Page, server: Data, now: float) -> None:
-    state = "stopped" if server["stopped"] else server["state"] or ("up" if server["up"] else "unknown")
-    what = "router" if server["router"] else server["model"]["name"] or ""
-    page.line((server["name"], "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip(), indent=2)
+    page.line(*server_heading(server), indent=2)
     if server["state"] == "down":
         page.line(phrases("server", server, "{url}", "{connect_error}", separator=": "), indent=4)
     if server["state"] == "busy":
@@ -67,27 +66,19 @@ def _server(page: Page, server: Data, now: float) -> None:
     if request := server["last_request"]:
         age = f", {format_value(round(now - request['time']), SECONDS)} ago"
         page.line(f"Last request{age}: {describe_request(request)}", indent=4)
-    settings = phrases("config", server["config"], "context {slot_context}", "slots {slots}")
-    layers = phrases("server", server, "{gpu_layers}") + phrases(
-        "model", server["model"], " of {layers} layers on the GPU"
-    )
-    if usage := ", ".join(
-        filter(
-            None,
-            [
-                layers if server["gpu_layers"] and server["model"]["layers"] else "",
-                settings,
-                phrases(
-                    "server",
-                    server | {"vram_spill": server["vram_spill"] or None},
-                    "RAM {memory}",
-                    "VRAM {vram}",
-                    "spilt {vram_spill}",
-                ),
-            ],
-        )
-    ):
+    if usage := _usage(server):
         page.line(usage[0].upper() + usage[1:], indent=4, style="dim")
+
+
+def _usage(server: Data) -> str:
+    on_gpu, layers = server["gpu_layers"], server["model"]["layers"]
+    shown = server | {"vram_spill": server["vram_spill"] or None}
+    parts = [
+        f"{on_gpu} of {layers} layers on the GPU" if on_gpu and layers else "",
+        phrases("config", server["config"], "context {slot_context}", "slots {slots}"),
+        phrases("server", shown, "RAM {memory}", "VRAM {vram}", "spilt {vram_spill}"),
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def _work(server: Data) -> str:
@@ -112,13 +103,17 @@ def describe_request(request: Data) -> str:
     )
 
 
-def _gpu(page: Page, gpu: Data) -> None:
+def gpu_heading(gpu: Data) -> list[str | tuple[str, str]]:
     state = ("asleep", "dim") if gpu["asleep"] else ("", "")
     if gpu["fault"] not in (None, "none"):
         state = (gpu["fault"], "red")
     elif (gpu["age"] or 0) >= _OLD_READING:
         state = (f"read {format_value(round(gpu['age']), SECONDS)} ago", "dim")
-    page.line((gpu["name"] or gpu["id"], "bold"), "  " if state[0] else "", state, indent=2)
+    return [(gpu["name"] or gpu["id"], "bold"), "  " if state[0] else "", state]
+
+
+def _gpu(page: Page, gpu: Data) -> None:
+    page.line(*gpu_heading(gpu), indent=2)
     memory = "memory {vram_used}" if gpu["unified_memory"] else "VRAM {vram_used} of {vram_total}"
     clock, power = "{clock} of {clock_max}|{clock}", "{power} of {power_limit}|{power}"
     if readings := phrases("gpu", gpu, "{temperature}", "{utilization} busy", clock, power, memory):
@@ -141,6 +136,13 @@ def print_blind_spots(page: Page, spots: list[Data]) -> None:
         page.line(f"{name_of(spot['subject'])}: {spot['problem']} ", (spot["fix"], "bold"), indent=2)
         if spot["rules"]:
             page.line(f"Limits: {', '.join(spot['rules'])}", indent=4, style="dim")
+
+
+def _notifications(page: Page, targets: list[Data]) -> None:
+    page.heading("Notifications")
+    page.line("; ".join(["log", *map(_delivery, targets)]), indent=2)
+    if targets and all(target["error"] for target in targets):
+        page.line("Alerts reach only the log. ", ("Run watchdogctl notify test.", "bold"), indent=2)
 
 
 def _delivery(target: Data) -> str:

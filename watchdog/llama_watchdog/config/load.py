@@ -1,6 +1,7 @@
 """Loads the settings: a file, under environment variables, under flags."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
 
 from llama_watchdog.config import paths
-from llama_watchdog.config.settings import ENV_PREFIX, Server, Settings, checked_api_key
+from llama_watchdog.config.settings import ENV_PREFIX, Server, Settings, checked_api_key, checked_notify_url
 from llama_watchdog.signals.wording import nearest
 from llama_watchdog.userfiles.encoding import read_text
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
@@ -97,6 +98,29 @@ def read_api_keys(config: Config) -> list[Server]:
             server = server.model_copy(update={"api_key": key})
         servers.append(server)
     return servers
+
+
+def read_target_url(config: Config, index: int) -> str:
+    """With its file read and its variables filled in. Only those who send do this. Raises BadInputError."""
+    target = (config.settings.notify or [])[index]
+    key = "url" if target.url else "url_file"
+    try:
+        if target.url:
+            text = _filled_in(target.url.get_secret_value())
+        else:
+            text = first_key(read_text(config.origins.absolute("notify", Path(_filled_in(str(target.url_file))))))
+        return checked_notify_url(SecretStr(text)).get_secret_value()
+    except (BadInputError, ValueError) as error:
+        raise BadInputError(Problem(config.origins.place("notify", index, key), f"{key}: {error}")) from None
+
+
+def _filled_in(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if not os.environ.get(match[1]):
+            raise ValueError(f"the variable {match[1]} is not set")
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
 
 
 def first_key(text: str) -> str:

@@ -1,7 +1,9 @@
 """Where configuration and state live when nobody says otherwise."""
 
+import hashlib
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -32,3 +34,11 @@ def runtime_dir() -> Path | None:
     """A private folder in RAM, if the system offers one."""
     user = os.environ.get("XDG_RUNTIME_DIR")
     return _from_systemd("RUNTIME_DIRECTORY") or (Path(user) / APP if user else None)
+
+
+def spare_dirs(state_dir: Path) -> list[Path]:
+    """Where a daemon keeps its state, in RAM if possible, while `state_dir` cannot be written. Best first."""
+    name = f"spare-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}"
+    private = [folder / name for folder in (runtime_dir(), Path("/run") / APP) if folder]
+    shared = Path("/dev/shm") if sys.platform == "linux" else Path(tempfile.gettempdir())
+    return [*private, shared / f"{APP}-{name}"]

@@ -3,15 +3,17 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from llama_watchdog.config.quiet_hours import checked_quiet_hours
 from llama_watchdog.signals.samples import Severity
+from llama_watchdog.signals.units import BYTES, MIB, parse_value
 from llama_watchdog.signals.wording import nearest, printable
-from llama_watchdog.userfiles.schema import Duration, Schema, SeverityName, as_list
+from llama_watchdog.userfiles.schema import Duration, Schema, SeverityName, as_list, one_of
 
 ENV_PREFIX = "LLAMA_WATCHDOG_"
 DESKTOP = "desktop"
@@ -31,6 +33,27 @@ def _interval(seconds: float) -> float:
     if not 0.05 <= seconds <= 300:
         raise ValueError("the interval must lie between 50ms and 5m")
     return seconds
+
+
+def _unless_off(value: Any) -> Any:
+    return None if str(value).strip().lower() in ("never", "off", "no", "false", "none", "0") else value
+
+
+def _reminder(seconds: float | None) -> float | None:
+    if seconds is not None and seconds < 1:
+        raise ValueError("give a duration such as 7d, or never")
+    return seconds
+
+
+def _digest(value: Any) -> Any:
+    return _unless_off(value) and one_of("period", ("daily", "weekly", "off"))(value)
+
+
+def _history_size(value: Any) -> float:
+    size = float(parse_value(str(value), BYTES))
+    if size < MIB:
+        raise ValueError("the history needs at least 1MiB")
+    return size
 
 
 def _web_address(url: str) -> SplitResult:
@@ -73,11 +96,11 @@ def _heartbeat_url(url: SecretStr) -> SecretStr:
     return url
 
 
-def _notify_url(url: SecretStr) -> SecretStr:
+def checked_notify_url(url: SecretStr) -> SecretStr:
     text = url.get_secret_value().strip()
     if text.lower() in (DESKTOP, f"{DESKTOP}://"):
         return SecretStr(DESKTOP)
-    if not re.match(r"[A-Za-z][A-Za-z0-9]*://", text):
+    if not re.match(r"[A-Za-z][A-Za-z0-9]*://|\$\{\w+\}", text):
         hint = "did you mean 'desktop'?" if nearest(text, [DESKTOP]) else "such as json://127.0.0.1:9000/hook"
         raise ValueError(f"a target is 'desktop' or an apprise URL; {hint}")
     return SecretStr(text)
@@ -153,8 +176,13 @@ class Server(Schema):
 
 
 class Target(Schema):
-    url: Annotated[SecretStr, AfterValidator(_notify_url)] = Field(
-        description="`desktop`, or any apprise URL.", examples=["json://127.0.0.1:9000/hook"]
+    url: Annotated[SecretStr, AfterValidator(checked_notify_url)] | None = Field(
+        None,
+        description="`desktop`, or any apprise URL. ${NAME} in it is taken from the environment.",
+        examples=["json://127.0.0.1:9000/hook"],
+    )
+    url_file: UserPath | None = Field(
+        None, description="A file whose first line is the URL, in place of url.", examples=["discord.url"]
     )
     min_severity: SeverityName = Field(
         Severity.WARNING, description="The least that it is sent: info, warning or critical.", examples=["critical"]
@@ -163,6 +191,12 @@ class Target(Schema):
     @classmethod
     def from_text(cls, text: str) -> Any:
         return {"url": text}
+
+    @model_validator(mode="after")
+    def _one_url(self) -> "Target":
+        if (self.url is None) == (self.url_file is None):
+            raise ValueError("a target has either url or url_file")
+        return self
 
 
 class Settings(Schema, BaseSettings):
@@ -189,6 +223,18 @@ class Settings(Schema, BaseSettings):
     )
     notify: Annotated[list[Target], BeforeValidator(_many)] | None = Field(
         None, description="Where alerts go, beside the log. The default is the desktop, if there is one."
+    )
+    quiet_hours: Annotated[str, AfterValidator(checked_quiet_hours)] | None = Field(
+        None, description="In local time. All but critical alerts wait until they are over.", examples=["22:00-07:00"]
+    )
+    remind_every: Annotated[Duration | None, BeforeValidator(_unless_off), AfterValidator(_reminder)] = Field(
+        7 * 86400.0, description="How often a standing alert is sent again, or `never`.", examples=["7d"]
+    )
+    digest: Annotated[Literal["daily", "weekly"] | None, BeforeValidator(_digest)] = Field(
+        None, description="A summary at 09:00: daily, or weekly on Mondays. The default is none.", examples=["weekly"]
+    )
+    max_history_size: Annotated[float, BeforeValidator(_history_size)] = Field(
+        256.0 * MIB, description="Above this, the oldest history is deleted early.", examples=["256MiB"]
     )
     heartbeat_url: Annotated[SecretStr, AfterValidator(_heartbeat_url)] | None = Field(
         None,

@@ -8,7 +8,7 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 _CLOCK_STEP = 5.0
-_FIRST_RUN_WITHIN = 60.0  # so that a daemon which is restarted often still gets to its hourly jobs
+_FIRST_RUN_WITHIN = 60.0  # so that a daemon which is restarted often still gets to its rare jobs
 
 
 class Jobs:

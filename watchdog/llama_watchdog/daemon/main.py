@@ -1,6 +1,8 @@
 """`llama-watchdog`: flags, signals and the loop."""
 
 import argparse
+import faulthandler
+import gc
 import logging
 import queue
 import signal
@@ -10,6 +12,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from llama_watchdog.daemon.systemd import JournalFormatter, Supervisor, is_journal
 
 if TYPE_CHECKING:
     from llama_watchdog.daemon.daemon import Daemon
@@ -44,16 +48,20 @@ def _catch_signals() -> "queue.SimpleQueue[int]":
 def _start_logging() -> None:
     # Only our own logger: those of the libraries print URLs, which may hold tokens.
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-8s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    dated = logging.Formatter("%(asctime)s %(levelname)-8s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler.setFormatter(JournalFormatter() if is_journal(sys.stderr) else dated)
     logger = logging.getLogger("llama_watchdog")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
 
 
-def _loop(daemon: "Daemon", caught: "queue.SimpleQueue[int]", load: "Callable[[], Setup]") -> None:
+def _loop(
+    daemon: "Daemon", caught: "queue.SimpleQueue[int]", load: "Callable[[], Setup]", supervisor: Supervisor
+) -> None:
     while True:
         due = time.monotonic() + daemon.interval
         daemon.tick()
+        supervisor.ticked(daemon.summary, daemon.interval)
         try:
             number = caught.get(timeout=max(0.01, due - time.monotonic()))
         except queue.Empty:
@@ -72,30 +80,29 @@ def main() -> int:
         return 0
     caught = _catch_signals()
     _start_logging()
+    supervisor = Supervisor()
+    if sys.stderr:  # pythonw has none
+        faulthandler.enable()  # systemd ends a stuck daemon with SIGABRT, and this shows where it was
 
     # Imported only now, so that a signal during these few tenths of a second is already ours.
     from llama_watchdog.daemon.daemon import Daemon
     from llama_watchdog.daemon.setup import load_setup
-    from llama_watchdog.store import lock
     from llama_watchdog.store.database import StoreError
     from llama_watchdog.userfiles.problems import BadInputError
 
     load = partial(load_setup, arguments.config, {"interval": arguments.interval, "state_dir": arguments.state_dir})
     try:
-        setup = load()
-        if not lock.acquire(setup.config.state_dir):
-            raise StoreError(
-                f"{setup.config.state_dir}: another llama-watchdog is already running on this state folder"
-            )
-        daemon = Daemon(setup)
+        daemon = Daemon(load())
     except (BadInputError, StoreError) as error:
         print(error, file=sys.stderr)
         return 2
     except OSError as error:
         print(f"{error.filename}: the state folder cannot be used: {error.strerror}", file=sys.stderr)
         return 2
+    gc.freeze()  # the rules and modules stay for good, and need not be searched for garbage again and again
     try:
-        _loop(daemon, caught, load)
+        _loop(daemon, caught, load, supervisor)
     finally:
+        supervisor.stopping()
         daemon.close()
     return 0

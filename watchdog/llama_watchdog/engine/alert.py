@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.run import Reading, Run, Witness
-from llama_watchdog.engine.scene import Pair, Scene
+from llama_watchdog.engine.scene import Scene
 from llama_watchdog.signals.samples import Subject
 
 # Timers are sums of floats, which can fall a hair short of the round figure in a rule.
@@ -32,6 +33,16 @@ class Evidence(StrEnum):
     UNKNOWN = "unknown"
 
 
+@dataclass
+class Repeat:
+    """What keeps an alert from being said too often. It passes from an alert to the next of its rule and subject."""
+
+    said_ago: float = 0.0
+    times: int = 0  # that it has been said, in one spell of coming and going
+    hold: float = 0.0  # how long it must stand before it is said again
+    model: str | None = None
+
+
 @dataclass(eq=False)
 class Alert:
     finding: Finding
@@ -44,6 +55,8 @@ class Alert:
     blind_for: float = 0.0
     witnesses: set[Witness] = field(default_factory=set)
     told: set[str] = field(default_factory=set)  # the targets that were sent it
+    repeat: Repeat | None = None  # None until it has fired
+    is_silenced: bool = False
     runs: dict[Pair, Run] = field(default_factory=dict)
     saved_runs: list[dict[str, Any]] = field(default_factory=list)  # from the store, until an engine adopts it
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
@@ -67,6 +80,15 @@ class Alert:
     @property
     def explained_by(self) -> str | None:
         return self.causes[0].rule if self.causes else None
+
+    @property
+    def is_changing(self) -> bool:
+        """It is on its way to firing or to being resolved."""
+        return self.evidence == (Evidence.HOLDS if self.state == State.PENDING else Evidence.CLEARING)
+
+    @property
+    def is_held_back(self) -> bool:
+        return self.repeat is not None and self.held_for < self.repeat.hold and not self.told
 
     def has_waited(self, rule: Rule) -> bool:
         return self.held_for + _EPSILON >= rule.spec.for_
@@ -108,6 +130,8 @@ class Alert:
             return Evidence.UNKNOWN
         if self.state == State.PENDING or readings[0].run.rule.on_event:
             return Evidence.CLEARING
+        if any(reading.is_starting for reading in readings):
+            return Evidence.PAUSED
         # `default()` and `and` can make a condition false without a signal. A lost sensor is still no cure.
         if not all(scene.knows(subject, signal) for subject, signal in self.witnesses):
             return Evidence.UNKNOWN

@@ -1,13 +1,13 @@
 """Compares each frame with the one before, and remembers each server's last request and events."""
 
-from llama_watchdog.engine.run import with_point
+from llama_watchdog.engine.scene import streams_of, without_request
 from llama_watchdog.signals.samples import Frame, Subject, Values
 
 # How long a subject that is gone is remembered, in case it comes back, as a swapped model does.
 FORGET_AFTER = 24 * 3600.0
 
 # These decide which pairs there are and whether their clocks run, so they concern every rule.
-_CONCERN_ALL = frozenset(["server.setup", "server.gpus", "server.local", "server.state"])
+CONCERN_ALL = frozenset(["server.setup", "server.gpus", "server.local", "server.state"])
 
 
 class Changes:
@@ -21,21 +21,24 @@ class Changes:
         """The signals that changed, with "request" for a request. None if the change concerns every rule."""
         changed: set[str] = set()
         for subject, values in frame.values.items():
-            changed.update(name for name, _ in values.items() ^ self._before.get(subject, {}).items())
+            changed.update(dict(values.items() ^ self._before.get(subject, {}).items()))
             self._follow_setup(subject, values.get("server.setup"))
         for point in frame.points:
-            self.latest[point.subject] = with_point(self.latest.get(point.subject, {}), point)
-            changed.update(["request"] if point.is_request else point.values)
+            latest = self.latest.get(point.subject, {})
+            self.latest[point.subject] = (without_request(latest) if point.is_request else latest) | point.values
+            changed.update(streams_of(point))
 
         has_other_subjects = frame.values.keys() != self._before.keys()
         if has_other_subjects:
             self._absent_for |= dict.fromkeys(self._before, 0.0)
             self._absent_for = {gone: time for gone, time in self._absent_for.items() if gone not in frame.values}
         self._before = {subject: dict(values) for subject, values in frame.values.items()}
-        return None if has_other_subjects or not changed.isdisjoint(_CONCERN_ALL) else changed
+        return None if has_other_subjects or not changed.isdisjoint(CONCERN_ALL) else changed
 
     def forgotten(self, elapsed: float) -> list[Subject]:
         """The subjects that have now been gone for too long."""
+        if not self._absent_for:
+            return []
         self._absent_for = {subject: time + elapsed for subject, time in self._absent_for.items()}
         gone = [subject for subject, time in self._absent_for.items() if time > FORGET_AFTER]
         for subject in gone:
@@ -46,5 +49,4 @@ class Changes:
     def _follow_setup(self, server: Subject, setup: object) -> None:
         if setup is not None and self._setups.setdefault(server, setup) != setup:
             self._setups[server] = setup
-            latest = self.latest.get(server, {})
-            self.latest[server] = {name: value for name, value in latest.items() if name.startswith("event.")}
+            self.latest[server] = without_request(self.latest.get(server, {}))

@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 
 from llama_watchdog.engine.alert import Alert, Evidence, State
 from llama_watchdog.engine.changes import Changes
+from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
@@ -18,7 +19,7 @@ class Engine:
         self._trackers: dict[str, Tracker] = {}  # causes before their symptoms
         self._changes = Changes()
         self._dropped: list[Alert] = []
-        self._has_new_rules = True
+        self._layout: Layout | None = None  # None until the rules have seen a frame
         self.set_rules(rules)
         self._adopt(alerts)
 
@@ -37,7 +38,7 @@ class Engine:
         """The subjects of the warnings under which speeds are not typical, where the last frame showed them."""
         alerts = (alert for alert in self.alerts if self._trackers[alert.rule].rule.spec.taints_baseline)
         seen = (alert for alert in alerts if alert.evidence not in (Evidence.UNKNOWN, Evidence.PAUSED))
-        return [alert.subject for alert in seen if alert.finding.severity != Severity.INFO]
+        return [alert.subject for alert in seen if alert.finding.severity != Severity.INFO and not alert.is_silenced]
 
     def set_rules(self, rules: Iterable[Rule]) -> None:
         """Alerts carry over, and so do windows whose expression is the same."""
@@ -49,31 +50,36 @@ class Engine:
                 tracker.restore(subject, [run.export() for run in runs.values()])
         order = TopologicalSorter({tracker: tracker.causes for tracker in trackers.values()}).static_order()
         alerts, self._trackers = self.alerts, {tracker.rule.id: tracker for tracker in order}
-        self._has_new_rules = True
+        self._layout = None
         self._adopt(alerts)
 
     def step(self, frame: Frame) -> list[Alert]:
         """Takes one frame, and returns the alerts that were over with it."""
         changed = self._changes.take(frame)
-        for subject in self._changes.forgotten(frame.elapsed):
+        forgotten = self._changes.forgotten(frame.elapsed)
+        if self._layout is None:
+            changed = None
+        if self._layout is None or changed is None or forgotten:
+            self._layout = Layout(frame)
             for tracker in self._trackers.values():
-                tracker.forget(subject)
-        if self._has_new_rules:
-            changed, self._has_new_rules = None, False
-        scene = Scene(frame, self._changes.latest)
+                for subject in forgotten:
+                    tracker.forget(subject)
+                tracker.arrange(self._layout)
+        scene = Scene(frame, self._layout, self._changes.latest)
         over, self._dropped = self._dropped, []
         for tracker in self._trackers.values():
-            # Most rules have nothing new to look at in most frames.
             if tracker.is_frozen:
                 continue
+            # Most rules have nothing new to look at in most frames.
             has_timers = tracker.has_moving_windows or (tracker.alerts and not self._one_shot)
             if has_timers or changed is None or not changed.isdisjoint(tracker.rule.inputs):
                 tracker.step(scene)
-            for subject, alert in list(tracker.alerts.items()) if tracker.alerts else ():
-                if alert.is_active:
-                    self._relate(alert, tracker, scene)
-                else:
-                    over.append(tracker.alerts.pop(subject))
+            if tracker.alerts:
+                for subject, alert in list(tracker.alerts.items()):
+                    if alert.is_active:
+                        self._relate(alert, tracker, self._layout)
+                    else:
+                        over.append(tracker.alerts.pop(subject))
         return over
 
     def freeze(self, rule_id: str) -> None:
@@ -98,13 +104,13 @@ class Engine:
             else:
                 self.drop(alert)
 
-    def _relate(self, alert: Alert, tracker: Tracker, scene: Scene) -> None:
+    def _relate(self, alert: Alert, tracker: Tracker, layout: Layout) -> None:
         """Links an alert to its causes, which have had their turn already, and fires it if it is due."""
         causes = [
             cause
             for other in tracker.causes
             for cause in other.alerts.values()
-            if cause in alert.causes or scene.related(cause.subject, alert.subject)
+            if cause in alert.causes or layout.related(cause.subject, alert.subject)
         ]
         firing = (cause for cause in causes if cause.state == State.FIRING)
         alert.causes = sorted(firing, key=lambda cause: -cause.finding.severity.rank) if causes else []

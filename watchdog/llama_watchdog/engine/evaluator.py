@@ -11,6 +11,8 @@ from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
 from llama_watchdog.signals.samples import Values, digest
 from llama_watchdog.signals.units import Value, plain_value
 
+Operator = Callable[[Any, Any], Value | None]
+
 
 def _finite(arithmetic: Callable[[float, float], float]) -> Callable[[float, float], float | None]:
     def apply(left: float, right: float) -> float | None:
@@ -23,7 +25,7 @@ def _finite(arithmetic: Callable[[float, float], float]) -> Callable[[float, flo
     return apply
 
 
-_OPERATORS: dict[str, Callable[[Any, Any], Value | None]] = {
+_OPERATORS: dict[str, Operator] = {
     "+": _finite(operator.add),
     "-": _finite(operator.sub),
     "*": _finite(operator.mul),
@@ -45,16 +47,22 @@ class Compiler:
     def __init__(self) -> None:
         self.windows: list[WindowPlan] = []  # inner ones first, the order in which to feed them
         self.window_signals: set[str] = set()
-        self._positions: dict[Window, int] = {}
+        self._compiled: dict[Node, Evaluate] = {}
 
     def compile(self, node: Node) -> Evaluate:
+        """What a rule says twice is one function, and a window that it names twice is one window."""
+        if node not in self._compiled:
+            self._compiled[node] = self._function(node)
+        return self._compiled[node]
+
+    def _function(self, node: Node) -> Evaluate:
         match node:
             case Literal(value=value):
                 return lambda values, series: value
             case Name(name=name):
                 return lambda values, series: values.get(name)
             case Window():
-                position = self._position(node)
+                position = self._add_window(node)
                 return lambda values, series: series[position].value()
             case Unary(operator=name, operand=operand) | Call(function="number" as name, arguments=(operand,)):
                 return _unary(_UNARY[name], self.compile(operand))
@@ -68,26 +76,38 @@ class Compiler:
         raise AssertionError(f"the checker let through {node}")
 
     def _binary(self, node: Binary) -> Evaluate:
+        if node.operator in ("and", "or"):
+            return _logic(node.operator == "or", [self.compile(each) for each in _chained(node, node.operator)])
+        if isinstance(node.right, Literal):
+            return self._with_constant(_OPERATORS[node.operator], node.left, node.right.value)
         left = self.compile(node.left)
         if isinstance(node.right, Choices):
             return _logic(True, [_strict(operator.eq, left, self.compile(item)) for item in node.right.items])
-        right = self.compile(node.right)
-        if node.operator in ("and", "or"):
-            return _logic(node.operator == "or", [left, right])
-        return _strict(_OPERATORS[node.operator], left, right)
+        return _strict(_OPERATORS[node.operator], left, self.compile(node.right))
 
-    def _position(self, window: Window) -> int:
-        if window not in self._positions:
-            value = self.compile(window.value)
-            where = self.compile(window.where) if window.where else None
-            self.window_signals |= window.signals
-            self._positions[window] = len(self.windows)
-            self.windows.append(
-                WindowPlan(
-                    digest(window), window.function, value, where, window.span, window.in_requests, window.stream
-                )
-            )
-        return self._positions[window]
+    def _with_constant(self, function: Operator, left: Node, constant: Value) -> Evaluate:
+        """Most of what rules say has this form, which is worth sparing its calls."""
+        if isinstance(left, Name):
+            name = left.name
+            return lambda values, series: None if (a := values.get(name)) is None else function(a, constant)
+        operand = self.compile(left)
+        return lambda values, series: None if (a := operand(values, series)) is None else function(a, constant)
+
+    def _add_window(self, window: Window) -> int:
+        value = self.compile(window.value)
+        where = self.compile(window.where) if window.where else None
+        self.window_signals |= window.signals
+        self.windows.append(
+            WindowPlan(digest(window), window.function, value, where, window.span, window.in_requests, window.stream)
+        )
+        return len(self.windows) - 1
+
+
+def _chained(node: Node, name: str) -> list[Node]:
+    """The operands of `a and b and c`, which the grammar nests."""
+    if isinstance(node, Binary) and node.operator == name:
+        return _chained(node.left, name) + _chained(node.right, name)
+    return [node]
 
 
 def _unary(function: Callable[[Any], Value], operand: Evaluate) -> Evaluate:
@@ -106,7 +126,7 @@ def _default(first: Evaluate, fallback: Evaluate) -> Evaluate:
     return evaluate
 
 
-def _strict(function: Callable[[Any, Any], Value | None], left: Evaluate, right: Evaluate) -> Evaluate:
+def _strict(function: Operator, left: Evaluate, right: Evaluate) -> Evaluate:
     def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
         if (a := left(values, series)) is None or (b := right(values, series)) is None:
             return None

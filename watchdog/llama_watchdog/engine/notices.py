@@ -23,22 +23,31 @@ def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[st
     notices = [
         Notice(alert, target)
         for alert in over
-        if alert.state == State.RESOLVED
+        if alert.state == State.RESOLVED and not alert.is_silenced
         for target in targets
         if target in alert.told
     ]
     for alert in active:
         # A symptom that outlasts its cause is news only while it is seen to hold.
-        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS:
+        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS or alert.is_silenced or alert.is_held_back:
             continue
         for target, least in targets.items():
-            if target not in alert.told and alert.finding.severity.rank >= least.rank and not _muted(alert, target):
+            if (
+                target not in alert.told
+                and alert.finding.severity.rank >= least.rank
+                and not _muted(alert, target, least)
+            ):
                 alert.told.add(target)
                 symptoms = (other for other in active if other.state == State.FIRING and alert in other.causes)
                 notices.append(Notice(alert, target, tuple(symptoms)))
     return notices
 
 
-def _muted(alert: Alert, target: str) -> bool:
-    """Only a cause that this very target was sent mutes a symptom. Causes come first in `active`."""
-    return any(target in cause.told or _muted(cause, target) for cause in alert.causes)
+def _muted(alert: Alert, target: str, least: Severity) -> bool:
+    """Only a cause that this very target was sent, now or lately, mutes a symptom. Causes come first in `active`."""
+
+    def was_sent(cause: Alert) -> bool:
+        lately = cause.is_held_back and cause.finding.severity.rank >= least.rank
+        return not cause.is_silenced and (target in cause.told or lately)
+
+    return any(was_sent(cause) or _muted(cause, target, least) for cause in alert.causes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from llama_watchdog.engine.rule_format import RuleSpec
 from llama_watchdog.engine.template import Template
@@ -33,8 +34,19 @@ class Line:
     def applies(self, values: Values, series: Sequence[Series]) -> bool:
         return self.condition is None or self.condition(values, series) is True
 
-    def is_complete(self, values: Values, series: Sequence[Series]) -> bool:
-        return all(template.render(values, series)[1] for template in (self.text, *self.settings.values()))
+    def render(self, values: Values, series: Sequence[Series]) -> "Wording":
+        text, is_complete = self.text.render(values, series)
+        settings = {}
+        for name, template in self.settings.items():
+            settings[name], is_known = template.render(values, series, plain=True)
+            is_complete = is_complete and is_known
+        return Wording(text, settings, is_complete)
+
+
+class Wording(NamedTuple):
+    text: str
+    settings: dict[str, str]
+    is_complete: bool  # every value in it was known
 
 
 @dataclass(frozen=True)
@@ -74,8 +86,8 @@ class Rule:
 
     def finding(self, subject: Subject, server: Subject | None, values: Values, series: Sequence[Series]) -> Finding:
         evidence = [line.text.render(values, series) for line in self.evidence if line.applies(values, series)]
-        applicable = [step for step in self.fix if step.applies(values, series)]
-        steps = [step for step in applicable if step.is_complete(values, series)]
+        applicable = [step.render(values, series) for step in self.fix if step.applies(values, series)]
+        steps = [step for step in applicable if step.is_complete]
         return Finding(
             rule=self.id,
             severity=self.severity(values, series),
@@ -83,12 +95,8 @@ class Rule:
             title=self.title.render(values, series)[0],
             evidence=[text for text, complete in evidence if complete],
             # Advice with a gap in it is better than none.
-            fix=[step.text.render(values, series)[0] for step in steps or applicable],
+            fix=[step.text for step in steps or applicable],
             # Steps are alternatives in order of preference, so the command follows the first that sets anything.
-            settings=next((_settings(step, values, series) for step in steps if step.settings), {}),
+            settings=next((step.settings for step in steps if step.settings), {}),
             server=server,
         )
-
-
-def _settings(step: Line, values: Values, series: Sequence[Series]) -> dict[str, str]:
-    return {name: template.render(values, series, plain=True)[0] for name, template in step.settings.items()}

@@ -52,6 +52,9 @@ class RuleSpec(Schema):
     expire_after: Duration = 3600.0
     hint_if: str | None = None
     explains: Annotated[list[str], OneOrMore] = Field(default_factory=list)
+    slows: Annotated[list[Annotated[str, BeforeValidator(one_of("phase", ("prefill", "decode")))]], OneOrMore] = Field(
+        default_factory=list
+    )
     taints_baseline: bool = False
     title: str = ""
     evidence: Annotated[list[LineSpec], OneOrMore] = Field(default_factory=list)

@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rule import Finding, Rule
-from llama_watchdog.engine.scene import Pair, Scene
-from llama_watchdog.engine.windows import Series
+from llama_watchdog.engine.scene import View
+from llama_watchdog.engine.windows import Series, feed
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import HOST, Point, Severity, Side, Subject, Values
+from llama_watchdog.signals.samples import HOST, Severity, Side, Subject, Values
 from llama_watchdog.signals.units import Value
 
 # A signal that a rule relied on, with the subject that it came from.
 Witness = tuple[Subject, str]
 
 _MOST_EXPORTED = 2000  # points of one window
-
-
-def _truth(value: Value | None) -> bool | None:
-    return None if value is None else bool(value)
 
 
 class Run:
@@ -43,65 +40,51 @@ class Run:
             series.restore(memory["windows"].get(series.plan.key, ()))
         return run
 
-    def step(self, scene: Scene) -> "Reading | None":
+    def step(self, view: View, elapsed: float) -> "Reading | None":
         """None while the rule's clock stands still."""
-        rule, values = self.rule, scene.values(self.pair)
-        points, elapsed = scene.points(self.pair.server), scene.frame.elapsed
-        if (setup := values.get("server.setup", self._setup)) != self._setup:
-            self._change_setup(setup)
-        self.is_moving = bool(self.while_series) and _feed(self.while_series, values, points, elapsed)
+        rule, values = self.rule, view.values
+        if view.setup != self._setup and view.setup is not None:
+            self._change_setup(view.setup)
+        self.is_moving = feed(self.while_series, values, view.arrivals, elapsed) if self.while_series else False
         is_active = rule.active is None or rule.active(values, self.while_series) is True
-        is_asleep = values.get("server.state") == "sleeping" and not rule.sees_sleep
-        if self.series and (points or (is_active and not is_asleep)):
-            self.is_moving |= _feed(self.series, values, points, elapsed if is_active and not is_asleep else None)
+        is_asleep = view.is_sleeping and not rule.sees_sleep
+        if is_active and not is_asleep:
+            self.is_moving |= feed(self.series, values, view.arrivals, elapsed)
+        elif view.arrivals:
+            feed(self.series, values, view.arrivals, None)
         if not is_active:
             return None
-        when = _truth(rule.when(values, self.series))
-        clear = _truth(rule.clear(values, self.series)) if rule.clear and when is False else _negated(when)
-        return Reading(when, clear, self, values, is_asleep)
+        when = rule.when(values, self.series)
+        return Reading(None if when is None else bool(when), self, values, is_asleep)
 
-    def _change_setup(self, setup: Value | None) -> None:
+    def _change_setup(self, setup: Value) -> None:
         """Speeds under other settings say nothing about the new ones. Events stay: a crash still happened."""
         if self._setup is not None:
             self.series = [Series(old.plan) if old.plan.stream in (None, "request") else old for old in self.series]
         self._setup = setup
 
 
-def _negated(truth: bool | None) -> bool | None:
-    return None if truth is None else not truth
-
-
-def _feed(windows: list[Series], values: Values, points: list[Point], elapsed: float | None) -> bool:
-    """With no `elapsed` the clock stands still, but requests and events are taken, as each comes only once."""
-    is_moving = False
-    for series in windows:
-        stream = series.plan.stream
-        if stream is None:
-            if elapsed is not None:
-                series.sample(elapsed, values, windows)
-        else:
-            series.advance(elapsed or 0.0)
-            for point in points:
-                if point.is_request if stream == "request" else stream in point.values:
-                    series.record(with_point(values, point) if len(points) > 1 else values, windows)
-        is_moving = is_moving or series.is_moving
-    return is_moving and elapsed is not None
-
-
-def with_point(values: Values, point: Point) -> Values:
-    """A request replaces the one before it whole, so that it cannot inherit a value that it lacks."""
-    if point.is_request:
-        values = {name: value for name, value in values.items() if not name.startswith("request.")}
-    return values | point.values
-
-
 @dataclass(slots=True)
 class Reading:
     when: bool | None
-    clear: bool | None
     run: Run
     values: Values
     is_asleep: bool
+
+    @property
+    def clear(self) -> bool | None:
+        """Evaluated on demand, since only a firing alert asks."""
+        clear = self.run.rule.clear
+        if self.when is False and clear:
+            value = clear(self.values, self.run.series)
+            return None if value is None else bool(value)
+        return None if self.when is None else not self.when
+
+    @property
+    def is_starting(self) -> bool:
+        """Its server's flags show already, but it may yet fail to load with them."""
+        state = self.values.get("server.state", "loading" if "server.started" in self.values else None)
+        return state == "loading" and "server.pid" in self.values and not self.run.rule.sees_sleep
 
     def severity(self) -> Severity:
         return self.run.rule.severity(self.values, self.run.series)

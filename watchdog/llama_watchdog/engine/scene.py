@@ -1,79 +1,58 @@
-"""Which subjects belong together in a frame, so that rules need no joins."""
+"""One frame as each pair of server and GPU sees it. A view is made once, and all rules share it."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from llama_watchdog.signals.samples import HOST, Frame, Point, Side, Subject, Values, subject_of
+from llama_watchdog.engine.layout import Layout, Pair
+from llama_watchdog.signals.samples import HOST, Frame, Point, Subject, Values
+from llama_watchdog.signals.units import Value
 
 
-class Pair(NamedTuple):
-    """What one run of a rule looks at. A side that is None is unknown."""
-
-    server: Subject | None
-    gpu: Subject | None
+@dataclass(slots=True)
+class View:
+    values: Values
+    arrivals: dict[str, list[Values]]  # the values as of each new point, under "request" or its event's name
+    setup: Value | None
+    is_sleeping: bool
 
 
 class Scene:
-    def __init__(self, frame: Frame, latest: dict[Subject, Values]) -> None:
-        """`latest` holds each server's last request and events."""
+    def __init__(self, frame: Frame, layout: Layout, latest: Mapping[Subject, Values]) -> None:
+        """`latest` holds each server's last request and events, those of this frame included."""
         self.frame = frame
+        self._layout = layout
         self._latest = latest
-        self._servers = frame.subjects(Side.SERVER)
-        self._gpus = frame.subjects(Side.GPU)
-        self._gpus_of = {server: self._find_gpus(server) for server in self._servers}
-        self._points: dict[Subject | None, list[Point]] = {}
-        for point in frame.points:
-            self._points.setdefault(point.subject, []).append(point)
-        self._pairs: dict[tuple[Side, frozenset[Side]], dict[Subject, list[Pair]]] = {}
-        self._values: dict[Pair, Values] = {}
+        self._views: dict[Pair, View] = {}
 
-    def pairs(self, about: Side, sides: frozenset[Side]) -> dict[Subject, list[Pair]]:
-        """Each subject that a rule is about, with the pairs to run it on."""
-        if (about, sides) not in self._pairs:
-            subjects = {Side.HOST: [HOST], Side.GPU: self._gpus, Side.SERVER: self._servers}[about]
-            self._pairs[about, sides] = {subject: self._partners(subject, about, sides) for subject in subjects}
-        return self._pairs[about, sides]
-
-    def values(self, pair: Pair) -> Values:
-        if pair not in self._values:
-            values = self.frame.values
-            host = values.get(HOST, {}) if self._is_local(pair.server) else {}
-            server = values.get(pair.server or "", {}) | self._latest.get(pair.server or "", {})
-            self._values[pair] = host | values.get(pair.gpu or "", {}) | server
-        return self._values[pair]
-
-    def points(self, server: Subject | None) -> list[Point]:
-        return self._points.get(server, [])
+    def view(self, pair: Pair) -> View:
+        return self._views.get(pair) or self._views.setdefault(pair, self._make_view(pair))
 
     def knows(self, subject: Subject, signal: str) -> bool:
         return signal in self.frame.values.get(subject, ()) or signal in self._latest.get(subject, ())
 
-    def related(self, one: Subject, other: Subject) -> bool:
-        if one == other:
-            return True
-        if HOST in (one, other):
-            return self._is_local(one) and self._is_local(other)
-        return other in self._gpus_of.get(one, ()) or one in self._gpus_of.get(other, ())
+    def _make_view(self, pair: Pair) -> View:
+        of, server = self.frame.values, pair.server or ""
+        host = of.get(HOST, {}) if self._layout.is_local(server) else {}
+        values = {**host, **of.get(pair.gpu or "", {}), **of.get(server, {}), **self._latest.get(server, {})}
+        arrivals = _arrivals(values, [point for point in self.frame.points if point.subject == server])
+        return View(values, arrivals, values.get("server.setup"), values.get("server.state") == "sleeping")
 
-    def _is_local(self, subject: Subject | None) -> bool:
-        return self.frame.values.get(subject or "", {}).get("server.local") is not False
 
-    def _find_gpus(self, server: Subject) -> list[Subject]:
-        if not self._is_local(server):
-            return []
-        listed = self.frame.values[server].get("server.gpus")
-        if listed is None:
-            return self._gpus if len(self._gpus) == 1 else []
-        return [subject_of(Side.GPU, name) for name in str(listed).split()]
+def _arrivals(values: Values, points: list[Point]) -> dict[str, list[Values]]:
+    if len(points) < 2:  # `values` has the last one already
+        return {stream: [values] for point in points for stream in streams_of(point)}
+    arrivals: dict[str, list[Values]] = {}
+    bare = without_request(values)
+    for point in points:
+        for stream in streams_of(point):
+            arrivals.setdefault(stream, []).append((bare if point.is_request else values) | point.values)
+    return arrivals
 
-    def _partners(self, subject: Subject, about: Side, sides: frozenset[Side]) -> list[Pair]:
-        if about == Side.SERVER:
-            return self._with_gpus(subject, sides)
-        servers = [server for server in self._servers if Side.SERVER in sides and self.related(server, subject)]
-        if about == Side.GPU:
-            return [Pair(server, subject) for server in servers] or [Pair(None, subject)]
-        pairs = [pair for server in servers for pair in self._with_gpus(server, sides)]
-        unused = [gpu for gpu in self._gpus if Side.GPU in sides and all(pair.gpu != gpu for pair in pairs)]
-        return [*pairs, *(Pair(None, gpu) for gpu in unused)] or [Pair(None, None)]
 
-    def _with_gpus(self, server: Subject, sides: frozenset[Side]) -> list[Pair]:
-        return [Pair(server, gpu) for gpu in self._gpus_of[server] if Side.GPU in sides] or [Pair(server, None)]
+def streams_of(point: Point) -> list[str]:
+    return ["request"] if point.is_request else list(point.values)
+
+
+def without_request(values: Values) -> Values:
+    """A request replaces the one before it whole, so that it cannot inherit a value that it lacks."""
+    return {name: value for name, value in values.items() if not name.startswith("request.")}

@@ -3,9 +3,10 @@
 from typing import Any
 
 from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.layout import Layout, Pair
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.engine.run import Reading, Run
-from llama_watchdog.engine.scene import Pair, Scene
+from llama_watchdog.engine.run import Run
+from llama_watchdog.engine.scene import Scene
 from llama_watchdog.signals.samples import Subject
 
 
@@ -18,6 +19,7 @@ class Tracker:
         self.was_decided = False
         self.is_frozen = False
         self.has_moving_windows = False  # time alone can change what it sees
+        self._running: list[tuple[Subject, list[Run]]] = []
 
     def restore(self, subject: Subject, memories: list[dict[str, Any]]) -> None:
         runs = (Run.restored(self.rule, memory) for memory in memories)
@@ -32,28 +34,29 @@ class Tracker:
             if not runs and subject not in self.alerts:
                 del self.runs[subject]
 
-    def step(self, scene: Scene) -> None:
-        present = scene.pairs(self.rule.about, self.rule.sides)
-        for subject in present:
-            if subject not in self.runs:
-                self.runs[subject] = {}
-        self.has_moving_windows = False
-        for subject, runs in self.runs.items():
-            readings = self._read(runs, present.get(subject, []), scene)
-            if alert := self.alerts.get(subject):
-                alert.observe(self.rule, readings, scene)
-            elif holding := [reading for reading in readings if reading.when and not reading.is_asleep]:
-                self.alerts[subject] = Alert.begin(subject, holding, scene.frame.time, runs)
+    def arrange(self, layout: Layout) -> None:
+        """Settles which runs the next steps take. A run whose pair is absent keeps its windows, and waits."""
+        present = layout.pairs(self.rule.about, self.rule.sides)
+        for subject, pairs in present.items():
+            runs = self.runs.setdefault(subject, {})
+            runs |= {pair: Run(self.rule, pair) for pair in pairs if pair not in runs}
+        self._running = [
+            # An event outlives its subject.
+            (subject, [runs[pair] for pair in (runs if self.rule.on_event else present.get(subject, ()))])
+            for subject, runs in self.runs.items()
+        ]
 
-    def _read(self, runs: dict[Pair, Run], pairs: list[Pair], scene: Scene) -> list[Reading]:
-        for pair in pairs:
-            if pair not in runs:
-                runs[pair] = Run(self.rule, pair)
-        readings = []
-        for pair in runs if self.rule.on_event else pairs:  # an event outlives its subject
-            run = runs[pair]
-            if reading := run.step(scene):
-                readings.append(reading)
-                self.was_decided = self.was_decided or reading.when is not None
-            self.has_moving_windows = self.has_moving_windows or run.is_moving
-        return readings
+    def step(self, scene: Scene) -> None:
+        self.has_moving_windows = False
+        for subject, runs in self._running:
+            readings, holds = [], False
+            for run in runs:
+                if reading := run.step(scene.view(run.pair), scene.frame.elapsed):
+                    readings.append(reading)
+                    if reading.when is not None:
+                        self.was_decided, holds = True, holds or reading.when
+                self.has_moving_windows |= run.is_moving
+            if subject in self.alerts:
+                self.alerts[subject].observe(self.rule, readings, scene)
+            elif holds and (holding := [reading for reading in readings if reading.when and not reading.is_asleep]):
+                self.alerts[subject] = Alert.begin(subject, holding, scene.frame.time, self.runs[subject])

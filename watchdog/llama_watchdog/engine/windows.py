@@ -1,7 +1,7 @@
 """The recent points behind `avg(x, 30s)` and its kin."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,29 +58,36 @@ class Series:
         self._result: float | None = None
         self._stale = True
 
-    def sample(self, elapsed: float, values: Values, series: Sequence["Series"]) -> None:
-        """Takes the present value of a sampled signal.
+    def sample(self, elapsed: float, values: Values, series: Sequence["Series"]) -> bool:
+        """Takes the present value of a sampled signal, and returns whether that is known.
 
-        While that is unknown, so is the window: its old points must neither fire an alert nor resolve one.
+        While it is unknown, so is the window: its old points must neither fire an alert nor resolve one.
         """
-        wanted = self.plan.where(values, series) if self.plan.where else True
-        value = self.plan.value(values, series) if wanted else None
+        plan = self.plan
+        wanted = plan.where(values, series) if plan.where else True
+        value = plan.value(values, series) if wanted else None
         self._blind = wanted is None or (wanted is True and value is None)
-        if not self._blind:
-            self.advance(elapsed)
-            self._append(value)
+        if self._blind:
+            return False
+        self.advance(elapsed)
+        if value is not None:
+            self._points.append(value)
+            self._times.append(self._clock)
+            self._stale = True
+        return True
 
     def record(self, values: Values, series: Sequence["Series"]) -> None:
-        """Takes a request or an event, if it passes the filter and has the value."""
-        if self.plan.where is None or self.plan.where(values, series):
-            self._append(self.plan.value(values, series))
+        """Takes a request or an event that has passed the filter, if it has the value."""
+        if (value := self.plan.value(values, series)) is not None:
+            self._points.append(value)
+            self._times.append(self._clock)
+            self._stale = True
 
     def advance(self, elapsed: float) -> None:
-        if self.plan.in_requests:
-            return
         self._clock += elapsed
-        while self._times and self._times[0] <= self._clock - self.plan.span:
-            self._times.popleft()
+        times, oldest = self._times, self._clock - self.plan.span
+        while times and times[0] <= oldest:
+            times.popleft()
             self._points.popleft()
             self._stale = True
 
@@ -94,11 +101,8 @@ class Series:
         return self._result
 
     @property
-    def is_moving(self) -> bool:
-        """Whether the passing of time alone would add or drop points."""
-        if self.plan.stream is None:
-            return not self._blind
-        return not self.plan.in_requests and bool(self._points)
+    def is_empty(self) -> bool:
+        return not self._points
 
     def export(self) -> list[tuple[float, Value]]:
         """Each point with its age."""
@@ -108,8 +112,27 @@ class Series:
         self._times.extend(self._clock - age for age, _ in points)
         self._points.extend(point for _, point in points)
 
-    def _append(self, value: Value | None) -> None:
-        if value is not None:
-            self._points.append(value)
-            self._times.append(self._clock)
-            self._stale = True
+
+def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Values]], elapsed: float | None) -> bool:
+    """Moves a run's windows on by one frame, and returns whether time alone would change any in the next.
+
+    With no `elapsed` the clock stands still, but requests and events are taken, as each comes only once.
+    """
+    is_moving = False
+    passed: dict[tuple[str, Evaluate | None], list[Values]] = {}  # a rule's windows mostly have one filter
+    for series in windows:
+        plan = series.plan
+        if plan.stream is None:
+            if elapsed is not None and series.sample(elapsed, values, windows):
+                is_moving = True
+            continue
+        if not plan.in_requests:
+            series.advance(elapsed or 0.0)
+        if plan.stream in arrivals:
+            stream, where = key = plan.stream, plan.where
+            if key not in passed:
+                passed[key] = [arrival for arrival in arrivals[stream] if where is None or where(arrival, windows)]
+            for arrival in passed[key]:
+                series.record(arrival, windows)
+        is_moving = is_moving or not (plan.in_requests or series.is_empty)
+    return is_moving

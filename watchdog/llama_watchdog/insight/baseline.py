@@ -1,15 +1,17 @@
 """A setup's usual speed at a context depth, and which requests may teach it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 from llama_watchdog.insight.depth import speeds_of
+from llama_watchdog.insight.settings import changed_settings, is_same_model, settings_of
 from llama_watchdog.signals.samples import Frame, Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm
-_SLOWER, _FASTER = 0.85, 1.1
+_SLOWER = 0.85
+_FASTER = 1.25  # beyond what healthy runs differ by, or the lucky ones would become the norm
 _SAME_DEPTH, _SHALLOW = 1.25, 512  # speed is about level within this factor, and below this depth
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
 
@@ -30,6 +32,7 @@ class Sample:
     rate: float
     build: str | None
     driver: str | None
+    settings: Values = field(default_factory=dict)  # see `settings_of`
 
 
 def setup_of(frame: Frame, server: Subject) -> Setup | None:
@@ -47,9 +50,10 @@ def samples_of(frame: Frame, server: Subject, request: Values) -> Iterator[Sampl
     """The request's speeds, if it ran alone, was large enough to measure, and was no warm-up."""
     build = frame.values.get(server, {}).get("server.build")
     driver = next((gpu["gpu.driver"] for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
+    settings = settings_of(frame.values.get(server, {}))
     for phase, depth, rate, tokens in () if request.get("request.first") else speeds_of(request):
         if tokens / rate >= _SHORTEST:
-            yield Sample(phase, depth, rate, str(build) if build else None, str(driver) if driver else None)
+            yield Sample(phase, depth, rate, str(build) if build else None, str(driver) if driver else None, settings)
 
 
 def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
@@ -60,7 +64,22 @@ def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
     values: Values = {f"request.{sample.phase}_baseline": median(peer.rate for peer in peers)}
     if sample.phase == "decode":
         values["request.changed"] = " and ".join(_changes(sample, peers)) or "none"
+        values["request.decode_before"] = values["request.decode_baseline"]
     return values
+
+
+def is_newly_set(known: Sequence[Sample]) -> bool:
+    return len(known) < _FULL
+
+
+def comparison_with_earlier(sample: Sample, earlier: Sequence[Sample]) -> Values:
+    """For a request without a baseline: the same model and device under the flags that came before."""
+    peers = _peers(sample, earlier)
+    if sample.phase != "decode" or len(peers) < ENOUGH or not is_same_model(peers[-1].settings, sample.settings):
+        return {}
+    changes = [*changed_settings(peers[-1].settings, sample.settings), *_changes(sample, peers)]
+    before = median(peer.rate for peer in peers)
+    return {"request.changed": " and ".join(changes), "request.decode_before": before} if changes else {}
 
 
 def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bool) -> bool:
@@ -82,10 +101,20 @@ def curve(known: Sequence[Sample], phase: str) -> Iterator[tuple[float, int, flo
             yield sample.depth, len(rates), median(rates) if len(rates) >= ENOUGH else None
 
 
+def is_like_depth(one: float, other: float) -> bool:
+    low, high = _like_depths(other)
+    return low <= one <= high
+
+
+def _like_depths(depth: float) -> tuple[float, float]:
+    low = depth / _SAME_DEPTH
+    return low if low > _SHALLOW else 0, max(depth, _SHALLOW) * _SAME_DEPTH
+
+
 def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
-    depth = max(sample.depth, _SHALLOW)
-    alike = (other for other in known if other.phase == sample.phase)
-    return [other for other in alike if 1 / _SAME_DEPTH <= max(other.depth, _SHALLOW) / depth <= _SAME_DEPTH][-_FULL:]
+    """The latest of its phase and depth, oldest first."""
+    phase, (low, high) = sample.phase, _like_depths(sample.depth)
+    return [each for each in known if each.phase == phase and low <= each.depth <= high][-_FULL:]
 
 
 def _changes(sample: Sample, peers: list[Sample]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 from llama_watchdog.insight.depth import DepthCurves
 from llama_watchdog.signals.samples import Observation, Point, Side, Subject, Values
+from llama_watchdog.signals.units import Value
 
 _MOST_SETUPS = 256
 
@@ -13,6 +14,7 @@ class ServerMemory:
         self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
         self._starts: dict[Subject, object] = {}
         self._last_started: dict[object, Subject] = {}  # by launcher
+        self.deepest: dict[str, float] = {}  # by model; the daemon sets it from the last week's requests
 
     def enrich(self, observation: Observation) -> None:
         """Adds speed by depth to each server's values, and event.reload to the points."""
@@ -23,10 +25,17 @@ class ServerMemory:
             for point in [*(past.point for past in observation.past), *observation.points]:
                 if point.subject == subject and point.is_request:
                     curves.add_request(point.values)
+                    self._note_depth(values, point.values.get("request.depth"))
             curves.add_live(values)
             values |= curves.values
+            if deepest := self.deepest.get(str(values.get("model.name"))):
+                values["server.deepest_context"] = max(deepest, float(values.get("server.deepest_context", 0)))
             if self._is_reload(subject, values):
                 observation.points.append(Point(subject, {"event.reload": True}))
+
+    def _note_depth(self, server: Values, depth: Value | None) -> None:
+        if depth and (model := str(server.get("model.name", ""))):
+            self.deepest[model] = max(float(depth), self.deepest.get(model, 0))
 
     def _curves_of(self, subject: Subject, values: Values) -> DepthCurves:
         key = (subject, values.get("server.setup"))

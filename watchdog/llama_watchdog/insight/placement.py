@@ -1,6 +1,9 @@
-"""Where a server's model is, from its log or else from its VRAM."""
+"""Where a server's model is, from its log or else from its VRAM, and what would fit."""
 
-from llama_watchdog.signals.samples import HOST, Observation, Side, Values, known
+from llama_watchdog.insight.fit import fit_signals
+from llama_watchdog.insight.settings import is_same_model
+from llama_watchdog.llama.sizing import ModelShape
+from llama_watchdog.signals.samples import HOST, Observation, Side, Values, known, name_of
 
 
 def surely_has_no_gpu(observation: Observation) -> bool:
@@ -14,8 +17,40 @@ def place_models(observation: Observation) -> None:
     has_no_gpu = surely_has_no_gpu(observation)
     for subject, values in observation.values.items():
         if subject.startswith(Side.SERVER):
+            shape = _shape_of(observation.models.get(subject), values)
+            for name, value in shape.signals().items() if shape else ():
+                values.setdefault(name, value)
             share = _gpu_share(values)
+            values |= _layers_asked_for(values, share) | _vram_at_hand(values, observation)
             values |= known({"server.gpu_share": share, "server.cpu_bound": _is_cpu_bound(values, share, has_no_gpu)})
+            values |= fit_signals(shape, values)
+
+
+def _shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
+    """Not if the file has been replaced since the server loaded it."""
+    return shape if shape and ("model.size" not in values or is_same_model(values, shape.signals())) else None
+
+
+def _layers_asked_for(values: Values, gpu_share: float | None) -> Values:
+    """Where the log hides offload, a GPU in use has no more layers than -ngl gives it."""
+    asked, layers = float(values.get("config.gpu_layers", 0)), float(values.get("model.layers", 0))
+    is_limited = 0 < asked < layers and "server.vram" in values and (gpu_share or 0) > 0.05
+    return {"server.gpu_layers": asked} if is_limited and "server.gpu_layers" not in values else {}
+
+
+def _vram_at_hand(values: Values, observation: Observation) -> Values:
+    """What its cards have free now, and its own share. A server that uses none could use them all."""
+    if "server.vram" not in values or values.get("server.state") not in ("idle", "busy"):
+        return {}
+    used = str(values.get("server.gpus", "")).split()
+    cards = [
+        card
+        for gpu, card in observation.values.items()
+        if gpu.startswith(Side.GPU) and (name_of(gpu) in used if used else not card.get("gpu.unified_memory"))
+    ]
+    if not cards or any("gpu.vram_free" not in card or card.get("gpu.unified_memory") for card in cards):
+        return {}
+    return {"fit.vram_free": float(values["server.vram"]) + sum(float(card["gpu.vram_free"]) for card in cards)}
 
 
 def _gpu_share(values: Values) -> float | None:

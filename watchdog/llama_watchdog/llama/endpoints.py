@@ -3,7 +3,9 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import Values, known
@@ -23,17 +25,18 @@ class Props:
     slots_enabled: bool | None
     metrics_enabled: bool | None
     features: frozenset[str]
+    model_path: str | None
     values: Values
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     id: float
     task: float | None
     processing: bool
     has_next_token: bool
     decoded: float  # on most builds still the last request's count, until this one's first token
     remaining: float | None
+    sampler: str | None = None
     # Only the newest builds show these three.
     depth: float | None = None
     processed: float | None = None
@@ -52,9 +55,16 @@ class Counters:
     queued: float | None
 
 
+def _parsed(body: bytes) -> Any:
+    try:
+        return from_json(body)  # quicker, but it refuses half of a surrogate pair, which a prompt may hold
+    except ValueError:
+        return json.loads(body)
+
+
 def _json(body: bytes, kind: type) -> Any:
     try:
-        data = json.loads(body)
+        data = _parsed(body)
     except (ValueError, RecursionError):
         raise ForeignReplyError("the reply is not JSON") from None
     if not isinstance(data, kind):
@@ -69,6 +79,10 @@ def _field(data: Any, *path: str | int) -> Any:
         except (LookupError, TypeError):
             return None
     return data
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _count(value: Any) -> float | None:
@@ -106,6 +120,7 @@ def parse_props(body: bytes) -> Props:
         slots_enabled=_flag(data.get("endpoint_slots")),
         metrics_enabled=_flag(data.get("endpoint_metrics")),
         features=frozenset(feature for feature, key in features.items() if key in data),
+        model_path=path if isinstance(path := data.get("model_path"), str) and not is_router else None,
         values=known(
             {
                 "server.router": is_router,
@@ -132,23 +147,35 @@ def parse_slots(body: bytes) -> list[Slot]:
 
 
 def _slot(item: Any) -> Slot:
-    slot_id, processing = _count(_field(item, "id")), _flag(_field(item, "is_processing"))
-    if processing is None and (state := _count(_field(item, "state"))) is not None:
+    fields = _mapping(item)
+    slot_id, processing = _count(fields.get("id")), _flag(fields.get("is_processing"))
+    if processing is None and (state := _count(fields.get("state"))) is not None:
         processing = state != 0  # builds of 2024, and ik_llama.cpp
     if slot_id is None or processing is None:
         raise ForeignReplyError("/slots lacks llama-server's keys")
-    token = _field(item, "next_token", 0) or item.get("next_token")
+    token = _mapping(_field(fields, "next_token", 0) or fields.get("next_token"))
     return Slot(
         id=slot_id,
-        task=_count(item.get("id_task")),
+        task=_count(fields.get("id_task")),
         processing=processing,
-        has_next_token=_field(token, "has_next_token") is True,
-        decoded=_count(_field(token, "n_decoded")) or 0.0,
-        remaining=_count(_field(token, "n_remain")),
-        depth=_count(item.get("n_prompt_tokens")),
-        processed=_count(item.get("n_prompt_tokens_processed")),
-        cached=_count(item.get("n_prompt_tokens_cache")),
+        has_next_token=token.get("has_next_token") is True,
+        decoded=_count(token.get("n_decoded")) or 0.0,
+        remaining=_count(token.get("n_remain")),
+        sampler=_costly_sampler(_mapping(fields.get("params", fields))),
+        depth=_count(fields.get("n_prompt_tokens")),
+        processed=_count(fields.get("n_prompt_tokens_processed")),
+        cached=_count(fields.get("n_prompt_tokens_cache")),
     )
+
+
+def _costly_sampler(params: dict[str, Any]) -> str | None:
+    """Those settings that make the sampler go through the whole vocabulary."""
+    top_k = params.get("top_k")
+    if type(top_k) is not int:
+        return None
+    neutral = {"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "dry_multiplier": 0}
+    has_penalty = any(params.get(key) not in (None, value) for key, value in neutral.items())
+    return " and ".join(["top-k off"] * (top_k <= 0) + ["a penalty"] * has_penalty) or "plain"
 
 
 def parse_metrics(body: bytes) -> Counters:

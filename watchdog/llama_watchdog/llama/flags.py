@@ -1,11 +1,11 @@
 """llama-server's flags: what they mean, their defaults, and which hold secrets."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from llama_watchdog.signals.samples import Values, known
-from llama_watchdog.signals.units import MIB, parse_truth
+from llama_watchdog.signals.units import MIB, Value, parse_truth
 
 ALL_LAYERS = 999
 MASK = "***"
@@ -34,10 +34,12 @@ FLAGS = {
     "cache_type_k": Flag(("-ctk", "--cache-type-k"), "LLAMA_ARG_CACHE_TYPE_K"),
     "cache_type_v": Flag(("-ctv", "--cache-type-v"), "LLAMA_ARG_CACHE_TYPE_V"),
     "kv_offload": Flag(("-kvo", "--kv-offload"), "LLAMA_ARG_KV_OFFLOAD", True, ("-nkvo", "--no-kv-offload")),
+    "kv_unified": Flag(("-kvu", "--kv-unified"), "LLAMA_ARG_KV_UNIFIED", True, ("-no-kvu", "--no-kv-unified")),
+    "swa_full": Flag(("--swa-full",), "LLAMA_ARG_SWA_FULL", True),
     "cache_ram": Flag(("--cache-ram", "-cram"), "LLAMA_ARG_CACHE_RAM"),
     "metrics": Flag(("--metrics",), "LLAMA_ARG_ENDPOINT_METRICS", True),
     "cpu_moe": Flag(("--cpu-moe", "-cmoe"), "LLAMA_ARG_CPU_MOE", True),
-    "n_cpu_moe": Flag(("--n-cpu-moe", "-ncmoe"), "LLAMA_ARG_N_CPU_MOE"),
+    "cpu_expert_layers": Flag(("--n-cpu-moe", "-ncmoe"), "LLAMA_ARG_N_CPU_MOE"),
     "override_tensor": Flag(("-ot", "--override-tensor"), "LLAMA_ARG_OVERRIDE_TENSOR"),
     "sleep_after": Flag(("--sleep-idle-seconds",)),
     "model": Flag(("-m", "--model"), "LLAMA_ARG_MODEL"),
@@ -64,6 +66,7 @@ SETTABLE = (
     "cache_type_k",
     "cache_type_v",
     "kv_offload",
+    "cpu_expert_layers",
     "cache_ram",
     "metrics",
 )
@@ -76,6 +79,7 @@ _DEFAULTS = {"batch": "2048", "ubatch": "512", "cache_type_k": "f16", "cache_typ
 _BY_NAME = {name: key for key, flag in FLAGS.items() for name in flag.names + flag.negations}
 _FLASH_ATTENTION = {"on": "on", "off": "off", "auto": "auto", "-1": "auto", "enabled": "on", "disabled": "off"}
 _PRIVATE_FLAG = re.compile(r"-hft|-p|-sys|--(.*-)?(key|token|secret|password|code|prompt|message|json|config)")
+_OWN_VARIABLE = re.compile(r"LLAMA_ARG_\w+|LLAMA_API_KEY|GGML_\w+|\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=\?)\S*=\S*")
 
 
@@ -156,11 +160,39 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
             "config.cache_type_k": options.get("cache_type_k"),
             "config.cache_type_v": options.get("cache_type_v"),
             "config.kv_offload": _switch(options.get("kv_offload")),
+            "config.kv_unified": _switch(options.get("kv_unified")),
+            "config.swa_full": _switch(options.get("swa_full")),
+            "config.cpu_expert_layers": ALL_LAYERS
+            if _switch(options.get("cpu_moe"))
+            else _positive(options.get("cpu_expert_layers")),
             "config.experts_on_cpu": _experts_on_cpu(options) or (False if complete else None),
             "config.cache_ram": cache_ram * MIB if cache_ram is not None and cache_ram >= 0 else None,
             "config.sleep_after": _positive(options.get("sleep_after")),
         }
     )
+
+
+def build_defaults(stated: Collection[str], features: frozenset[str], is_mac: bool) -> Values:
+    """The defaults that differ between builds, for the options that are not `stated`."""
+    defaults: dict[str, Value | None]
+    if LAYERS_TAKE_WORDS in features:
+        defaults = {"flash_attention": "auto", "cache_ram": 8192.0 * MIB, "kv_unified": "slots" not in stated}
+    elif FLASH_ATTENTION_TAKES_VALUE in features:
+        defaults = {"flash_attention": "auto", "gpu_layers": float(ALL_LAYERS)}
+    else:
+        defaults = {"flash_attention": "off", "gpu_layers": None if is_mac else 0.0}  # Metal has always had them all
+    return known({f"config.{key}": value for key, value in defaults.items() if key not in stated})
+
+
+def total_context(values: Values) -> float | None:
+    """From what /props shows: slots either share one context, or split it."""
+    each, slots, is_shared = (values.get(f"config.{key}") for key in ("slot_context", "slots", "kv_unified"))
+    return float(each) * (1 if is_shared else float(slots)) if each and slots else None
+
+
+def own_variables(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The names of those without which the same command line would start another server."""
+    return tuple(sorted(filter(_OWN_VARIABLE.fullmatch, environment)))
 
 
 def environment_signals(environment: Mapping[str, str]) -> Values:
@@ -228,4 +260,4 @@ def _gpu_layers(text: str | None) -> float | None:
 
 def _experts_on_cpu(options: Mapping[str, str]) -> bool:
     overridden = re.search(r"exps[^,]*=CPU", options.get("override_tensor", ""))
-    return bool(_switch(options.get("cpu_moe")) or _positive(options.get("n_cpu_moe")) or overridden)
+    return bool(_switch(options.get("cpu_moe")) or _positive(options.get("cpu_expert_layers")) or overridden)

@@ -3,16 +3,26 @@
 It reads one JSON request, whose URLs would show in `ps` if they were arguments, and prints one JSON answer.
 """
 
+import html
 import json
 import logging
 import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import apprise
+from apprise.conversion import convert_between
 
-from llama_watchdog.signals.wording import nearest
+from llama_watchdog.notify.dialects import as_text
+from llama_watchdog.notify.fitting import fitted
+from llama_watchdog.signals.wording import nearest, shortened
+
+_REAL_LIMITS = {"ntfy": 4096}  # a stock server's, where apprise assumes more
+_convert: Callable[[str, str, str], str] = convert_between
+_MARGIN, _LONGEST_TITLE = 16, 160
 
 
 class _Cause(logging.Handler):
@@ -35,6 +45,8 @@ def _schemes() -> list[str]:
 
 
 def _problem(url: str) -> str | None:
+    if "://" not in url:
+        return "a target is 'desktop' or an apprise URL"
     plugin, scheme = apprise.Apprise.instantiate(url), url.partition("://")[0].lower()
     if (port := re.search(r"[\w\]]\.[\w.-]+:(\d+)(?:/|$)", url)) and int(port[1]) > 65535:
         return "the URL's port must be a number from 1 to 65535"
@@ -55,17 +67,41 @@ def _names_own_host(url: str) -> bool:
     return host != "ntfy.sh" and (host == "localhost" or "." in host or ":" in host)
 
 
-def _send(request: dict[str, str], cause: _Cause) -> str | None:
-    sender = apprise.Apprise()
-    if not sender.add(request["url"]):
+def _dialect(plugin: Any, url: str) -> str:
+    """What apprise turns plain text into for this service."""
+    offered = plugin.notify_format if isinstance(plugin.notify_format, tuple) else (plugin.notify_format,)
+    asked = re.findall(r"[?&]format=(\w+)", url.lower())
+    dialect: str = next(each for each in (*asked, apprise.NotifyFormat.TEXT, offered[0]) if each in offered)
+    return dialect
+
+
+def _worded(plugin: Any, dialect: str, title: str, lines: list[str]) -> tuple[str, str]:
+    """The title and body, within the service's limits."""
+    service = str(plugin.service_name)
+    text = partial(as_text, service=service, is_sent_plain=dialect == apprise.NotifyFormat.TEXT)
+    title = text(shortened(title, min(_LONGEST_TITLE, plugin.title_maxlen or plugin.body_maxlen // 3)))
+
+    def fits(lines: list[str]) -> bool:
+        # Many services put the title in the body.
+        whole = "\r\n".join([title, *map(text, lines)])
+        if dialect == apprise.NotifyFormat.HTML or service == "Slack":
+            whole = html.escape(whole)
+        else:
+            whole = _convert(apprise.NotifyFormat.TEXT, dialect, whole)
+        is_short = len(whole.encode()) + _MARGIN <= _REAL_LIMITS.get(service, plugin.body_maxlen)
+        return is_short and len(lines) <= (plugin.body_max_line_count or len(lines))
+
+    return title, "\n".join(map(text, fitted(lines, fits))) or title
+
+
+def _send(request: dict[str, Any], cause: _Cause) -> str | None:
+    sender, plugin = apprise.Apprise(), apprise.Apprise.instantiate(request["url"])
+    if plugin is None or not sender.add(plugin):
         return "apprise cannot use the URL"
+    title, body = _worded(plugin, _dialect(plugin, request["url"]), request["title"], request["lines"])
     # Without the text format, Slack and Telegram would take a model's name for markup.
-    result = sender.notify(
-        title=request["title"],
-        body=request["body"],
-        notify_type=apprise.NotifyType(request["type"]),
-        body_format=apprise.NotifyFormat.TEXT,
-    )
+    kind = apprise.NotifyType(request["type"])
+    result = sender.notify(title=title, body=body, notify_type=kind, body_format=apprise.NotifyFormat.TEXT)
     return None if result else cause.text
 
 

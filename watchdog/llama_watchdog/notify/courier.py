@@ -1,38 +1,48 @@
 """Empties one target's outbox on a thread of its own, so that a dead target delays no other."""
 
 import logging
-import sqlite3
+import sys
 import threading
 import time
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from llama_watchdog.config.settings import DESKTOP
-from llama_watchdog.notify import services
-from llama_watchdog.notify.desktop import Desktop
+from llama_watchdog.config.quiet_hours import is_quiet
 from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
+from llama_watchdog.notify.parcel import pack
+from llama_watchdog.notify.senders import sender_for
 from llama_watchdog.notify.targets import Recipient
 from llama_watchdog.store.database import Database
-from llama_watchdog.store.outbox import Message, Outbox
+from llama_watchdog.store.outbox import Outbox, Row
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 2.0, 600.0
+_LOOK_FOR_DESKTOP_EVERY = 16.0
+_LOOK_AT_CLOCK_EVERY = 30.0
+_KEPT_FOR_A_DESKTOP = 86400.0
 
 
 class Courier:
-    def __init__(self, recipient: Recipient, database: Database) -> None:
-        self.recipient = recipient
-        self.waiting = 0
+    def __init__(self, recipient: Recipient, database: Database, quiet_hours: str | None) -> None:
+        self.recipient, self.quiet_hours = recipient, quiet_hours
+        self.outbox = Outbox(database, recipient.key)
         self.error: str | None = None
         self.last_sent: float | None = None
-        self._outbox = Outbox(database, recipient.key)
-        self._send = Desktop().send if recipient.url == DESKTOP else partial(services.send, recipient.url)
+        self._send = sender_for(recipient)
+        self._is_absent = False  # a desktop that nobody asked for, and that is not there
+        self._retry_after, self._retry_at = 0.0, 0.0
         self._wake = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name=recipient.label, daemon=True)
         self._thread.start()
+
+    @property
+    def is_failing(self) -> bool | None:
+        """None while messages wait that have not been tried lately, as after a restart or in quiet hours."""
+        if self._is_absent or not self.outbox.waiting():
+            return False
+        return None if self.error is None or not self._due(time.time()) else True
 
     def wake(self) -> None:
         self._wake.set()
@@ -46,39 +56,60 @@ class Courier:
         self._thread.join(max(0.0, deadline - time.monotonic()))
 
     def _run(self) -> None:
-        retry_after: float | None = None
         while not self._stopping:
-            try:
-                emptied = self._deliver_all()
-            except sqlite3.Error as error:
-                self.error, emptied = f"the outbox cannot be used: {error}", False
-            retry_after = None if emptied else min(LAST_RETRY, retry_after * 2 if retry_after else FIRST_RETRY)
-            self._wake.wait(retry_after)
             self._wake.clear()
+            self._wake.wait(self._take_turn())
 
-    def _deliver_all(self) -> bool:
-        """In order, so that an alert's end never overtakes its start."""
-        rows = self._outbox.waiting()
-        self.waiting = len(rows)
-        for row, message in rows:
-            if self._stopping or not self._deliver(row, message):
-                return False
-            self.waiting -= 1
-        return True
+    def _take_turn(self) -> float | None:
+        """Sends what is due. Returns how long to wait, or None for until there is news."""
+        now, waiting = time.time(), self.outbox.waiting()
+        rows = self._due(now)
+        if not rows:
+            return _LOOK_AT_CLOCK_EVERY if waiting else None
+        # A row from the future is due too, so that a clock which is set back holds nothing up.
+        held_for = min(row.message.hold - abs(now - row.created) for row in rows)
+        if (wait := max(held_for, self._retry_at - time.monotonic())) > 0:
+            return wait
+        self._deliver(rows)
+        return 0.0
 
-    def _deliver(self, row: int, message: Message) -> bool:
+    def _due(self, now: float) -> list[Row]:
+        quiet = is_quiet(self.quiet_hours, now)
+        return [row for row in self.outbox.waiting() if row.message.severity == "critical" or not quiet]
+
+    def _deliver(self, rows: Sequence[Row]) -> None:
         try:
-            self._send(message)
+            self._send(pack([row.message for row in rows]))
         except DeliveryError as error:
-            is_dropped = self.recipient.optional and isinstance(error, NoDesktopError)
-            if not is_dropped and self.error != str(error):
+            self._note_failure(rows, error)
+        except Exception as error:  # nothing may end this thread; the text could quote the URL
+            self._note_failure(rows, DeliveryError(f"sending fails with {type(error).__name__}"))
+        else:
+            self.error, self.last_sent, self._is_absent, self._retry_after = None, time.time(), False, 0.0
+            self.outbox.note_done(rows, self.last_sent)
+
+    def _note_failure(self, rows: Sequence[Row], error: DeliveryError) -> None:
+        has_no_desktop = isinstance(error, NoDesktopError)
+        self._is_absent = has_no_desktop and self.recipient.optional
+        if self._is_absent:
+            self.outbox.note_done(_outdated(rows), time.time())
+        else:
+            self.outbox.note_failure(rows, str(error))
+            if self.error != str(error):
                 log.warning("Cannot notify %s, and will try again: %s", self.recipient.label, error)
-            self.error = str(error)
-            self._outbox.note_attempt(row, self.error, time.time() if is_dropped else None)
-            return is_dropped
-        self.error, self.last_sent = None, time.time()
-        self._outbox.note_attempt(row, None, self.last_sent)
-        return True
+        self.error = str(error)
+        is_cheap = has_no_desktop and sys.platform == "linux"
+        self._retry_after = min(
+            2 * self._retry_after or FIRST_RETRY, _LOOK_FOR_DESKTOP_EVERY if is_cheap else LAST_RETRY
+        )
+        self._retry_at = time.monotonic() + self._retry_after
+
+
+def _outdated(rows: Sequence[Row]) -> list[Row]:
+    """Somebody who logs in later is shown what still stands, and no history."""
+    last = {row.message.topic: row for row in rows}
+    current = [row for row in last.values() if not row.message.resolved]
+    return [row for row in rows if row not in current or time.time() - row.created > _KEPT_FOR_A_DESKTOP]
 
 
 def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
@@ -86,7 +117,7 @@ def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
         {
             "target": courier.recipient.label,
             "min_severity": courier.recipient.min_severity.value,
-            "waiting": courier.waiting,
+            "waiting": len(courier.outbox.waiting()),
             "error": courier.error,
             "last_sent": courier.last_sent,
         }

@@ -3,63 +3,80 @@
 import html
 import os
 import sys
-from pathlib import Path
+from typing import Any
 
 from llama_watchdog.notify import services
 from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
-from llama_watchdog.store.outbox import Message
+from llama_watchdog.notify.parcel import Parcel
 
 _SERVICE = "org.freedesktop.Notifications"
 _URGENCY = {"info": 0, "warning": 1, "critical": 2}
 _TIMEOUT = 10.0
+_MOST_BUBBLES = 100
 
 
 class Desktop:
     def __init__(self) -> None:
-        self._bubbles: dict[str, int] = {}  # by topic, so that an alert's end replaces its start
+        self._bubbles: dict[frozenset[str], int] = {}  # by their topics
 
-    def send(self, message: Message) -> None:
+    def send(self, parcel: Parcel) -> None:
         if sys.platform == "linux":
-            bubble = _show(message, self._bubbles.pop(message.topic, 0))
-            if not message.resolved:
-                self._bubbles[message.topic] = bubble
+            self._show(parcel)
             return
         url = "windows://" if sys.platform == "win32" else "macosx://"
         if services.url_problems([url]) != [None]:
             raise NoDesktopError(f"it needs {'pywin32' if sys.platform == 'win32' else 'terminal-notifier'}")
-        services.send(url, message)
+        services.send(url, parcel)
+
+    def _show(self, parcel: Parcel) -> None:
+        """News takes the place of a bubble once it has outdated all that is in it."""
+        outdated = [bubble for topics, bubble in self._bubbles.items() if topics <= parcel.topics]
+        bubble = _notify(parcel, outdated[0] if outdated else 0)
+        left = ((topics - parcel.topics, other) for topics, other in self._bubbles.items())
+        self._bubbles = dict([*(item for item in left if item[0]), (parcel.topics, bubble)][-_MOST_BUBBLES:])
+
+
+def has_desktop() -> bool:
+    if sys.platform != "linux":
+        return True
+    try:
+        _call("GetServerInformation")
+    except DeliveryError:
+        return False
+    return True
 
 
 def _bus_address() -> str:
     if address := os.environ.get("DBUS_SESSION_BUS_ADDRESS"):
         return address
     runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
-    if runtime_dir and (Path(runtime_dir) / "bus").exists():
+    if runtime_dir and os.access(f"{runtime_dir}/bus", os.W_OK):
         return f"unix:path={runtime_dir}/bus"
     raise NoDesktopError("there is no desktop session")
 
 
-def _show(message: Message, replaces: int) -> int:
+def _notify(parcel: Parcel, replaces: int) -> int:
+    hints = {"urgency": ("y", 0 if parcel.resolved else _URGENCY[parcel.severity])}
+    body = html.escape("\n".join(parcel.lines), quote=False)  # the body is markup; the title is not
+    return int(_call("Notify", "susssasa{sv}i", ("llama-watchdog", replaces, "", parcel.title, body, [], hints, -1))[0])
+
+
+def _call(method: str, signature: str | None = None, arguments: tuple[Any, ...] = ()) -> Any:
     address = _bus_address()
     # Imported here, so that a machine without a desktop never pays for it.
     from jeepney import DBusAddress, MessageType, new_method_call
     from jeepney.io.blocking import open_dbus_connection
 
-    hints = {"urgency": ("y", 0 if message.resolved else _URGENCY[message.severity])}
-    body = html.escape(message.body, quote=False)  # the body is markup; the title is not
-    call = new_method_call(
-        DBusAddress("/org/freedesktop/Notifications", bus_name=_SERVICE, interface=_SERVICE),
-        "Notify",
-        "susssasa{sv}i",
-        ("llama-watchdog", replaces, "", message.title, body, [], hints, -1),
-    )
+    service = DBusAddress("/org/freedesktop/Notifications", bus_name=_SERVICE, interface=_SERVICE)
     try:
         with open_dbus_connection(bus=address) as connection:
-            reply = connection.send_and_get_reply(call, timeout=_TIMEOUT)
+            reply = connection.send_and_get_reply(
+                new_method_call(service, method, signature, arguments), timeout=_TIMEOUT
+            )
     except TimeoutError:
         raise DeliveryError("the desktop does not answer") from None
     except (OSError, ValueError, RuntimeError):
         raise NoDesktopError("the desktop session cannot be reached") from None
     if reply.header.message_type == MessageType.error:
         raise NoDesktopError("the desktop session has no notification service")
-    return int(reply.body[0])
+    return reply.body

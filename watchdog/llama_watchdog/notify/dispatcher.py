@@ -1,74 +1,115 @@
 """Turns the engine's alerts into log lines and outbox rows, and keeps a courier for each target."""
 
 import logging
+import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from llama_watchdog.advice.alerts import report_alert
-from llama_watchdog.engine.alert import Alert
+from llama_watchdog.advice.confirmation import Confirmations
+from llama_watchdog.config.settings import DESKTOP, Settings
+from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.notices import Notice, take_notices
+from llama_watchdog.engine.repeats import REMEMBERED_FOR, Repeats, take_reminders
 from llama_watchdog.notify.courier import Courier
-from llama_watchdog.notify.message import firing_message, resolved_message
-from llama_watchdog.notify.targets import Recipient
-from llama_watchdog.signals.samples import Launch, Severity, Subject
-from llama_watchdog.store.alerts import save_alerts
+from llama_watchdog.notify.message import firing_message, resolved_message, verdict_message
+from llama_watchdog.notify.targets import Recipient, key_of
+from llama_watchdog.signals.samples import Frame, Launch, Severity, Subject, Values
+from llama_watchdog.store.alerts import load_ended_alerts, save_alerts
 from llama_watchdog.store.database import Database
-from llama_watchdog.store.outbox import Message, enqueue
+from llama_watchdog.store.outbox import Message, hand_over
 
 log = logging.getLogger(__name__)
 
 _LOG = "log"
+_DELIVERY_RULE = "delivery-failing"
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
 _SAVE_TIMERS_EVERY = 30.0
 _STOP_PATIENCE = 3.0
+_GATHER_TICKS, _LONGEST_GATHERING = 2.5, 10.0  # a server's flags, polls and log show within a few ticks of each other
+_MOST_UNSAVED = 1000
 
 
 class Dispatcher:
     def __init__(self, database: Database, host: str) -> None:
         self.couriers: dict[str, Courier] = {}
-        self._database = database
-        self._host = host
-        self._unsaved_messages: list[tuple[str, Message]] = []
+        self.confirmations = Confirmations()
+        self._database, self._host = database, host
+        with database.transaction() as connection:
+            self._repeats = Repeats(load_ended_alerts(connection, time.time() - REMEMBERED_FOR))
+        self._failing: dict[str, Courier] = {}
         self._unsaved_endings: list[Alert] = []
         self._saved_states: list[tuple[Alert, str, int]] = []
         self._saved_at = time.monotonic()
 
-    def configure(self, recipients: Iterable[Recipient]) -> None:
+    def configure(self, recipients: Sequence[Recipient], settings: Settings) -> None:
+        self._remind_every = settings.remind_every
+        self._gather_for = min(_LONGEST_GATHERING, _GATHER_TICKS * settings.interval)
         before, self.couriers = self.couriers, {}
+        # A URL that has been corrected is a new target, which should hear what the old one missed.
+        keys = [recipient.key for recipient in recipients if recipient.url != DESKTOP]
+        with suppress(sqlite3.Error), self._database.transaction() as connection:
+            hand_over(connection, [key for key in keys if key not in before], staying=[*keys, key_of(DESKTOP)])
         for recipient in recipients:
-            courier = before.pop(recipient.key) if recipient.key in before else Courier(recipient, self._database)
-            courier.recipient = recipient
+            courier = before.pop(recipient.key, None) or Courier(recipient, self._database, settings.quiet_hours)
+            courier.recipient, courier.quiet_hours = recipient, settings.quiet_hours
+            courier.wake()
             self.couriers[recipient.key] = courier
         for courier in before.values():
             courier.stop()
 
-    def announce(self, active: list[Alert], over: list[Alert], launches: Mapping[Subject, Launch], now: float) -> None:
-        targets = {_LOG: Severity.INFO} | {
-            key: courier.recipient.min_severity for key, courier in self.couriers.items()
-        }
-        self._unsaved_endings += over
+    def signals(self) -> Values:
+        """How delivery stands, for the rules."""
+        states = {key: courier.is_failing for key, courier in self.couriers.items()}
+        self._failing = {key: self.couriers[key] for key, is_failing in states.items() if is_failing}
+        if not self._failing:
+            return {} if None in states.values() else {"host.failing_targets": 0}
+        problems = [f"{courier.recipient.label}: {courier.error}" for courier in self._failing.values()]
+        return {"host.failing_targets": len(problems), "host.delivery_problem": "; ".join(problems)}
+
+    def announce(
+        self, active: list[Alert], over: list[Alert], launches: Mapping[Subject, Launch], frame: Frame
+    ) -> None:
+        targets = {_LOG: Severity.INFO} | {key: each.recipient.min_severity for key, each in self.couriers.items()}
+        self._unsaved_endings = (self._unsaved_endings + over)[-_MOST_UNSAVED:]
+        self._repeats.take(active, over, frame)
+        trials = {alert: self.confirmations.begin(alert) for alert in over if alert.state == State.RESOLVED}
         for notice in take_notices(active, over, targets):
-            message = self._word(notice, launches, now)
-            if notice.target == _LOG:
-                level = logging.INFO if message.resolved else _LEVELS[message.severity]
-                log.log(level, "%s", "\n  ".join([message.title, *message.body.splitlines()]))
+            if notice.resolved:
+                finding = report_alert(notice.alert, (), launches)
+                self._send(notice.target, resolved_message(finding, trials[notice.alert], self._host, frame.time))
             else:
-                self._unsaved_messages.append((notice.target, message))
+                self._send_start(notice, active, launches)
+        for alert in take_reminders(active, self._remind_every):
+            reminder = firing_message(report_alert(alert, active, launches), (), self._host, "Still: ")
+            self._send_to_those_told(alert, reminder)
+        for verdict in self.confirmations.take_verdicts(frame.time):
+            alert = verdict.trial.alert
+            self._send_to_those_told(alert, verdict_message(report_alert(alert, (), {}), verdict, self._host))
+
+    def send_digest(self, message: Message) -> None:
+        wanting = (key for key, each in self.couriers.items() if each.recipient.min_severity != Severity.CRITICAL)
+        for target in (_LOG, *wanting):
+            self._send(target, message)
 
     def save(self, active: Sequence[Alert], now: float, force: bool = False) -> None:
-        """Alerts and their messages are one transaction. If it fails, the next call has them still."""
+        """Alerts and their messages are one transaction. If it fails, they go out, and the next call retries."""
         states = [(alert, alert.state.value, len(alert.told)) for alert in active]
         are_timers_due = bool(active) and (force or time.monotonic() - self._saved_at > _SAVE_TIMERS_EVERY)
-        if states == self._saved_states and not self._unsaved_endings and not are_timers_due:
+        couriers = [courier for courier in self.couriers.values() if courier.outbox.has_unsaved]
+        if states == self._saved_states and not (self._unsaved_endings or couriers or are_timers_due):
             return
-        with self._database.transaction() as connection:
-            save_alerts(connection, [*self._unsaved_endings, *active], now)
-            for target, message in self._unsaved_messages:
-                enqueue(connection, target, message, now)
-        for target in self.couriers.keys() & dict(self._unsaved_messages):
-            self.couriers[target].wake()
-        self._unsaved_messages, self._unsaved_endings = [], []
-        self._saved_states, self._saved_at = states, time.monotonic()
+        with ExitStack() as stack:
+            for courier in couriers:
+                stack.callback(courier.wake)
+                stack.enter_context(courier.outbox.saving())
+            with self._database.transaction() as connection:
+                save_alerts(connection, [*self._unsaved_endings, *active], now)
+                for courier in couriers:
+                    courier.outbox.write(connection)
+        self._unsaved_endings, self._saved_states, self._saved_at = [], states, time.monotonic()
 
     def close(self) -> None:
         deadline = time.monotonic() + _STOP_PATIENCE
@@ -77,8 +118,23 @@ class Dispatcher:
         for courier in self.couriers.values():
             courier.join(deadline)
 
-    def _word(self, notice: Notice, launches: Mapping[Subject, Launch], now: float) -> Message:
-        finding = report_alert(notice.alert, launches)
-        if notice.resolved:
-            return resolved_message(finding, self._host, now)
-        return firing_message(finding, [symptom.finding.title for symptom in notice.symptoms], self._host)
+    def _send_start(self, notice: Notice, active: list[Alert], launches: Mapping[Subject, Launch]) -> None:
+        alert = notice.alert
+        if alert.rule == _DELIVERY_RULE and notice.target in self._failing:
+            alert.told.remove(notice.target)  # it would only hear of its own outage once that is over
+            return
+        prefix = "Again: " if alert.repeat and alert.repeat.times else ""
+        symptoms = [symptom.finding.title for symptom in notice.symptoms]
+        self._send(notice.target, firing_message(report_alert(alert, active, launches), symptoms, self._host, prefix))
+
+    def _send_to_those_told(self, alert: Alert, message: Message) -> None:
+        for target in () if alert.is_silenced else alert.told & {_LOG, *self.couriers}:
+            self._send(target, message)
+
+    def _send(self, target: str, message: Message) -> None:
+        if target == _LOG:
+            level = logging.INFO if message.resolved else _LEVELS[message.severity]
+            log.log(level, "%s", "\n  ".join([message.title, *message.body.splitlines()]))
+        else:
+            hold = message.hold or (0.0 if message.severity == "critical" else self._gather_for)
+            self.couriers[target].outbox.add(replace(message, hold=hold), time.time())

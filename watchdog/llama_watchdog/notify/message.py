@@ -1,28 +1,39 @@
 """The wording of a notification."""
 
-import time
 from collections.abc import Sequence
 
+from llama_watchdog.advice.confirmation import Trial, Verdict
 from llama_watchdog.advice.report import FindingReport, fix_lines
 from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.signals.wording import moment
 from llama_watchdog.store.outbox import Message
 
+_WAIT_FOR_SPEEDS = 20.0  # an owner who tries the fix at once gets one message, with the speeds
 
-def firing_message(finding: FindingReport, symptoms: Sequence[str], host: str) -> Message:
-    since = time.strftime("%H:%M", time.localtime(finding["since"]))
+
+def firing_message(finding: FindingReport, symptoms: Sequence[str], host: str, prefix: str = "") -> Message:
     lines = [
         *finding["evidence"],
         *(f"It also explains: {title}" for title in symptoms),
         *(line for line, _ in fix_lines(finding)),
-        f"({finding['severity']} on {host}, since {since})",
+        f"({finding['severity']} on {host}, since {moment(finding['since'])})",
     ]
-    return Message(_topic(finding), finding["severity"], False, finding["title"], "\n".join(lines))
+    return Message(_topic(finding), finding["severity"], False, prefix + finding["title"], "\n".join(lines))
 
 
-def resolved_message(finding: FindingReport, host: str, now: float) -> Message:
-    lasted = format_value(max(0.0, now - finding["since"]), SECONDS)
-    body = f"This is over, after {lasted}.\n({finding['rule']} on {host})"
-    return Message(_topic(finding), finding["severity"], True, f"Resolved: {finding['title']}", body)
+def resolved_message(finding: FindingReport, trial: Trial | None, host: str, now: float) -> Message:
+    lines = [f"This is over, after {format_value(max(0.0, now - finding['since']), SECONDS)}."]
+    lines += [trial.changes()] if trial else []
+    will_compare = bool(trial and trial.phases)
+    lines += ["Its speed will be compared once it has served like requests."] if will_compare else []
+    body = "\n".join([*lines, f"({finding['rule']} on {host})"])
+    hold = _WAIT_FOR_SPEEDS if will_compare else 0.0
+    return Message(_topic(finding), finding["severity"], True, f"Resolved: {finding['title']}", body, hold)
+
+
+def verdict_message(finding: FindingReport, verdict: Verdict, host: str) -> Message:
+    lines = [f"Resolved: {finding['title']}", *verdict.lines(), f"({finding['rule']} on {host})"]
+    return Message(_topic(finding), finding["severity"], True, verdict.title(), "\n".join(lines))
 
 
 def _topic(finding: FindingReport) -> str:

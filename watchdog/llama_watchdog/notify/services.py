@@ -1,17 +1,15 @@
 """Chat, push and mail, through apprise in a child process."""
 
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
 from llama_watchdog.child import Child, ChildError
 from llama_watchdog.notify.errors import DeliveryError
-from llama_watchdog.store.outbox import Message
+from llama_watchdog.notify.parcel import Parcel
 
 _TIMEOUT = 30.0
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
-_MENTION = re.compile(r"(?<=@)(?=everyone|here|channel)|(?<=<)(?=[@!#])")
 
 
 def _ask(request: dict[str, Any]) -> Any:
@@ -27,9 +25,7 @@ def url_problems(urls: Sequence[str]) -> list[str | None]:
     return list(_ask({"check": list(urls)})["problems"]) if urls else []
 
 
-def send(url: str, message: Message) -> None:
-    # A zero-width space keeps a model named @everyone from pinging a whole Discord server.
-    title, body = (_MENTION.sub("\u200b", text) for text in (message.title, message.body))
-    kind = "success" if message.resolved else _TYPES[message.severity]
-    if error := _ask({"url": url, "title": title, "body": body, "type": kind})["error"]:
+def send(url: str, parcel: Parcel) -> None:
+    kind = "success" if parcel.resolved else _TYPES[parcel.severity]
+    if error := _ask({"url": url, "title": parcel.title, "lines": parcel.lines, "type": kind})["error"]:
         raise DeliveryError(error)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from llama_watchdog.config.load import Config
+from llama_watchdog.config.load import Config, read_target_url
 from llama_watchdog.config.settings import DESKTOP
 from llama_watchdog.notify import services
 from llama_watchdog.notify.errors import DeliveryError
@@ -20,7 +20,11 @@ class Recipient:
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(self.url.encode(errors="replace")).hexdigest()[:16]
+        return key_of(self.url)
+
+
+def key_of(url: str) -> str:
+    return hashlib.sha256(url.encode(errors="replace")).hexdigest()[:16]
 
 
 def read_recipients(config: Config) -> list[Recipient]:
@@ -28,7 +32,7 @@ def read_recipients(config: Config) -> list[Recipient]:
     targets = config.settings.notify
     if targets is None:
         return [Recipient(DESKTOP, Severity.WARNING, DESKTOP, optional=True)]
-    urls = [target.url.get_secret_value() for target in targets]
+    urls = [read_target_url(config, index) for index in range(len(targets))]
     _check(config, urls)
     # Even a URL's host can be a token, so a target is known by its kind and its place in the list.
     labels = [url if url == DESKTOP else f"{url.partition('://')[0]} (target {n})" for n, url in enumerate(urls, 1)]

@@ -14,8 +14,7 @@ def _keys(prefix: str) -> list[tuple[str, str]]:
 
 def export(prefix: str, values: Values) -> dict[str, Value | None]:
     """The signals under a prefix such as `gpu`, keyed without it."""
-    return {key: _tidy(values.get(name)) for key, name in _keys(prefix)}
-
-
-def _tidy(value: Value | None) -> Value | None:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return {
+        key: int(value) if type(value := values.get(name)) is float and value.is_integer() else value
+        for key, name in _keys(prefix)
+    }

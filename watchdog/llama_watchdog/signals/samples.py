@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from llama_watchdog.signals.units import Value
 
@@ -94,6 +94,15 @@ class BlindSpot:
     problem: str
     fix: str
     signals: tuple[str, ...] = ()  # names, or prefixes that end in a dot
+    used_to_work: bool | None = None  # given where a source fails, and not where it is merely absent
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where a server's command line is written down."""
+
+    kind: Literal["user unit", "system unit", "container"]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -101,8 +110,11 @@ class Launch:
     """How a server was started, for wording a fix as a command."""
 
     argv: tuple[str, ...]  # secrets are masked
-    features: frozenset[str] = frozenset()  # what its build is known to accept
+    features: frozenset[str] | None = None  # what its build accepts; None until it has answered
     launcher: str = "direct"
+    home: Home | None = None
+    slots: int = 1
+    variables: tuple[str, ...] = ()  # the names of those that it takes settings from
 
 
 @dataclass(frozen=True)
@@ -134,6 +146,7 @@ class Observation:
     bookmarks: dict[str, dict[str, Any]] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
+    models: dict[Subject, Any] = field(default_factory=dict)  # a ModelShape, which this layer cannot name
     gpu_use: dict[Subject, GpuUse] = field(default_factory=dict)
     process_use: dict[int, ProcessUse] = field(default_factory=dict)  # over all GPUs, where only that is known
     last_readings: dict[Subject, tuple[float, Values]] = field(default_factory=dict)  # each GPU's, with its time
@@ -146,6 +159,7 @@ class Observation:
         self.bookmarks |= other.bookmarks
         self.blind_spots += other.blind_spots
         self.launches |= other.launches
+        self.models |= other.models
         self.gpu_use |= other.gpu_use
         self.process_use |= other.process_use
         self.last_readings |= other.last_readings

@@ -80,6 +80,7 @@ _SUFFIX_NAMES = [name for names, _, _ in _SPELLINGS for name in names.split()]
 
 _NUMBER = r"[-+]?(?:\d[\d_]*(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*([^\d.,]*)")
+_EXAMPLES = "such as 2m, 90% or 8GiB"
 _DURATION_PART = re.compile(r"\d+(?:\.\d+)?\s*[a-zA-Z]+\s*")
 
 # A bare 4 beside a size or a clock is a forgotten GiB or MHz, never four bytes.
@@ -110,7 +111,7 @@ def _compound_duration(text: str) -> float:
         quantities = [parse_quantity(part) for part in parts]
         if all(unit == SECONDS for _, unit in quantities):
             return sum(value for value, _ in quantities)
-    hint = "use a decimal point and no thousands separator" if re.match(r"\d+,\d", text) else "such as 2m, 90% or 8GiB"
+    hint = "use a decimal point and no thousands separator" if re.match(r"\d+,\d", text) else _EXAMPLES
     raise ValueError(f"'{shortened(text)}' is not a number with a unit ({hint})")
 
 
@@ -148,7 +149,8 @@ def parse_duration(text: str) -> float:
     try:
         seconds = float(parse_value(text, SECONDS))
     except ValueError as error:
-        raise ValueError(f"{error} (a duration looks like 30s, 2m or 1h)") from None
+        cause = str(error).removesuffix(f" ({_EXAMPLES})")
+        raise ValueError(f"{cause} (a duration looks like 30s, 2m or 1h)") from None
     if seconds < 0:
         raise ValueError("a duration cannot be negative")
     return seconds

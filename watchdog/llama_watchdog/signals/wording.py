@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Iterable
 
 # Terminal escapes, other controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
@@ -36,3 +37,8 @@ def unknown_name(kind: str, word: str, choices: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def moment(timestamp: float) -> str:
+    is_today = time.localtime(timestamp)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M" if is_today else "%d %b %H:%M", time.localtime(timestamp))

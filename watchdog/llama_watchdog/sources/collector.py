@@ -63,6 +63,10 @@ class Collector:
         """Has the next tick look at every process again, not only the new ones."""
         self._fleet.rescan()
 
+    def is_at_rest(self) -> bool:
+        """By the cheapest reads alone: no server has come, gone, stopped or worked, and the cards have been let go."""
+        return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest()
+
     def observe(self) -> Observation:
         is_first = self._read_at is None
         patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
@@ -108,4 +112,5 @@ def _works(server: Values) -> bool:
 
 def _silence(worker: Worker[Observation], signals: str) -> Observation:
     problem = f"Reading {worker.name} " + (f"fails with {worker.failure}." if worker.failure else "takes too long.")
-    return Observation(blind_spots=[BlindSpot(HOST, problem, "It is tried again by itself.", (signals,))])
+    fix = "It is tried again by itself. If this lasts, look for a driver's error in the kernel log."
+    return Observation(blind_spots=[BlindSpot(HOST, problem, fix, (signals,), worker.has_worked)])

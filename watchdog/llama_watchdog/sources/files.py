@@ -1,20 +1,39 @@
 """Reading the kernel's small files, any of which may be missing or refuse."""
 
+import os
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Generic, TypeVar
+
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+Result = TypeVar("Result")
 
 
 def read_bytes(path: Path | str) -> bytes | None:
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a hot path, where Path costs more than the read
-            return file.read(65536)
+        descriptor = os.open(path, _READING)  # a hot path, where a file object costs more than the read
     except OSError:
         return None
+    try:
+        return os.read(descriptor, 65536)
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
 
 
 def read_text(path: Path | str) -> str | None:
     data = read_bytes(path)
     return None if data is None else data.decode(errors="replace").strip("\0\n ")
+
+
+def list_folder(path: Path | str) -> list[str]:
+    try:
+        return os.listdir(path)  # noqa: PTH208 - a hot path
+    except OSError:
+        return []
 
 
 def read_number(path: Path | str, divisor: float = 1) -> float | None:
@@ -33,6 +52,27 @@ def read_fields(path: Path | str) -> dict[str, float]:
     """Lines of a name and a whole number, as in /proc/vmstat and /proc/PID/status."""
     rows = (line.split() for line in (read_text(path) or "").splitlines())
     return {row[0].rstrip(":"): float(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
+
+
+def field_of(text: str, name: str) -> float | None:
+    """The number after a name that begins a line. Quicker than `read_fields` for a few of many."""
+    _, found, rest = f"\n{text}".partition(f"\n{name}")
+    return to_number(rest[:40].split(maxsplit=1)[0]) if found else None
+
+
+class Seldom(Generic[Result]):
+    """Reads what changes slowly only at every few calls, or if the last reading is old."""
+
+    def __init__(self, read: Callable[[], Result], every: int = 5, at_least_every: float = 11.0) -> None:
+        self._read, self._every, self._patience = read, every, at_least_every
+        self._last: tuple[float, Result] | None = None
+        self._calls = 0
+
+    def __call__(self) -> Result:
+        self._calls, now = self._calls + 1, time.monotonic()
+        if self._last is None or self._calls >= self._every or now - self._last[0] > self._patience:
+            self._last, self._calls = (now, self._read()), 0
+        return self._last[1]
 
 
 class Rates:

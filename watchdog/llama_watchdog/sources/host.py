@@ -3,20 +3,24 @@
 import re
 import socket
 import sys
+from functools import cache
+from pathlib import Path
 
 import psutil
 
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation, Values, known
-from llama_watchdog.sources.files import Rates, read_text
+from llama_watchdog.sources.files import Rates, Seldom, read_text
 from llama_watchdog.sources.gpu.sleep import Demand
 from llama_watchdog.sources.host_power import PowerReader
+from llama_watchdog.sources.proc import read_cpu_ticks
 from llama_watchdog.sources.programs import Programs
 
 _PLATFORM = {"linux": "linux", "win32": "windows", "darwin": "macos"}.get(sys.platform, "other")
 _STALL = re.compile(r"some avg10=(\d+\.\d+)")
 
 # When something is short enough that a rule could want the names of the programs behind it.
-_SHORT_STALLS = {"host.memory_stall": 0.01, "host.cpu_stall": 0.05, "host.cpu_usage": 0.8}
+_SHORT_STALLS = {"host.memory_stall": 0.01, "host.cpu_stall": 0.05}
+_BUSY = 0.8  # where the kernel gives no stalls; a server alone can keep all CPUs busy
 _SHORT_OF_MEMORY = 0.15
 
 _NO_PRESSURE = BlindSpot(
@@ -40,31 +44,32 @@ class HostSource:
             }
         )
         self._programs = Programs()
-        self._power: PowerReader | None = None
+        self._slow = cache(self._slow_reader)
 
     def read(self, demand: Demand) -> Observation:
-        if self._power is None or self._power.root != demand.sysfs_root:
-            self._power = PowerReader(demand.sysfs_root)
-        values = self._fixed | self._cpu() | self._memory() | self._power.read()
+        values = self._fixed | self._cpu() | self._slow(demand.sysfs_root)()
         is_short = float(values["host.memory_available"]) < _SHORT_OF_MEMORY * float(values["host.memory_total"])
         is_short = is_short or any(float(values.get(name, 0)) > least for name, least in _SHORT_STALLS.items())
+        is_short = is_short or ("host.cpu_stall" not in values and float(values.get("host.cpu_usage", 0)) > _BUSY)
         if is_short and demand.working:
             values |= self._programs.read(demand.pids)
         blind = _PLATFORM == "linux" and "host.memory_stall" not in values
         return Observation({HOST: values}, blind_spots=[_NO_PRESSURE] if blind else [])
 
     def _cpu(self) -> Values:
-        times = psutil.cpu_times()._asdict()
-        # Linux counts a guest's time in `user` as well.
-        total = sum(seconds for kind, seconds in times.items() if not kind.startswith("guest"))
-        idle, whole = self._rates.of("idle", times["idle"] + times.get("iowait", 0)), self._rates.of("total", total)
+        total, at_rest = _cpu_time() or (None, None)
+        idle, whole = self._rates.of("idle", at_rest), self._rates.of("total", total)
         usage = min(1.0, max(0.0, 1 - idle / whole)) if whole and idle is not None else None
-        return known({"host.cpu_usage": usage, "host.cpu_stall": _stall("cpu"), "host.io_stall": _stall("io")})
+        return known({"host.cpu_usage": usage})
+
+    def _slow_reader(self, sysfs_root: Path) -> Seldom[Values]:
+        """The stalls are averages over 10 s, and the rules that use the rest wait for longer still."""
+        power = PowerReader(sysfs_root)
+        return Seldom(lambda: _stalls() | self._memory() | power.read())
 
     def _memory(self) -> Values:
         memory = psutil.virtual_memory()
-        sizes = {"host.memory_total": memory.total, "host.memory_available": memory.available}
-        return self._swap() | known({**sizes, "host.memory_stall": _stall("memory")})
+        return self._swap() | {"host.memory_total": memory.total, "host.memory_available": memory.available}
 
     def _swap(self) -> Values:
         try:
@@ -79,6 +84,14 @@ class HostSource:
         return values
 
 
-def _stall(resource: str) -> float | None:
-    match = _STALL.match(read_text(f"/proc/pressure/{resource}") or "")
-    return float(match[1]) / 100 if match else None
+def _cpu_time() -> tuple[float, float] | None:
+    """That of all CPUs, and the idle part of it, in any one unit."""
+    if psutil.LINUX:
+        return read_cpu_ticks()
+    times = psutil.cpu_times()
+    return sum(times), times.idle
+
+
+def _stalls() -> Values:
+    matches = {name: _STALL.match(read_text(f"/proc/pressure/{name}") or "") for name in ("cpu", "io", "memory")}
+    return {f"host.{name}_stall": float(match[1]) / 100 for name, match in matches.items() if match}

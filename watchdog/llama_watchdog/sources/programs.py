@@ -3,21 +3,40 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Iterator
 
 import psutil
 
 from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.signals.units import BYTES, SHARE, format_value
+from llama_watchdog.sources.proc import read_stat, short_name
 
 _SCAN_EVERY = 10.0
 _NOTICEABLE_CORES = 0.1
+_NAME_CUT_AT = 15  # by Linux; psutil finds the rest in the command line
 
 
 def program_name(pid: int) -> str:
+    if psutil.LINUX and 0 < len(name := short_name(pid)) < _NAME_CUT_AT:
+        return name
     try:
         return psutil.Process(pid).name()
     except psutil.Error:
         return f"process {pid}"
+
+
+def _processes() -> Iterator[tuple[int, str, int, float]]:
+    """The pid, name, resident memory and CPU seconds of each."""
+    if psutil.LINUX:
+        for pid in psutil.pids():
+            if stat := read_stat(pid):
+                name = stat.name if len(stat.name) != _NAME_CUT_AT else program_name(pid)
+                yield pid, name, stat.resident, stat.cpu_seconds
+        return
+    for process in psutil.process_iter(["name", "memory_info", "cpu_times"]):
+        name, memory, times = process.info["name"], process.info["memory_info"], process.info["cpu_times"]
+        if name and memory and times:
+            yield process.pid, name, memory.rss, times.user + times.system
 
 
 class Programs:
@@ -37,13 +56,11 @@ class Programs:
         sizes: Counter[str] = Counter()
         cores: dict[str, float] = {}
         self._scanned_at, self._cpu_seconds = time.monotonic(), {}
-        for process in psutil.process_iter(["name", "memory_info", "cpu_times"]):
-            name, memory, times = process.info["name"], process.info["memory_info"], process.info["cpu_times"]
-            if name and memory and times:
-                sizes[name] += memory.rss
-                seconds = self._cpu_seconds[process.pid] = times.user + times.system
-                if before and process.pid not in (*servers, os.getpid()):
-                    cores[name] = cores.get(name, 0.0) + (seconds - before.get(process.pid, 0.0)) / elapsed
+        for pid, name, size, seconds in _processes():
+            sizes[name] += size
+            self._cpu_seconds[pid] = seconds
+            if before and pid not in (*servers, os.getpid()):
+                cores[name] = cores.get(name, 0.0) + (seconds - before.get(pid, 0.0)) / elapsed
         busiest = sorted((item for item in cores.items() if item[1] >= _NOTICEABLE_CORES), key=lambda item: -item[1])
         self._values = known(
             {

@@ -1,6 +1,7 @@
 """Runs a source's reads on a thread of its own, so that one which fails or hangs holds up no other."""
 
 import logging
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -15,48 +16,48 @@ class Worker(Generic[Result]):
     def __init__(self, name: str, read: Callable[[], Result]) -> None:
         self.name = name
         self.failure: str | None = None
+        self.has_worked = False
         self._read = read
         self._latest: tuple[float, Result] | None = None
-        self._wanted = threading.Event()
-        self._idle = threading.Event()
-        self._idle.set()
+        # Bare locks and queues are C. Events are Python, and would cost more than most of the reads.
+        self._orders: queue.SimpleQueue[bool] = queue.SimpleQueue()  # true to read, false to end
+        self._reading = threading.Lock()
         self._just_started = False
-        self._closed = False
         # A daemon thread, because a read that is stuck in the kernel must not keep the process from exiting.
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._reading.locked()
+
     def start(self) -> None:
         """Begins a read, unless the last one is still going."""
-        if self._idle.is_set():
-            self._idle.clear()
+        if self._reading.acquire(blocking=False):
             self._just_started = True
-            self._wanted.set()
+            self._orders.put(True)
 
     def wait(self, deadline: float) -> None:
         """Waits for a read that has just begun. One that has been late before is not waited for again."""
         if self._just_started:
             self._just_started = False
-            self._idle.wait(max(0.0, deadline - time.monotonic()))
+            if self._reading.acquire(timeout=max(0.0, deadline - time.monotonic())):
+                self._reading.release()
 
     def result(self, max_age: float) -> Result | None:
         latest = self._latest
         return latest[1] if latest and time.monotonic() - latest[0] <= max_age else None
 
     def close(self) -> None:
-        self._closed = True
-        self._wanted.set()
+        self._orders.put(False)
 
     def _run(self) -> None:
-        while self._wanted.wait() and not self._closed:
-            self._wanted.clear()
+        while self._orders.get():
             try:
                 result = self._read()
-                self._latest, self.failure = (time.monotonic(), result), None
+                self._latest, self.failure, self.has_worked = (time.monotonic(), result), None, True
             except Exception as error:
                 # Only the type is kept: the message could quote a reply or a command line.
                 if self.failure is None:
                     log.warning("Reading %s failed with %s", self.name, type(error).__name__)
                 self._latest, self.failure = None, type(error).__name__
-            self._idle.set()
-            if self._closed:
-                break
+            self._reading.release()

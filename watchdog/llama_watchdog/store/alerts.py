@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from llama_watchdog.engine.alert import Alert, Evidence, State
+from llama_watchdog.engine.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.engine.rule import Finding
 from llama_watchdog.signals.samples import Severity
 
@@ -42,6 +42,15 @@ def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
     ]
 
 
+def load_ended_alerts(connection: sqlite3.Connection, since: float) -> list[tuple[Alert, float]]:
+    """The last of each rule and subject, with the time of its end."""
+    query = "SELECT state, since, finding, progress, max(ended) FROM alerts WHERE ended > ? GROUP BY rule, subject"
+    return [
+        (_alert(State(state), began, json.loads(finding), json.loads(progress)), ended)
+        for state, began, finding, progress, ended in connection.execute(query, (since,))
+    ]
+
+
 def _progress(alert: Alert) -> dict[str, object]:
     return {
         "held_for": alert.held_for,
@@ -49,6 +58,8 @@ def _progress(alert: Alert) -> dict[str, object]:
         "blind_for": alert.blind_for,
         "witnesses": sorted(alert.witnesses),
         "told": sorted(alert.told),
+        "repeat": alert.repeat and asdict(alert.repeat),
+        "explained_by": alert.explained_by,
         "runs": [run.export() for run in alert.runs.values()] if alert.is_active else [],
     }
 
@@ -66,5 +77,19 @@ def _alert(state: State, since: float, finding: dict[str, Any], progress: dict[s
         blind_for=progress["blind_for"],
         witnesses={(subject, signal) for subject, signal in progress["witnesses"]},
         told=set(progress["told"]),
+        repeat=Repeat(**progress["repeat"]) if progress.get("repeat") else None,
         saved_runs=progress["runs"],
     )
+
+
+def load_alert_records(connection: sqlite3.Connection, since: float) -> list[dict[str, Any]]:
+    """Those that fired and stood at some time after `since`, oldest first, each as it was last worded."""
+    rows = connection.execute(
+        "SELECT finding, state, since, ended, json_extract(progress, '$.explained_by') FROM alerts"
+        " WHERE state != 'pending' AND (ended IS NULL OR ended >= ?) ORDER BY since, id",
+        (since,),
+    )
+    return [
+        json.loads(finding) | {"state": state, "since": began, "ended": ended, "explained_by": cause}
+        for finding, state, began, ended, cause in rows
+    ]

@@ -1,98 +1,121 @@
-"""Opens the SQLite database and brings its schema up to date."""
+"""Opens the SQLite database, brings its schema up to date, and sets it aside if it is damaged."""
 
 import os
+import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+
+from llama_watchdog.store.migrations import MIGRATIONS
 
 FILE_NAME = "watchdog.db"
 
-# Entry N takes the schema from version N to N + 1. A released entry never changes: add another.
-MIGRATIONS = [
-    """
-    -- Times are Unix seconds. The daemon was watching at each tick, and at no other time.
-    CREATE TABLE ticks (time REAL PRIMARY KEY, elapsed REAL NOT NULL) WITHOUT ROWID;
-
-    CREATE TABLE series (
-        id INTEGER PRIMARY KEY, subject TEXT NOT NULL, signal TEXT NOT NULL, UNIQUE (subject, signal)
-    );
-    -- A value stands until the series' next row. NULL is unknown.
-    CREATE TABLE samples (
-        series INTEGER NOT NULL REFERENCES series, time REAL NOT NULL, value, PRIMARY KEY (series, time)
-    ) WITHOUT ROWID;
-
-    -- `signals` is a JSON object, keyed by signal name.
-    CREATE TABLE requests (
-        id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, model TEXT, setup TEXT, signals TEXT NOT NULL
-    );
-    CREATE INDEX requests_by_time ON requests (time);
-    CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, signals TEXT NOT NULL);
-
-    -- `finding` and `progress` are JSON objects: what it says, and its timers, windows and who was told.
-    CREATE TABLE alerts (
-        id INTEGER PRIMARY KEY, rule TEXT NOT NULL, subject TEXT NOT NULL, state TEXT NOT NULL,
-        since REAL NOT NULL, ended REAL, finding TEXT NOT NULL, progress TEXT NOT NULL
-    );
-    CREATE UNIQUE INDEX active_alerts ON alerts (rule, subject) WHERE ended IS NULL;
-
-    -- `target` is a digest of the URL, which may hold a token. `message` is a JSON object.
-    CREATE TABLE outbox (
-        id INTEGER PRIMARY KEY, created REAL NOT NULL, target TEXT NOT NULL, message TEXT NOT NULL,
-        attempts INTEGER NOT NULL DEFAULT 0, error TEXT, done REAL
-    );
-    CREATE INDEX waiting ON outbox (target, id) WHERE done IS NULL;
-
-    -- `settings` is a digest; `phase` is prefill or decode; `depth` is that of the phase's middle.
-    CREATE TABLE baselines (
-        id INTEGER PRIMARY KEY, time REAL NOT NULL, model TEXT NOT NULL, device TEXT NOT NULL, settings TEXT NOT NULL,
-        phase TEXT NOT NULL, depth REAL NOT NULL, rate REAL NOT NULL, build TEXT, driver TEXT
-    );
-    CREATE INDEX baselines_by_setup ON baselines (model, device, settings);
-
-    -- How far each log has been read. `position` is a JSON object.
-    CREATE TABLE bookmarks (log TEXT PRIMARY KEY, time REAL NOT NULL, position TEXT NOT NULL);
-    """,
-]
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+_MOST_JOURNAL = 4 * 2**20
 
 
 class StoreError(Exception):
     """The state cannot be used. Its text is for the user."""
 
 
+class UnwritableError(StoreError):
+    pass
+
+
+class _DamagedError(StoreError):
+    pass
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 class Database:
     """One connection, which the daemon's threads take in turn."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, is_owner: bool = False, may_migrate: bool = True) -> None:
+        """Only its owner, the daemon, checks the file and replaces a damaged one."""
         self.path = state_dir / FILE_NAME
+        self.set_aside: Path | None = None
+        self._is_owner, self._may_migrate = is_owner, may_migrate
         self._lock = threading.Lock()
         try:
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._connection = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
-            self._migrate()
-        except (OSError, sqlite3.Error) as error:
-            raise StoreError(f"{self.path}: cannot be opened: {error}") from None
+            self._open()
+        except _DamagedError:
+            if not is_owner:
+                raise
+            self._replace()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
-            self._connection.execute("BEGIN")
-            with self._connection:
-                yield self._connection
+            try:
+                self._connection.execute("BEGIN")
+                with self._connection:
+                    yield self._connection
+            except sqlite3.DatabaseError as error:
+                if self._is_owner and _code(error) in _DAMAGED:
+                    with suppress(StoreError):
+                        self._replace()
+                raise
 
     def close(self) -> None:
         with self._lock:
             self._connection.close()
 
-    def _migrate(self) -> None:
+    def _open(self) -> None:
+        try:
+            if not self.path.exists():  # closing a descriptor drops the locks that SQLite holds in this process
+                os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+            self._connection = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
+            self._prepare()
+        except OSError as error:
+            raise UnwritableError(f"{self.path}: cannot be opened: {error.strerror}") from None
+        except sqlite3.Error as error:
+            code = _code(error)
+            kind = _DamagedError if code in _DAMAGED else UnwritableError if code in _UNWRITABLE else StoreError
+            raise kind(f"{self.path}: cannot be opened: {error}") from None
+
+    def _prepare(self) -> None:
         connection = self._connection
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
             connection.close()
             raise StoreError(f"{self.path}: written by a newer llama-watchdog (schema {version}); upgrade to open it")
+        if version < len(MIGRATIONS) and not self._may_migrate:
+            connection.close()
+            raise StoreError(f"{self.path}: in use by an older llama-watchdog; restart that to upgrade it")
+        if self._is_owner and connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise _DamagedError(f"{self.path}: is damaged")
         if version == 0:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
+        # A power cut may then undo the last transactions, but whole: an alert that is lost so fires again.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute(f"PRAGMA journal_size_limit = {_MOST_JOURNAL}")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+        if self._is_owner:
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")  # a read-only file shows only on a write
+
+    def _replace(self) -> None:
+        """The damaged file is kept, with its journal: `sqlite3 .recover` can read most of such a file."""
+        names = (f"{FILE_NAME}.damaged-{time.strftime('%Y%m%d')}-{number}" for number in count(1))
+        aside = next(path for path in map(self.path.with_name, names) if not path.exists())
+        try:
+            # Closing would merge the journal into the file, or delete it, so it is copied first.
+            with suppress(FileNotFoundError):
+                shutil.copy(f"{self.path}-wal", f"{aside}-wal")
+            self._connection.close()
+            self.path.rename(aside)
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        except OSError as error:
+            raise UnwritableError(f"{self.path}: is damaged, and cannot be set aside: {error.strerror}") from None
+        self.set_aside = aside
+        self._open()

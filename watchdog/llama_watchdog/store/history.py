@@ -1,20 +1,19 @@
 """Keeps frames: samples as their changes, and every request and event."""
 
 import json
+import math
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from llama_watchdog.signals.samples import Frame, PastPoint, Point, Subject
+from llama_watchdog.signals.samples import Frame, PastPoint, Point, Subject, Values
 from llama_watchdog.signals.units import Value
 from llama_watchdog.store.database import Database
 
-SAMPLES_KEPT = 2 * 86400.0
-RECORDS_KEPT = 90 * 86400.0
-
 # Every value is written again this often, so that old rows can be deleted without losing one that still stands.
-_REPEAT_EVERY = 900.0
+REPEAT_EVERY = 900.0
 _MOST_UNSAVED_FRAMES = 1000
 
 Series = tuple[Subject, str]
@@ -41,11 +40,12 @@ class History:
         with self._saving:
             frames, standing, repeated_at = self._unsaved[:], self._standing, self._repeated_at
             with self._database.transaction() as connection:
-                ids = {(subject, signal): id_ for id_, subject, signal in connection.execute("SELECT * FROM series")}
+                ids = series_ids(connection)
                 for frame, past, bookmarks in frames:
-                    repeat = abs(frame.time - repeated_at) >= _REPEAT_EVERY
+                    repeat = abs(frame.time - repeated_at) >= REPEAT_EVERY
                     repeated_at = frame.time if repeat else repeated_at
-                    standing = _save_samples(connection, frame, standing, repeat, ids)
+                    _save_samples(connection, frame, _changes(standing, frame, repeat), ids)
+                    standing = frame.values
                     points = [(item.time, item.point) for item in past if item.is_new]
                     _save_points(connection, frame, points + [(frame.time, point) for point in frame.points])
                     rows = [(log, mark["time"], json.dumps(mark["position"])) for log, mark in bookmarks.items()]
@@ -54,31 +54,64 @@ class History:
             del self._unsaved[: len(frames)]
 
 
+def series_ids(connection: sqlite3.Connection) -> dict[Series, int]:
+    return {(subject, signal): id_ for id_, subject, signal in connection.execute("SELECT * FROM series")}
+
+
 def load_bookmarks(connection: sqlite3.Connection) -> Bookmarks:
     rows = connection.execute("SELECT log, time, position FROM bookmarks")
     return {log: {"time": time, "position": json.loads(position)} for log, time, position in rows}
 
 
-def _standing_values(connection: sqlite3.Connection) -> dict[Series, Value]:
+@dataclass(frozen=True)
+class StoredRequest:
+    time: float
+    subject: Subject
+    model: str | None
+    values: Values
+
+
+def load_requests(connection: sqlite3.Connection, since: float, until: float = math.inf) -> Iterator[StoredRequest]:
+    query = "SELECT time, subject, model, signals FROM requests WHERE time >= ? AND time < ? ORDER BY time, id"
+    for time, subject, model, signals in connection.execute(query, (since, until)):
+        yield StoredRequest(time, subject, model, json.loads(signals))
+
+
+def load_deepest(connection: sqlite3.Connection, now: float) -> dict[str, float]:
+    """Each model's longest chat of the last week."""
+    query = """SELECT model, max(depth) FROM request_figures JOIN requests ON request = id
+               WHERE request_figures.time > ? GROUP BY 1"""
+    return {model: depth for model, depth in connection.execute(query, (now - 7 * 86400,)) if model and depth}
+
+
+def _standing_values(connection: sqlite3.Connection) -> dict[Subject, Values]:
     """What the last run left standing, which the first frame of this one must end."""
     latest = "SELECT value FROM samples WHERE series = series.id ORDER BY time DESC LIMIT 1"
-    rows = connection.execute(f"SELECT subject, signal, ({latest}) FROM series")
-    return {(subject, signal): value for subject, signal, value in rows if value is not None}
+    standing: dict[Subject, Values] = {}
+    for subject, signal, value in connection.execute(f"SELECT subject, signal, ({latest}) FROM series"):
+        if value is not None:
+            standing.setdefault(subject, {})[signal] = value
+    return standing
+
+
+def _changes(before: dict[Subject, Values], frame: Frame, repeat: bool) -> Iterator[tuple[Series, Value | None]]:
+    for subject in before.keys() | frame.values.keys():
+        old, new = before.get(subject, {}), frame.values.get(subject, {})
+        yield from [((subject, signal), value) for signal, value in new.items() if repeat or value != old.get(signal)]
+        yield from [((subject, signal), None) for signal in old.keys() - new.keys()]
 
 
 def _save_samples(
-    connection: sqlite3.Connection, frame: Frame, standing: dict[Series, Value], repeat: bool, ids: dict[Series, int]
-) -> dict[Series, Value]:
-    now = {(subject, signal): value for subject, values in frame.values.items() for signal, value in values.items()}
-    changed = [series for series in now.keys() | standing.keys() if repeat or now.get(series) != standing.get(series)]
-    for series in changed:
+    connection: sqlite3.Connection, frame: Frame, changes: Iterator[tuple[Series, Value | None]], ids: dict[Series, int]
+) -> None:
+    rows = []
+    for series, value in changes:
         if series not in ids:
             cursor = connection.execute("INSERT INTO series (subject, signal) VALUES (?, ?)", series)
             ids[series] = cursor.lastrowid or 0
-    rows = [(ids[series], frame.time, now.get(series)) for series in changed]
+        rows.append((ids[series], frame.time, value))
     connection.executemany("INSERT OR REPLACE INTO samples VALUES (?, ?, ?)", rows)
     connection.execute("INSERT OR REPLACE INTO ticks VALUES (?, ?)", (frame.time, frame.elapsed))
-    return now
 
 
 def _save_points(connection: sqlite3.Connection, frame: Frame, points: list[tuple[float, Point]]) -> None:
@@ -92,17 +125,3 @@ def _save_points(connection: sqlite3.Connection, frame: Frame, points: list[tupl
             )
         else:
             connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", row)
-
-
-def delete_old(database: Database, now: float) -> None:
-    with database.transaction() as connection:
-        connection.execute("DELETE FROM ticks WHERE time < ?", (now - SAMPLES_KEPT,))
-        connection.execute(
-            "DELETE FROM samples WHERE series IN (SELECT id FROM series) AND time < ?",
-            (now - SAMPLES_KEPT - _REPEAT_EVERY,),
-        )
-        connection.execute("DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM samples WHERE series = series.id)")
-        ages = {"requests": "time", "events": "time", "bookmarks": "time", "alerts": "ended", "outbox": "created"}
-        for table, column in ages.items():
-            connection.execute(f"DELETE FROM {table} WHERE {column} < ?", (now - RECORDS_KEPT,))
-        connection.execute("PRAGMA incremental_vacuum").fetchall()

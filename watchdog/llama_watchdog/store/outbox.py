@@ -1,7 +1,10 @@
 """Messages that wait for delivery. A row is marked only after it is sent, so a crash repeats rather than loses."""
 
+import contextlib
 import json
 import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from llama_watchdog.store.database import Database
@@ -14,26 +17,93 @@ class Message:
     resolved: bool
     title: str
     body: str
+    hold: float = 0.0  # seconds for which it waits for other messages to go with
 
 
-def enqueue(connection: sqlite3.Connection, target: str, message: Message, now: float) -> None:
-    row = (now, target, json.dumps(asdict(message)))
-    connection.execute("INSERT INTO outbox (created, target, message) VALUES (?, ?, ?)", row)
+@dataclass(eq=False)
+class Row:
+    id: int | None  # None until it is in the database
+    created: float
+    message: Message
 
 
 class Outbox:
-    """One target's rows, oldest first."""
+    """One target's rows, oldest first. They are served from memory, so that a failing disk holds none up."""
 
     def __init__(self, database: Database, target: str) -> None:
-        self._database = database
-        self._target = target
+        self._database, self._target = database, target
+        self._lock = threading.Lock()
+        self._new: list[Row] = []
+        self._rows: list[Row] = []
+        self._unmarked: list[tuple[float, int]] = []  # sent, though the database does not say so yet
+        query = "SELECT id, created, message FROM outbox WHERE target = ? AND done IS NULL ORDER BY id"
+        with contextlib.suppress(sqlite3.Error), database.transaction() as connection:
+            rows = connection.execute(query, (target,))
+            self._rows = [Row(id_, created, Message(**json.loads(text))) for id_, created, text in rows]
 
-    def waiting(self) -> list[tuple[int, Message]]:
-        query = "SELECT id, message FROM outbox WHERE target = ? AND done IS NULL ORDER BY id"
-        with self._database.transaction() as connection:
-            return [(id_, Message(**json.loads(text))) for id_, text in connection.execute(query, (self._target,))]
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._new or self._unmarked) or any(row.id is None for row in self.waiting())
 
-    def note_attempt(self, row: int, error: str | None, done: float | None) -> None:
-        with self._database.transaction() as connection:
-            query = "UPDATE outbox SET attempts = attempts + 1, error = ?, done = ? WHERE id = ?"
-            connection.execute(query, (error, done, row))
+    def add(self, message: Message, now: float) -> None:
+        """It waits for `saving`."""
+        self._new.append(Row(None, now, message))
+
+    def waiting(self) -> list[Row]:
+        return self._rows
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        """Around the transaction that calls `write`. New rows are let go after it, whether or not it failed."""
+        with self._lock:
+            unsaved = [row for row in self._rows + self._new if row.id is None]
+            try:
+                yield
+            except sqlite3.Error:
+                for row in unsaved:
+                    row.id = None
+                raise
+            else:
+                self._unmarked = []
+            finally:
+                self._rows, self._new = self._rows + self._new, []
+
+    def write(self, connection: sqlite3.Connection) -> None:
+        for row in self._rows + self._new:
+            if row.id is None:
+                values = (row.created, self._target, json.dumps(asdict(row.message)))
+                query = "INSERT INTO outbox (created, target, message) VALUES (?, ?, ?)"
+                row.id = connection.execute(query, values).lastrowid
+        self._mark(connection)
+
+    def note_failure(self, rows: Iterable[Row], error: str) -> None:
+        with contextlib.suppress(sqlite3.Error), self._database.transaction() as connection:
+            query = "UPDATE outbox SET attempts = attempts + 1, error = ? WHERE id = ?"
+            connection.executemany(query, [(error, row.id) for row in rows])
+
+    def note_done(self, rows: Sequence[Row], now: float) -> None:
+        with self._lock:
+            self._rows = [row for row in self._rows if row not in rows]
+            self._unmarked += [(now, row.id) for row in rows if row.id is not None]
+            with contextlib.suppress(sqlite3.Error):
+                with self._database.transaction() as connection:
+                    self._mark(connection)
+                self._unmarked = []
+
+    def _mark(self, connection: sqlite3.Connection) -> None:
+        query = "UPDATE outbox SET attempts = attempts + 1, error = NULL, done = ? WHERE id = ?"
+        connection.executemany(query, self._unmarked)
+
+
+def hand_over(connection: sqlite3.Connection, heirs: Sequence[str], staying: Sequence[str]) -> None:
+    """Gives what waits for targets that are gone to the first of the `heirs` that has never had a message."""
+    for heir in heirs:
+        if not connection.execute("SELECT 1 FROM outbox WHERE target = ?", (heir,)).fetchone():
+            query = "UPDATE outbox SET target = ? WHERE done IS NULL AND target NOT IN (SELECT value FROM json_each(?))"
+            connection.execute(query, (heir, json.dumps(staying)))
+
+
+def last_created(connection: sqlite3.Connection, topic: str) -> float | None:
+    query = "SELECT max(created) FROM outbox WHERE json_extract(message, '$.topic') = ?"
+    (created,) = connection.execute(query, (topic,)).fetchone()
+    return None if created is None else float(created)

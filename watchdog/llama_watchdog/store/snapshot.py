@@ -8,57 +8,89 @@ import hashlib
 import json
 import os
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-_POINTER = "snapshot.path"
+from pydantic_core import PydanticSerializationError, to_json
+
+from llama_watchdog.store.spare import make_spares, spares_in_use
+
+_NAME, _POINTER = "snapshot.json", "snapshot.path"
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 def _write_whole(path: Path, data: bytes) -> None:
     """A reader sees the old file or the new one, never a part."""
-    draft = path.with_name(path.name + ".new")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
-    draft.replace(path)
+    draft = f"{path}.new"
+    descriptor = os.open(draft, _WRITING, 0o600)  # a hot path, where a file object costs more than the write
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+    os.replace(draft, path)  # noqa: PTH105
+
+
+def _encoded(snapshot: dict[str, Any]) -> bytes:
+    try:
+        return to_json(snapshot)  # quicker, but it refuses a file name that is not UTF-8
+    except PydanticSerializationError:
+        return json.dumps(snapshot).encode()
 
 
 class SnapshotWriter:
     def __init__(self, state_dir: Path, runtime_dir: Path | None) -> None:
         self._state_dir = state_dir
-        self._path = state_dir / "snapshot.json"
-        self._path.unlink(missing_ok=True)
+        self._path = state_dir / _NAME
+        for stale in _candidates(state_dir):
+            with contextlib.suppress(OSError):
+                stale.unlink()
         if runtime_dir:
             with contextlib.suppress(OSError):
                 runtime_dir.mkdir(mode=0o700, exist_ok=True)
-                self._move_to(runtime_dir / f"snapshot-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}.json")
-        self._move_to(self._path)
+                path = runtime_dir / f"snapshot-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}.json"
+                _write_whole(path, b"null")
+                _write_whole(state_dir / _POINTER, bytes(path))
+                self._path = path
 
     def write(self, snapshot: dict[str, Any]) -> None:
-        data = json.dumps(snapshot).encode()
+        data = _encoded(snapshot)
         try:
             _write_whole(self._path, data)
-        except FileNotFoundError:
-            # The runtime folder goes when its user logs out.
-            self._move_to(self._state_dir / "snapshot.json")
-            _write_whole(self._path, data)
-        except PermissionError:
-            if sys.platform != "win32":  # which cannot replace a file while it is being read: the next tick does
-                raise
+        except OSError as error:
+            # Windows cannot replace a file while it is being read: the next tick does.
+            if sys.platform != "win32" or not isinstance(error, PermissionError):
+                self._write_elsewhere(data)
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):
             self._path.unlink()
+        for spare in spares_in_use(self._state_dir):
+            with contextlib.suppress(OSError):
+                spare.rmdir()
 
-    def _move_to(self, path: Path) -> None:
-        _write_whole(path, b"null")
-        _write_whole(self._state_dir / _POINTER, bytes(path))
-        self._path = path
+    def _write_elsewhere(self, data: bytes) -> None:
+        """The runtime folder goes when its user logs out, and a disk fills up."""
+        for folder in chain([self._state_dir], make_spares(self._state_dir)):
+            with contextlib.suppress(OSError):
+                _write_whole(folder / _NAME, data)
+                self._path = folder / _NAME
+                return
+        _write_whole(self._path, data)
+
+
+def _candidates(state_dir: Path) -> list[Path]:
+    found = [folder / _NAME for folder in (state_dir, *spares_in_use(state_dir))]
+    with contextlib.suppress(OSError):
+        found.append(Path(os.fsdecode((state_dir / _POINTER).read_bytes())))
+    return found
 
 
 def read_snapshot(state_dir: Path) -> dict[str, Any] | None:
     """None until the first tick."""
-    try:
-        snapshot = json.loads(Path(os.fsdecode((state_dir / _POINTER).read_bytes())).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return snapshot if isinstance(snapshot, dict) else None
+    snapshots = []
+    for path in _candidates(state_dir):
+        with contextlib.suppress(OSError, ValueError):
+            snapshots.append(json.loads(path.read_bytes()))
+    return max((each for each in snapshots if isinstance(each, dict)), key=lambda each: each["time"], default=None)

@@ -21,7 +21,6 @@ _HOST_BUFFER = re.compile(r"CPU|Host|AMX|BLAS|KLEIDIAI")
 _BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa")
 
 _MOE_ON_CPU_SHARE = 0.3  # of the weights: an embedding table alone is less
-_FIT_MARGIN = GIB  # what llama.cpp's own --fit leaves free
 
 
 def backend_of(device: str) -> str | None:
@@ -132,7 +131,6 @@ class Load:
             and facts.values.get("model.experts")
         ):
             facts.set("config.experts_on_cpu", True, *facts.lines("fit.weights_cpu"))
-        _settle_context_that_fits(facts)
         return facts
 
     def _weights(self) -> float:
@@ -154,14 +152,3 @@ def _settle_buffers(facts: Facts, gpu_found: bool) -> None:
     if "fit.kv" not in values and "fit.kv_cpu" in values:
         total = float(values["fit.kv_cpu"]) + float(values["fit.kv_gpu"])
         facts.set("fit.kv", total, *facts.lines("fit.kv_cpu", "fit.kv_gpu"))
-
-
-def _settle_context_that_fits(facts: Facts) -> None:
-    free, size, cache, context = map(facts.number, ("fit.vram_free", "model.size", "fit.kv", "config.context"))
-    if not (free and size and cache and context):
-        return
-    compute = facts.number("fit.compute_gpu") or 0.0
-    # Without flash attention, the compute buffer grows with the context too.
-    fixed, growing = (0.0, cache + compute) if facts.values.get("server.flash_attention") is False else (compute, cache)
-    tokens = (free - size - fixed - _FIT_MARGIN) / (growing / context)
-    facts.set("fit.context", max(0.0, tokens // 1024 * 1024), *facts.lines("fit.vram_free"))

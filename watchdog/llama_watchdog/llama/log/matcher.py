@@ -13,6 +13,8 @@ from llama_watchdog.signals.wording import printable, shortened
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _MOST_SHAPES = 8192
+# Each request lists the whole prompt cache, whose addresses would make for new shapes without end.
+_CACHED_PROMPT = b":    - prompt "
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
@@ -71,6 +73,8 @@ class Matcher:
         self.lines_read += len(lines)
         for raw in lines:
             number += 1
+            if raw.find(_CACHED_PROMPT) > 0:  # `in` would first try it as a byte's value
+                continue
             key = raw.translate(_DIGITS_TO_ZERO)
             shape = shapes.get(key) or self._learn(key)
             if shape is _OTHER:

@@ -41,8 +41,11 @@ class LogParser:
         for stream in list(self.runs):
             yield from self.end_run(stream)
 
-    def end_run(self, stream: str) -> list[Moment]:
+    def end_run(self, stream: str, would_log_exit: bool = False) -> list[Moment]:
+        """`would_log_exit` says that its process is gone, and that an orderly end would have shown in the log."""
         run = self.runs[stream]
+        if would_log_exit and run.tasks.busy:
+            run.troubles.note_breaking_off()
         run.finish()
         return run.moments(self.clock.now)
 

@@ -40,6 +40,10 @@ class Troubles:
                 else:
                     self._suspects.setdefault(cause.kind, line)
 
+    def note_breaking_off(self) -> None:
+        if not self.failure:
+            self._crash("none; it vanished in the middle of a request, as when it is killed", self._last_error)
+
     def on_recovered(self, line: Line) -> None:
         self._suspects.pop("out_of_memory", None)
 
@@ -120,7 +124,7 @@ class Troubles:
     def on_exiting(self, line: Line) -> None:
         self.exiting = True
 
-    def _crash(self, text: str, line: Line) -> None:
+    def _crash(self, text: str, line: Line | None) -> None:
         # Some builds abort on their way out of a clean shutdown, which harms nobody.
         if self.exiting and not self.failure:
             return

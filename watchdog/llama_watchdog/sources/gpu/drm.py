@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llama_watchdog.signals.samples import GpuUse, Observation, ProcessUse, Side, Values, subject_of
-from llama_watchdog.sources.files import read_text
+from llama_watchdog.sources.files import list_folder, read_text
 from llama_watchdog.sources.gpu.amd import AmdCard
 from llama_watchdog.sources.gpu.drm_clients import Client, Clients, add_rocm_clients
 from llama_watchdog.sources.gpu.intel import IntelCard
 from llama_watchdog.sources.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.sources.programs import program_name
 
+_CARD = re.compile(r"card\d+")
 _VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}
 _INTEL_INTEGRATED = "0000:00:02.0"  # the address of every one
 _PCI_NAME_FILES = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids")
@@ -57,7 +58,8 @@ class DrmSource:
         return observation
 
     def _find(self, sysfs_root: Path) -> list[_Card]:
-        folders = sorted(path for path in (sysfs_root / "class/drm").glob("card*") if path.name[4:].isdecimal())
+        names = sorted(name for name in list_folder(f"{sysfs_root}/class/drm") if _CARD.fullmatch(name))
+        folders = [sysfs_root / "class/drm" / name for name in names]
         keys = [(folder, read_text(folder / "device/uevent") or "") for folder in folders]
         self._cards = {key: self._cards[key] if key in self._cards else _open_card(*key) for key in keys}
         return [card for card in self._cards.values() if card]

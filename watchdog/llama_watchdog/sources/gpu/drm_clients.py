@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_watchdog.signals.units import KIB, MIB
-from llama_watchdog.sources.files import Rates, read_fields, read_number, read_text
+from llama_watchdog.sources.files import Rates, list_folder, read_fields, read_number, read_text
 
 _SCAN_EVERY = 60.0  # opening every process's descriptors is dear
 _UNITS = {"KiB": KIB, "MiB": MIB}
@@ -38,13 +38,6 @@ def _amount(fields: dict[str, str], *keys: str) -> int | None:
     return int(match[1]) * _UNITS.get(match[2], 1) if match else None
 
 
-def _listing(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208 - thousands of entries, of which only the names are needed
-    except OSError:
-        return []
-
-
 class Clients:
     def __init__(self, proc: Path = Path("/proc")) -> None:
         self._proc = proc
@@ -55,7 +48,7 @@ class Clients:
     def read(self, servers: frozenset[int], may_scan: bool, closed_nodes: set[str]) -> dict[str, dict[int, Client]]:
         """By PCI address and pid. `closed_nodes`, such as renderD128, are left alone: xe's fdinfo wakes its card."""
         if may_scan and time.monotonic() - self._scanned_at > _SCAN_EVERY:
-            pids = (int(name) for name in _listing(self._proc) if name.isdecimal())
+            pids = (int(name) for name in list_folder(self._proc) if name.isdecimal())
             self._others = {
                 pid: found for pid in pids if (found := [fd for fd, link in self._links(pid) if "/dri/" in link])
             }
@@ -71,7 +64,7 @@ class Clients:
 
     def _links(self, pid: int, descriptors: list[str] | None = None) -> Iterator[tuple[str, str]]:
         folder = self._proc / str(pid) / "fd"
-        for descriptor in _listing(folder) if descriptors is None else descriptors:
+        for descriptor in list_folder(folder) if descriptors is None else descriptors:
             with contextlib.suppress(OSError):
                 yield descriptor, os.readlink(f"{folder}/{descriptor}")  # noqa: PTH115
 

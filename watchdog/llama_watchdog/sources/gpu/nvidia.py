@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -20,17 +19,16 @@ from llama_watchdog.signals.samples import (
     subject_of,
 )
 from llama_watchdog.signals.units import GIB
-from llama_watchdog.sources.files import read_text
+from llama_watchdog.sources.files import list_folder, read_text
+from llama_watchdog.sources.gpu import nvml_errors
 from llama_watchdog.sources.gpu.nvidia_driver import NvidiaDriver
 from llama_watchdog.sources.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.sources.programs import program_name
 
-_NO_DRIVER = (9, 12, 28)  # driver not loaded, library not found, GPU not found
-_VERSION_MISMATCH = 18
-_DRIVER_FAULTS = {15: "lost", 16: "needs-reset"}
+_NO_DRIVER = (nvml_errors.DRIVER_NOT_LOADED, nvml_errors.LIBRARY_NOT_FOUND, nvml_errors.GPU_NOT_FOUND)
 _FIXES = {
-    _VERSION_MISMATCH: "The driver was upgraded while its old kernel module is still loaded: reboot.",
-    4: "Let this user open /dev/nvidiactl and /dev/nvidia0.",
+    nvml_errors.VERSION_MISMATCH: "The driver was upgraded while its old kernel module is still loaded: reboot.",
+    nvml_errors.NO_PERMISSION: "Let this user open /dev/nvidiactl and /dev/nvidia0.",
 }
 _GENERAL_FIX = "Check that nvidia-smi works for this user. In a container or a sandboxed unit, allow /dev/nvidia*."
 
@@ -44,7 +42,7 @@ class NvidiaSource:
     def __init__(self) -> None:
         self._driver = NvidiaDriver()
         self._shelf = Shelf()
-        self._on_bus: dict[Path, list[str]] = {}  # by sysfs root
+        self._on_bus: dict[str, list[str]] = {}  # by sysfs root
         self._subjects: dict[int | str, Subject] = {}  # by index and by PCI address, once read
         self._xids: dict[Subject, tuple[float, int]] = {}
         # Windows does not tell whether a card sleeps. On a laptop, it must be taken to.
@@ -52,8 +50,8 @@ class NvidiaSource:
 
     def read(self, demand: Demand) -> Observation:
         observation = Observation()
-        devices = demand.sysfs_root / "bus/pci/devices"
-        powers = {address: Power.of(devices / address) for address in self._addresses(devices)}
+        devices = f"{demand.sysfs_root}/bus/pci/devices"
+        powers = {address: Power.of(f"{devices}/{address}") for address in self._addresses(devices)}
         closed = {address: power for address, power in powers.items() if not power.allows(demand)}
         may_be_asleep = self._is_windows_laptop and not (demand.working or demand.is_first)
         if (closed and closed == powers) or may_be_asleep:
@@ -75,13 +73,13 @@ class NvidiaSource:
     def close(self) -> None:
         self._driver.close()
 
-    def _addresses(self, devices: Path) -> set[str]:
+    def _addresses(self, devices: str) -> set[str]:
         if devices not in self._on_bus:
             self._on_bus[devices] = [
-                device.name
-                for device in devices.glob("*")
-                if read_text(device / "vendor") == "0x10de"
-                and (read_text(device / "class") or "0x03").startswith("0x03")
+                address
+                for address in list_folder(devices)
+                if read_text(f"{devices}/{address}/vendor") == "0x10de"
+                and (read_text(f"{devices}/{address}/class") or "0x03").startswith("0x03")
             ]
         return {*self._on_bus[devices], *(key for key in self._subjects if isinstance(key, str))}
 
@@ -112,31 +110,30 @@ class NvidiaSource:
         error = self._driver.error
         if error in _NO_DRIVER and not has_card and not self._subjects:
             return
-        if error in (None, _VERSION_MISMATCH):
+        if error in (None, nvml_errors.VERSION_MISMATCH):
             observation.values[HOST] = {"host.driver_needs_reboot": error is not None}
         if error is None:
             return
-        for subject in set(self._subjects.values()) if error in _DRIVER_FAULTS else ():
+        for subject in set(self._subjects.values()) if error in nvml_errors.FAULTS else ():
             self._shelf.stand_in(observation, subject, {}, asleep=False)
-            observation.values[subject]["gpu.fault"] = _DRIVER_FAULTS[int(error)]
+            observation.values[subject]["gpu.fault"] = nvml_errors.FAULTS[int(error)]
             observation.last_readings.pop(subject, None)
         cause = f"cannot be read (NVML error {error})" if isinstance(error, int) else error
         fix = _FIXES.get(error, _GENERAL_FIX) if isinstance(error, int) else _GENERAL_FIX
-        observation.blind_spots.append(BlindSpot(HOST, f"The NVIDIA driver {cause}.", fix, ("gpu.",)))
+        problem = f"The NVIDIA driver {cause}."
+        observation.blind_spots.append(BlindSpot(HOST, problem, fix, ("gpu.",), used_to_work=bool(self._subjects)))
 
 
 def _use(card: dict[str, Any], demand: Demand) -> GpuUse:
-    shares = card["shares"]
-    processes = {
-        int(pid): ProcessUse(
-            program_name(int(pid)), memory, utilization=None if shares is None else shares.get(pid, 0.0)
-        )
-        for pid, memory in (card["processes"] or {}).items()
-    }
+    shares, processes = card["shares"], {}
+    for pid, memory in (card["processes"] or {}).items():
+        name = "llama-server" if int(pid) in demand.pids else program_name(int(pid))
+        processes[int(pid)] = ProcessUse(name, memory, utilization=None if shares is None else shares.get(pid, 0.0))
     # WSL lists nobody, and from inside a container the list has the host's pids.
     used = card["values"].get("gpu.vram_used")
     hides_users = not processes and (used is None or used >= GIB)
-    is_complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, processes))
+    others = processes.keys() - demand.pids
+    is_complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, others))
     return GpuUse(processes, is_complete, demand.pids)
 
 

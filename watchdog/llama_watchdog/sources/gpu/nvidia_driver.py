@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from llama_watchdog.child import Child, ChildError
+from llama_watchdog.sources.gpu.nvml_errors import LIBRARY_NOT_FOUND
 
 ANSWER_TIMEOUT = 10.0
 _FIRST_RETRY, _LAST_RETRY = 2.0, 60.0
 _RETRY_WITHOUT_LIBRARY = 600.0
-_LIBRARY_NOT_FOUND = 12
 _WSL_LIBRARIES = "/usr/lib/wsl/lib"
 
 
@@ -43,7 +43,7 @@ class NvidiaDriver:
         if "replaced" in answer:
             return self.read(addresses, working)
         self.error = answer["error"]
-        wait = _RETRY_WITHOUT_LIBRARY if self.error == _LIBRARY_NOT_FOUND else self._retry_after
+        wait = _RETRY_WITHOUT_LIBRARY if self.error == LIBRARY_NOT_FOUND else self._retry_after
         self._retry_at, self._retry_after = time.monotonic() + wait, min(_LAST_RETRY, 2 * self._retry_after)
         return None
 

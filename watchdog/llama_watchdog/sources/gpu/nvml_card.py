@@ -6,6 +6,8 @@ from typing import Any
 
 import pynvml
 
+from llama_watchdog.sources.files import Seldom
+from llama_watchdog.sources.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
 from llama_watchdog.sources.gpu.pcie import link_signals
 
 _HEAT = 0x20 | 0x40
@@ -17,8 +19,20 @@ _GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
 _SENT, _RECEIVED = 0, 1
 _MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
-_NOT_SUPPORTED = 3
-FAULTS = {15: "lost", 16: "needs-reset"}
+
+# These answers, and that a card lacks something, are kept for a number of readings: each call enters the driver.
+_LASTING = frozenset(
+    [
+        "TemperatureThreshold",
+        "MaxClockInfo",
+        "PowerManagementDefaultLimit",
+        "MigMode",
+        "GpuMaxPcieLinkGeneration",
+        "MaxPcieLinkGeneration",
+        "MaxPcieLinkWidth",
+    ]
+)
+_KEPT_FOR_READINGS = 30
 
 
 def ask(name: str, *arguments: Any, errors: list[int] | None = None, **options: Any) -> Any:
@@ -38,16 +52,13 @@ def _scaled(value: float | None, factor: float, divisor: float = 1) -> float | N
     return None if value is None else value * factor / divisor
 
 
-def _either(first: Any, second: Any) -> Any:
-    return second if first is None else first
-
-
 class Card:
     def __init__(self, key: int | str) -> None:
         """`key` is its index, or its PCI address."""
         self._key = key
         self._errors: list[int] = []
-        self._busy_since = 0
+        self._busy_since = self._readings = 0
+        self._kept: dict[object, tuple[Any, list[int]]] = {}
         by = "Index" if isinstance(key, int) else "PciBusId"
         self.handle = ask(f"nvmlDeviceGetHandleBy{by}", key, errors=self._errors)
         self.pointer = self.pointer_of(self.handle)
@@ -56,14 +67,18 @@ class Card:
         self._uuid = self._get("UUID")
         index = key if isinstance(key, int) else self._get("Index")
         self._identity = {"gpu.vendor": "nvidia", "gpu.index": index, "gpu.name": self._get("Name")}
+        self._slow = Seldom(lambda: self._cooling() | self._link())
 
     @staticmethod
     def pointer_of(handle: Any) -> int | None:
         return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
 
     def read(self, working: bool, versions: dict[str, Any], xids: list[int]) -> dict[str, Any]:
+        self._readings += 1
+        if self._readings % _KEPT_FOR_READINGS == 0:
+            self._kept.clear()
         values = self._identity | versions | self._thermal() | self._clocks() | self._power() | self._memory()
-        values |= self._link(working)
+        values |= self._slow() | (self._traffic() if working else {})
         processes, shares = self._processes(), self._process_shares() if working else None
         faults = [FAULTS[code] for code in self._errors if code in FAULTS]
         faults += ["needs-reset"] if self._field(_RECOVERY_ACTION_FIELD) else []
@@ -82,17 +97,32 @@ class Card:
     def _get(self, name: str, *arguments: Any, **options: Any) -> Any:
         if self.handle is None:
             return None
-        return ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=self._errors, **options)
+        key = (name, *arguments, *options)  # without the options' values, since one of them is the time
+        answer, errors = self._kept.get(key) or self._ask_and_keep(key, name, *arguments, **options)
+        self._errors += errors
+        return answer
+
+    def _ask_and_keep(self, key: object, name: str, *arguments: Any, **options: Any) -> tuple[Any, list[int]]:
+        errors: list[int] = []
+        answer = ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=errors, **options)
+        is_lasting = errors[0] in (NOT_SUPPORTED, FUNCTION_NOT_FOUND) if errors else name in _LASTING
+        if is_lasting:
+            self._kept[key] = (answer, errors)
+        return answer, errors
+
+    def _newer_or_older(self, newer: str, older: str, *arguments: Any) -> Any:
+        answer = self._get(newer, *arguments)
+        return self._get(older, *arguments) if answer is None else answer
 
     def _field(self, number: int) -> float | None:
         # An unsupported field reads 0, and only its own return code tells.
-        fields = self._get("FieldValues", [number])
+        fields = self._get("FieldValues", (number,))
         if not fields or fields[0].nvmlReturn != 0 or fields[0].valueType not in _FIELD_MEMBERS:
             return None
         return float(getattr(fields[0].value, _FIELD_MEMBERS[fields[0].valueType]))
 
     def _thermal(self) -> dict[str, Any]:
-        temperature = _either(self._get("TemperatureV", 0), self._get("Temperature", 0))
+        temperature = self._newer_or_older("TemperatureV", "Temperature", 0)
         # Newer cards give only a margin, which falls as they heat.
         margin = self._get("MarginTemperature")
         limit = self._get("TemperatureThreshold", _GPU_MAX_THRESHOLD) or self._get(
@@ -106,12 +136,16 @@ class Card:
             "gpu.temperature": temperature,
             "gpu.temperature_limit": limit or None,
             "gpu.temperature_margin": margin,
+        }
+
+    def _cooling(self) -> dict[str, Any]:
+        return {
             "gpu.memory_temperature": self._field(_MEMORY_TEMPERATURE_FIELD) or None,
             "gpu.fan": _scaled(self._get("FanSpeed"), 1, 100),
         }
 
     def _clocks(self) -> dict[str, Any]:
-        reasons = _either(self._get("CurrentClocksEventReasons"), self._get("CurrentClocksThrottleReasons"))
+        reasons = self._newer_or_older("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
         brake = _POWER_BRAKE if (reasons or 0) & _HEAT else _POWER_BRAKE | _HARDWARE_SLOWDOWN
         masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": brake}
         utilization = self._get("UtilizationRates")
@@ -140,17 +174,18 @@ class Card:
         if memory and memory.total:
             sizes = {"gpu.vram_total": memory.total, "gpu.vram_used": memory.used, "gpu.vram_free": memory.free}
             return values | sizes | {"gpu.unified_memory": False}
-        has_none = memory is not None or _NOT_SUPPORTED in self._errors[errors_before:]
+        has_none = memory is not None or NOT_SUPPORTED in self._errors[errors_before:]
         return values | {"gpu.unified_memory": True if has_none and not values["gpu.mig"] else None}
 
-    def _link(self, working: bool) -> dict[str, Any]:
+    def _link(self) -> dict[str, Any]:
         top = self._get("GpuMaxPcieLinkGeneration") or self._get("MaxPcieLinkGeneration")
         now = self._get("CurrPcieLinkGeneration"), self._get("CurrPcieLinkWidth")
-        values: dict[str, Any] = link_signals(*now, top, self._get("MaxPcieLinkWidth"))
-        if working:  # each of these blocks for 20 ms
-            values["gpu.link_received"] = _scaled(self._get("PcieThroughput", _RECEIVED), 1024)
-            values["gpu.link_sent"] = _scaled(self._get("PcieThroughput", _SENT), 1024)
-        return values
+        return link_signals(*now, top, self._get("MaxPcieLinkWidth"))
+
+    def _traffic(self) -> dict[str, Any]:
+        """Each of these calls blocks for 20 ms."""
+        directions = {"gpu.link_received": _RECEIVED, "gpu.link_sent": _SENT}
+        return {signal: _scaled(self._get("PcieThroughput", way), 1024) for signal, way in directions.items()}
 
     def _processes(self) -> dict[int, int | None] | None:
         compute = self._get("ComputeRunningProcesses")
@@ -162,7 +197,7 @@ class Card:
 
     def _process_shares(self) -> dict[int, float] | None:
         since, self._busy_since = self._busy_since or int((time.time() - 2) * 1e6), int(time.time() * 1e6)
-        samples = self._get("ProcessUtilization", since)
+        samples = self._get("ProcessUtilization", timeStamp=since)
         return (
             None if samples is None else {sample.pid: sample.smUtil / 100 for sample in samples if sample.smUtil <= 100}
         )

@@ -27,10 +27,10 @@ class Power:
     can_suspend: bool = False
 
     @classmethod
-    def of(cls, device: Path) -> "Power":
+    def of(cls, device: Path | str) -> "Power":
         """These two files wake nothing. A card without them counts as awake."""
-        status = read_text(device / "power/runtime_status")
-        can_suspend = read_text(device / "power/control") == "auto" and status != "unsupported"
+        status = read_text(f"{device}/power/runtime_status")
+        can_suspend = read_text(f"{device}/power/control") == "auto" and status != "unsupported"
         return cls(status in ("suspended", "suspending"), can_suspend)
 
     def allows(self, demand: Demand) -> bool:

@@ -101,8 +101,8 @@ class FileReader:
 
     def _follow(self, file: BinaryIO) -> Iterator[tuple[Age, bytes]]:
         self.written_at = None
-        position = self.position or _position(file, 0)
-        offset, size = position["offset"], _size(file)
+        position, status = self.position or _position(file, 0), os.fstat(file.fileno())
+        offset, size = position["offset"], status.st_size
         if not _holds(file, position):  # truncated, and perhaps grown again since
             yield from self._rest_of_rotated(position, Age.LIVE, with_seen=False)
             offset = _first_data(file)
@@ -112,7 +112,7 @@ class FileReader:
         # A writer stays with its renamed file until it starts again, so the new one counts once it has lines.
         with contextlib.suppress(OSError):
             named = self._path.stat()
-            if named.st_size and not os.path.samestat(named, os.fstat(file.fileno())):
+            if named.st_size and not os.path.samestat(named, status):
                 self._file = _open(self._path)
                 self.position = _position(self._file, 0)
                 with file:

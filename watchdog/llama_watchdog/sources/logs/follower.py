@@ -84,7 +84,7 @@ class Follower:
             has_lines = True
             (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
         for stream in self._parser.runs.keys() & ended:
-            unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream)]
+            unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream, self.origin.has_last_words)]
         if has_lines or ended or not self._has_read:
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
             self.runs = self._views()

@@ -1,7 +1,7 @@
 """Keeps a follower for each log, and joins what it reads to the servers that write it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Point, Subject, Values
@@ -15,11 +15,14 @@ _LINGER = 5.0  # a dying server's last lines, and its unit's, come after the pro
 _REFRESH_BOOKMARK = 30.0
 FROM_THE_LOG = (
     "event.",
-    "fit.",
+    "fit.weights_gpu",
+    "fit.kv_cpu",
     "request.depth",
     "request.decode_baseline",
     "request.cached_tokens",
     "server.gpu_layers",
+    "server.gpu_found",
+    "server.debug_build",
     "server.deep_decode_rate",
 )
 _KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
@@ -43,7 +46,12 @@ class _Link:
     loads: Pairing = field(default_factory=Pairing)
     identity: Values = field(default_factory=dict)
     gone_at: float | None = None
+    was_read: bool = False
+    gives_requests: bool = False
     last_run: int | None = None  # the newest start in the log while the server ran
+
+    def is_at_work(self, busy: Container[Subject]) -> bool:
+        return self.gives_requests and self.gone_at is None and self.writer.subject in busy
 
 
 class Joiner:
@@ -51,10 +59,23 @@ class Joiner:
         self._bookmarks = dict(bookmarks)
         self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
         self._links: dict[Writer, _Link] = {}
+        self._gave_requests: set[str] = set()  # the logs that did in the last tick
 
-    def start(self, writers: Sequence[Writer]) -> None:
+    @property
+    def is_waiting(self) -> bool:
+        """For the last lines of a server that is gone."""
+        return any(link.gone_at is not None for link in self._links.values())
+
+    def gives_requests(self, subject: Subject) -> bool:
+        links = (link for writer, link in self._links.items() if writer.subject == subject and link.gone_at is None)
+        return any(link.gives_requests for link in links)
+
+    def start(self, writers: Sequence[Writer], busy: Container[Subject] = ()) -> None:
+        """A log that has just given requests sits out one tick while its servers stay `busy`: batches cost less."""
         self._relink(writers)
         wanted = {writer.origin.key: writer for writer in self._links}
+        needed = {link.writer.origin.key for link in self._links.values() if not link.is_at_work(busy)}
+        resting, self._gave_requests = self._gave_requests - needed, set()
         for key in self._followers.keys() - wanted.keys():
             follower, worker = self._followers.pop(key)
             worker.close()
@@ -63,13 +84,16 @@ class Joiner:
             if key not in self._followers:
                 follower = Follower(writer.origin, self._bookmarks.get(key), writer.started)
                 self._followers[key] = (follower, Worker(f"the log of {writer.subject}", follower.read))
-            self._followers[key][1].start()
+            if key not in resting:
+                self._followers[key][1].start()
 
     def join(self, observation: Observation, deadline: float) -> None:
         """Adds the logs' signals and points to what the polls have found."""
         for key, (follower, worker) in self._followers.items():
             worker.wait(deadline)
             entries = self._take(key, follower, observation)
+            if any("request.alone" in entry.values for entry in entries):
+                self._gave_requests.add(key)
             links = [link for writer, link in self._links.items() if writer.origin.key == key]
             for link in links:
                 own = [entry for entry in entries if _author(entry.stream, links, follower.runs) is link]
@@ -159,12 +183,16 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
     elif news:
         _add_values(values, news[-1].server)
     _merge_points(link, [entry.values for entry in news], follower.problem is None, observation)
+    has_request = any("request.prefill_rate" in entry.values for entry in news)
+    link.gives_requests = follower.problem is None and (link.gives_requests or has_request)
 
     if follower.problem is None:
         values["server.log"] = writer.origin.label
+        link.was_read = link.was_read or bool(run)
     elif values.get("server.state") != "down":
         fix = "Name its log with `log:` in its entry under `servers`, or start it with --log-file FILE."
-        observation.blind_spots.append(BlindSpot(subject, f"Its log is unread: {follower.problem}.", fix, FROM_THE_LOG))
+        problem = f"Its log is unread: {follower.problem}."
+        observation.blind_spots.append(BlindSpot(subject, problem, fix, FROM_THE_LOG, link.was_read))
 
 
 def _add_values(values: Values, logged: Values) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 from llama_watchdog.sources.files import read_text, to_number
+from llama_watchdog.sources.proc import read_stat
 
 # Inference runs on the main thread and HTTP on others, so health checks by other programs do not show there.
 _MAIN_THREAD_SECONDS, _MAIN_THREAD_SHARE = 0.002, 0.001
@@ -22,6 +23,7 @@ class _Reading:
     time: float
     process: float
     main_thread: float | None
+    is_stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,18 @@ class ActivityMeter:
 
     def look(self) -> Activity:
         """What it has used since the last look."""
-        before, now = self._last, self._read()
+        before, self._last = self._last, self._read()
+        return self._between(before, self._last)
+
+    def is_still(self) -> bool:
+        """Like a look that finds no rise and no stop. If it does find one, the next look finds it too."""
+        now = self._read()
+        if now is None or self._last is None or now.is_stopped or self._between(self._last, now).rose:
+            return False
         self._last = now
+        return True
+
+    def _between(self, before: _Reading | None, now: _Reading | None) -> Activity:
         if before is None or now is None or now.time <= before.time:
             return Activity(False, 0.0, 0.0)
         seconds, used = now.time - before.time, now.process - before.process
@@ -67,10 +79,14 @@ class ActivityMeter:
         return min(_MOST_NOISE, 2 * shares[-_FALSE_ALARMS_BEFORE_NOISE])
 
     def _read(self) -> _Reading | None:
+        if psutil.LINUX:
+            stat = read_stat(self._pid)
+            nanoseconds = to_number((read_text(f"/proc/{self._pid}/schedstat") or "").partition(" ")[0])
+            main_thread = nanoseconds / 1e9 if nanoseconds else None
+            return stat and _Reading(time.monotonic(), stat.cpu_seconds, main_thread, stat.state in "Tt")
         try:
             self._process = self._process or psutil.Process(self._pid)
             times = self._process.cpu_times()
         except psutil.Error:
             return None
-        nanoseconds = to_number((read_text(f"/proc/{self._pid}/schedstat") or "").partition(" ")[0])
-        return _Reading(time.monotonic(), times.user + times.system, nanoseconds / 1e9 if nanoseconds else None)
+        return _Reading(time.monotonic(), times.user + times.system, None)

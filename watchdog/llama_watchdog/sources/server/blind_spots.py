@@ -36,7 +36,7 @@ def _endpoints(subject: Subject, seen: Seen) -> Iterator[BlindSpot]:
         problem = "Live speed is unknown, and requests that end within one interval are taken for one."
         yield BlindSpot(subject, problem, "Start llama-server with --slots.", ("server.decode_rate", "server.phase"))
     if seen.metrics == Access.OFF:
-        problem = "The queue is unknown, and without the log, so are prefill speed and exact rates."
+        problem = "The queue is unknown."
         yield BlindSpot(subject, problem, "Start llama-server with --metrics.", ("server.queued",))
 
 
@@ -55,6 +55,7 @@ def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator
         return
     if not has_log:
         problem = "Its log cannot be read, so context depth, cache hits, offload and errors are unknown."
+        problem += " So is prefill speed." if values.get("config.metrics") is False else ""
         is_local = "server.pid" in values
         fix = (
             "Start llama-server with --log-file FILE."
@@ -64,4 +65,4 @@ def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator
         yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
     elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
         problem = "Its log does not show how many layers are on the GPU."
-        yield BlindSpot(subject, problem, "Start llama-server with -lv 4.", ("fit.", "server.gpu_layers"))
+        yield BlindSpot(subject, problem, "Start llama-server with -lv 4.", ("fit.kv_cpu", "server.gpu_layers"))

@@ -9,9 +9,10 @@ import psutil
 
 from llama_watchdog.config.load import first_key
 from llama_watchdog.llama import flags
-from llama_watchdog.signals.samples import Values
+from llama_watchdog.signals.samples import Home, Values
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin
+from llama_watchdog.sources.proc import may_be_llama, read_stat
 from llama_watchdog.sources.server import launchers
 from llama_watchdog.sources.server.address import Address, find_address
 from llama_watchdog.sources.server.config_ini import ini_options
@@ -30,7 +31,11 @@ class ServerProcess:
     address: Address
     launcher: str
     model: str | None
+    model_path: str | None
     config: Values
+    stated: frozenset[str] | None  # the options that it was given; None if some may be hidden
+    home: Home | None
+    variables: tuple[str, ...]
     log: LogOrigin | None
     api_key: str | None = field(repr=False)
 
@@ -44,7 +49,8 @@ class ServerProcess:
 
 class Scanner:
     def __init__(self) -> None:
-        self._seen_at: dict[int, float] = {}
+        self._pids: set[int] = set()
+        self._young: dict[int, float] = {}  # when each was first seen
         self._found: dict[int, ServerProcess] = {}
         self._unbound: dict[int, float] = {}  # when each was last looked at
         self._look_at_all = True
@@ -55,17 +61,28 @@ class Scanner:
     def scan(self) -> list[ServerProcess]:
         """Listing pids is cheap and opening each is not, so only those that may have changed are opened."""
         now, look_at_all = time.monotonic(), self._look_at_all
-        first_seen = now if self._seen_at else now - _YOUNG_FOR
         self._look_at_all = False
-        self._seen_at = {pid: self._seen_at.get(pid, first_seen) for pid in psutil.pids()}
+        young = self._list_young(now)
         self._found = {pid: found for pid, found in self._found.items() if _is_running(found)}
-        self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._seen_at}
-        for pid, seen_at in self._seen_at.items():
-            is_due = look_at_all or now - seen_at < _YOUNG_FOR or now - self._unbound.get(pid, now) > _UNBOUND_EVERY
-            if is_due and pid not in self._found:
+        self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
+        waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
+        for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
+            if not psutil.LINUX or may_be_llama(pid):
                 with contextlib.suppress(psutil.Error, OSError):
                     self._look_at(psutil.Process(pid), now)
         return list(self._found.values())
+
+    def has_news(self, of_new_processes: bool = True) -> bool:
+        """Whether a scan could give anything else than the last. Only on Linux can this be told much faster."""
+        if self._look_at_all or self._unbound or not psutil.LINUX or not all(map(_is_running, self._found.values())):
+            return True
+        return of_new_processes and any(map(may_be_llama, self._list_young(time.monotonic()) - self._found.keys()))
+
+    def _list_young(self, now: float) -> set[int]:
+        before, self._pids = self._pids, set(psutil.pids())
+        self._young |= dict.fromkeys(self._pids - before if before else (), now)
+        self._young = {pid: seen for pid, seen in self._young.items() if now - seen < _YOUNG_FOR and pid in self._pids}
+        return set(self._young)
 
     def _look_at(self, process: psutil.Process, now: float) -> None:
         if not launchers.is_server(process):
@@ -78,6 +95,8 @@ class Scanner:
 
 
 def _is_running(found: ServerProcess) -> bool:
+    if psutil.LINUX:
+        return read_stat(found.pid) is not None
     try:
         process = psutil.Process(found.pid)
         return process.status() != psutil.STATUS_ZOMBIE
@@ -101,6 +120,7 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
         return None
     launcher, parent = launchers.find_launcher(process)
     model = launchers.ollama_model_name(options.get("model", "")) if launcher == "ollama" else None
+    is_complete = environment is not None and is_sure
     return ServerProcess(
         pid=process.pid,
         started=process.create_time(),
@@ -108,9 +128,13 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
         address=address,
         launcher=launcher,
         model=model or flags.model_name(options),
+        model_path=None if "repository" in options else options.get("model"),
         log=launchers.find_log(process, address, launcher, parent),
-        config=flags.config_signals(trusted, complete=environment is not None and is_sure)
+        config=flags.config_signals(trusted, is_complete)
         | ({} if environment is None else flags.environment_signals(environment)),
+        stated=frozenset(options) if is_complete else None,
+        home=launchers.find_home(process) if launcher == "direct" else None,
+        variables=flags.own_variables(environment or {}),
         api_key=_api_key(process, options),
     )
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from llama_watchdog.llama import flags
+from llama_watchdog.signals.samples import Home
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin, find_origin
 from llama_watchdog.sources.server.address import Address, find_address
@@ -33,6 +35,23 @@ def find_launcher(process: psutil.Process) -> tuple[str, psutil.Process | None]:
     return "direct", None
 
 
+def find_home(process: psutil.Process) -> Home | None:
+    """The unit or container whose definition holds its command line."""
+    parent = None
+    with contextlib.suppress(psutil.Error):
+        parent = process.parent()
+    return home_in(read_text(f"/proc/{process.pid}/cgroup") or "", parent is not None and parent.name() == "systemd")
+
+
+def home_in(cgroup: str, is_child_of_systemd: bool) -> Home | None:
+    if container := re.search(r"(?:docker|libpod)[-/]([0-9a-f]{64})", cgroup):
+        return Home("container", container[1][:12])
+    # A terminal or a script may run in a unit too, whose ExecStart is then not the server's.
+    if is_child_of_systemd and (unit := re.search(r"/([^/\s]+\.service)$", cgroup, re.MULTILINE)):
+        return Home("user unit" if "/user@" in cgroup else "system unit", unit[1])
+    return None
+
+
 def find_log(
     process: psutil.Process, address: Address, launcher: str, parent: psutil.Process | None
 ) -> LogOrigin | None:
@@ -40,7 +59,8 @@ def find_log(
         return None
     log_file = _log_file(process)
     if parent is None or launcher == "lm-studio" or (log_file and launcher != "router"):
-        return find_origin(process, log_file)
+        origin = find_origin(process, log_file)
+        return origin and (replace(origin, has_last_words=False) if parent else origin)  # a launcher may kill at will
     if launcher != "llama-swap":
         return find_origin(parent, _log_file(parent), is_launchers=True)
     listen = re.search(r"-listen[ =]\S*:(\d+)", " ".join(parent.cmdline()))

@@ -60,7 +60,7 @@ class Poller:
     def __init__(self, endpoint: Endpoint, process: ServerProcess | None) -> None:
         self.endpoint = endpoint
         self.interval = 2.0
-        self.opted_in = False
+        self.opted_in = self.log_gives_requests = False
         self.seen = Seen()
         self.points: deque[Values] = deque(maxlen=1000)  # finished requests and events, for another thread to take
         self._process = process
@@ -91,6 +91,12 @@ class Poller:
             self._lose_track(Seen("loading", up=True))
         except _KeyRefusedError:
             self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
+
+    def is_at_rest(self) -> bool:
+        """Only between polls."""
+        return (
+            self.seen.state in ("idle", "sleeping") and not self.points and bool(self._meter and self._meter.is_still())
+        )
 
     def guess(self) -> None:
         """In place of `poll`, for a server whose port cannot be reached."""
@@ -124,7 +130,9 @@ class Poller:
             self._ask_props()
         else:
             return
-        meter.look()  # what the polls themselves cost is not work
+        # What the polls themselves cost is not work. One that is busy and never sleeps is asked again regardless.
+        if self.seen.state != "busy" or self._sleep_after or not self._can_show_work():
+            meter.look()
 
     def _introduce(self, activity: Activity) -> None:
         assert self._process
@@ -138,7 +146,7 @@ class Poller:
                 self._ask_work()
             else:
                 self.seen = replace(self.seen, state="idle")
-        elif self.seen.up:
+        if self.seen.up and not self._can_show_work():  # old builds tell only when asked that they show nothing
             self._guess_from_cpu(activity)
 
     def _follow_work(self, meter: ActivityMeter, activity: Activity) -> None:
@@ -215,10 +223,15 @@ class Poller:
         body = self._get("/slots") if self.seen.slots != Access.OFF else None
         slots = None if body is None else endpoints.parse_slots(body)
         changes = None if slots is None else self._tracker.update(slots, time.monotonic())
-        body = self._get("/metrics") if self.seen.metrics != Access.OFF else None
+        # Beside a log, /metrics only adds the queue, and there is none while a slot is free.
+        has_room = self.log_gives_requests and self.seen.metrics == Access.OPEN and not _are_all_taken(slots)
+        body = self._get("/metrics") if self.seen.metrics != Access.OFF and not has_room else None
         counters = None if body is None else endpoints.parse_metrics(body)
 
         live = changes.live_signals() if changes else {}
+        if has_room:
+            live |= {"server.queued": 0.0, "server.queued_for": 0.0}
+            self._queued_since = None
         if counters:
             live |= known({"server.queued": counters.queued})
             self._queued_since = (self._queued_since or time.monotonic()) if counters.queued else None
@@ -234,7 +247,7 @@ class Poller:
             self.seen,
             state=("busy" if busy else "idle") if live else None,
             slots=Access.OFF if slots is None else Access.OPEN,
-            metrics=Access.OFF if counters is None else Access.OPEN,
+            metrics=Access.OPEN if counters or has_room else Access.OFF,
             live=live,
             live_at=now,
             progress_at=now if has_moved or not answers_at_once else self.seen.progress_at,
@@ -263,6 +276,10 @@ def _access(enabled: bool | None, found: Access) -> Access:
     if enabled is None:
         return found
     return Access.OPEN if enabled else Access.OFF
+
+
+def _are_all_taken(slots: list[Slot] | None) -> bool:
+    return all(slot.processing for slot in slots or ())
 
 
 def _progress(slots: list[Slot] | None, counters: Counters | None) -> object:

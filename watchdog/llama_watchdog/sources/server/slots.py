@@ -23,6 +23,7 @@ class Task:
     generated: float | None = None  # its final count, where the slot kept it
     limit: float | None = None  # the most that it could generate
     depth: float | None = None
+    sampler: str | None = None
     values: Values = field(default_factory=dict)  # request.* signals that are settled
     first: _Sighting | None = None
     last: _Sighting | None = None
@@ -44,12 +45,14 @@ class Changes:
     running: list[Task] = field(default_factory=list)
     decode_rates: list[float] = field(default_factory=list)
     prefill_rates: list[float] = field(default_factory=list)
+    sampler: str | None = None
 
     def live_signals(self) -> Values:
         depths = [task.depth for task in self.running if task.depth is not None]
         phase = "decode" if all(task.decoding for task in self.running) else "prefill"
         return known(
             {
+                "server.sampler": self.sampler,
                 "server.slots_busy": len(self.running),
                 "server.phase": phase if self.running else None,
                 "server.decode_rate": sum(self.decode_rates) if self.decode_rates else None,
@@ -63,6 +66,7 @@ class SlotTracker:
     def __init__(self) -> None:
         self._before: dict[float, Slot] | None = None
         self._tasks: dict[float, Task] = {}
+        self._sampler: str | None = None
 
     def update(self, slots: list[Slot], now: float) -> Changes:
         changes = Changes()
@@ -71,6 +75,10 @@ class SlotTracker:
         if len(changes.running) > 1:
             for task in changes.running:
                 task.alone = False
+        # It stands until the next request, since the log may report this one a few polls later.
+        if samplers := {task.sampler for task in changes.running + changes.ended}:
+            self._sampler = samplers.pop() if len(samplers) == 1 else None
+        changes.sampler = self._sampler
         self._before = {slot.id: slot for slot in slots}
         return changes
 
@@ -89,7 +97,7 @@ class SlotTracker:
                 return
             task = Task(slot.task, alone=not changes.running and not self._tasks)
 
-        task.depth = slot.depth
+        task.depth, task.sampler = slot.depth, slot.sampler
         if slot.processing:
             self._tasks[slot.id] = task
             changes.running.append(task)

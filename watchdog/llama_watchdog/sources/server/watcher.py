@@ -1,75 +1,34 @@
 """One server: joins its process, its flags and its polls into signals."""
 
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from llama_watchdog.config.settings import Server
+import psutil
+
+from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import (
     Launch,
     Observation,
     Point,
-    Side,
     Subject,
     Values,
     digest,
     known,
-    subject_of,
 )
-from llama_watchdog.sources.logs.joiner import Writer
-from llama_watchdog.sources.logs.origin import configured_origin
 from llama_watchdog.sources.server.address import is_this_machine
 from llama_watchdog.sources.server.blind_spots import blind_spots, unreachable_container
 from llama_watchdog.sources.server.discovery import ServerProcess
 from llama_watchdog.sources.server.http import BLOCKING_PATHS, Endpoint, Wait
+from llama_watchdog.sources.server.model_reader import ModelReader
 from llama_watchdog.sources.server.poller import Access, Poller, Seen
 from llama_watchdog.sources.server.process import ProcessReader
+from llama_watchdog.sources.server.watched import Watched
 from llama_watchdog.sources.worker import Worker
 
 # How long /slots must keep us waiting to mean a running batch, and not a slow network.
 _BUSY_WAIT_LOCAL, _BUSY_WAIT_REMOTE = 0.05, 1.0
-
-
-@dataclass(frozen=True)
-class Watched:
-    """A server that is configured, or found among the processes, or both."""
-
-    name: str
-    url: str
-    configured: Server | None
-    process: ServerProcess | None
-
-    @property
-    def identity(self) -> object:
-        """While this stays, so does the poller, which keeps a reload from putting a second poll in flight."""
-        return (self.process.pid, self.is_reachable) if self.process else self.url
-
-    @property
-    def subject(self) -> Subject:
-        return subject_of(Side.SERVER, self.name)
-
-    @property
-    def is_reachable(self) -> bool:
-        return self.process is None or self.configured is not None or self.process.address.is_reachable
-
-    @property
-    def writer(self) -> Writer | None:
-        """How its log is followed, if it can be."""
-        process, log = self.process, self.configured and self.configured.log
-        origin = configured_origin(log) if log else process and process.log
-        if not origin:
-            return None
-        port = process.address.port if process else None
-        stream = str(port) if process and process.launcher == "router" and not log else ""
-        return Writer(self.subject, origin, process.started if process else None, port, stream)
-
-    @property
-    def api_key(self) -> str | None:
-        if self.configured and self.configured.api_key:
-            return self.configured.api_key.get_secret_value()
-        return self.process.api_key if self.process else None
 
 
 class Watcher:
@@ -78,15 +37,19 @@ class Watcher:
         process = watched.process
         self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
         self._poller = Poller(_endpoint(watched), process)
+        self._lasting: tuple[object, Values] | None = None  # with what they were made from
         self._prefill_since: float | None = None
+        self._model: ModelReader | None = None
+        self._features: frozenset[str] | None = None
         self._polls = Worker(watched.name, self._poller.poll if watched.is_reachable else self._poller.guess)
         self._usage = (
             Worker(f"the process of {watched.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
         )
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
-    def start(self, watched: Watched, interval: float) -> None:
+    def start(self, watched: Watched, interval: float, log_gives_requests: bool) -> None:
         self._watched = watched
+        self._poller.log_gives_requests = log_gives_requests
         self._poller.interval = interval
         self._poller.opted_in = bool(watched.configured and watched.configured.poll_slots)
         self._poller.set_key(watched.api_key)
@@ -102,7 +65,7 @@ class Watcher:
         seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
         usage = (self._usage.result(max_age) if self._usage else None) or {}
 
-        values = self._identity() | self._settings(seen) | usage | self._work(seen, waiting, max_age)
+        values = self._lasting_values(seen) | usage | self._work(seen, waiting, max_age)
         if usage.get("server.stopped"):
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
@@ -114,14 +77,33 @@ class Watcher:
         elif not usage.get("server.stopped"):
             observation.blind_spots += blind_spots(subject, seen, process is not None, self._poller.opted_in)
         if process:
+            self._add_model(observation, process, seen, deadline)
+            self._features = seen.props.features if seen.props else self._features
+            slots = int(values.get("config.slots", 1))
             observation.launches[subject] = Launch(
-                process.argv, seen.props.features if seen.props else frozenset(), process.launcher
+                process.argv, self._features, process.launcher, process.home, slots, process.variables
             )
         return observation
+
+    @property
+    def is_busy(self) -> bool:
+        return self._poller.seen.state == "busy"
+
+    def is_at_rest(self) -> bool:
+        return self._polls.is_idle and self._poller.is_at_rest()
 
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+        if self._model:
+            self._model.close()
+
+    def _add_model(self, observation: Observation, process: ServerProcess, seen: Seen, deadline: float) -> None:
+        # Where a downloaded model lies shows only once it has loaded.
+        if not self._model and (path := process.model_path or (seen.props and seen.props.model_path)):
+            self._model = ModelReader(process.pid, path)
+        if self._model:
+            self._model.add_to(observation, self._watched.subject, deadline)
 
     def _time_prefill(self, values: Values) -> None:
         if "server.phase" in values or values.get("server.state") == "idle":
@@ -132,6 +114,12 @@ class Watcher:
     def _take_points(self, subject: Subject) -> list[Point]:
         queue = self._poller.points
         return [Point(subject, queue.popleft()) for _ in range(len(queue))]
+
+    def _lasting_values(self, seen: Seen) -> Values:
+        basis = (self._watched, seen.props, seen.model, seen.metrics)
+        if self._lasting is None or self._lasting[0] != basis:
+            self._lasting = (basis, self._identity() | self._settings(seen))
+        return self._lasting[1]
 
     def _identity(self) -> Values:
         watched, process = self._watched, self._watched.process
@@ -156,6 +144,9 @@ class Watcher:
         if process and not values.get("server.router") and (process.model or seen.props):
             values = process.config | values | known({"model.name": process.model})
             values["server.setup"] = digest(process.model, process.config)
+            if seen.props and process.stated is not None:
+                values |= flags.build_defaults(process.stated, seen.props.features, psutil.MACOS)
+                values = known({"config.context": flags.total_context(values)}) | values
         elif seen.props:
             values["server.setup"] = digest(seen.props.values)
         return values

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from llama_watchdog.daemon.baselines import add_baselines, learn_baselines
+from llama_watchdog.analysis.baselines import add_baselines, learn_baselines
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.signals.samples import Frame, Point
@@ -25,8 +25,8 @@ def reply(tmp_path):
         point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
         frame = Frame(0, 2, {"server:a": SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
         database = Database(tmp_path)
-        add_baselines(database, frame)
-        learn_baselines(database, frame, faulty)
+        lessons = add_baselines(database, frame)
+        learn_baselines(database, frame, lessons, faulty)
         database.close()
         return point.values
 
@@ -46,6 +46,11 @@ def test_a_slow_drift_does_not_become_the_norm_and_a_gain_does(reply):
         drifted = reply(40 - step / 8)
     assert usual(drifted) > 39
     assert [usual(reply(60)) for _ in range(12)][-1] == 60
+
+
+def test_the_lucky_replies_of_a_noisy_machine_do_not_become_the_norm(reply):
+    noise = random.Random(2)
+    assert [usual(reply(40 * noise.uniform(0.75, 1.3))) for _ in range(300)][-1] < 45
 
 
 def test_a_growing_chat_stays_near_its_baseline(reply):
@@ -103,9 +108,9 @@ def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_pa
         for _ in range(count):
             point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})
             frame = Frame(next(clock), 10, {"server:a": SERVER | {"server.busy": True, "server.setup": setup}}, [point])
-            add_baselines(database, frame)
+            lessons = add_baselines(database, frame)
             engine.step(frame)
-            learn_baselines(database, frame, engine.faulty)
+            learn_baselines(database, frame, lessons, engine.faulty)
         return {alert.rule for alert in engine.alerts}
 
     assert ("decode-slow" in alerts_after(8, 40), "decode-slow" in alerts_after(8, 20)) == (False, True)
@@ -128,3 +133,13 @@ def test_the_command_shows_and_resets_them(reply, tmp_path):
     assert baseline("reset", "other").stdout == "Forgot 5 samples.\n"
     (left,) = json.loads(baseline("--json").stdout)
     assert left["speeds"] == [{"phase": "decode", "depth": 900, "samples": 5, "rate": 40}]
+
+
+def test_changed_flags_are_named_against_the_speed_before_them(reply):
+    for _ in range(5):
+        reply(40, server={"config.threads": 8})
+    slower = reply(20, server={"server.setup": "t", "config.threads": 2, "config.cache_type_k": "q4_0"})
+    assert (usual(slower), slower["request.decode_before"]) == (None, 40)
+    assert slower["request.changed"] == "-t went from 8 to 2 and -ctk went from its default to q4_0"
+    assert "request.changed" not in reply(20, server={"server.setup": "u", "config.threads": 2, "model.size": 12e9})
+    assert reply(40, server={"config.threads": 8})["request.changed"] == "none"

@@ -1,0 +1,25 @@
+import pytest
+
+from llama_watchdog.cli.page import Page
+from llama_watchdog.cli.status_page import print_machine
+from llama_watchdog.signals.export import export
+from llama_watchdog.signals.units import GIB
+
+SERVER = {"server.name": "main", "server.state": "idle", "server.vram": 8 * GIB, "model.layers": 41}
+
+
+@pytest.mark.parametrize(
+    ("values", "line"),
+    [
+        (
+            {"server.gpu_layers": 33, "server.vram_spill": GIB},
+            "33 of 41 layers on the GPU, VRAM 8.0 GiB, spilt 1.0 GiB",
+        ),
+        ({"server.gpu_layers": 0, "server.vram_spill": 0, "config.slots": 2}, "Slots 2, VRAM 8.0 GiB"),
+    ],
+)
+def test_a_servers_usage_leaves_out_what_is_zero_or_unknown(capsys, values, line):
+    parts = {prefix: export(prefix, SERVER | values) for prefix in ("model", "config")}
+    server = export("server", SERVER | values) | parts | {"last_request": None}
+    print_machine(Page(), {"time": 0, "servers": [server], "gpus": [], "host": export("host", {})}, no_server="")
+    assert f"    {line}" in capsys.readouterr().out.splitlines()

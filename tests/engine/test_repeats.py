@@ -1,0 +1,72 @@
+"""What is said once, and what is said again."""
+
+from contextlib import closing
+
+import pytest
+
+from llama_watchdog.engine.repeats import Repeats, take_reminders
+from llama_watchdog.store.alerts import load_ended_alerts, save_alerts
+from llama_watchdog.store.database import Database
+from tests.support.rules import Clockwork, own_rules
+
+RULES = """
+rules:
+  - {id: flag, when: config.ubatch < 9, expire_after: 1m, explains: slow, title: t, fix: x}
+  - {id: slow, when: server.decode_rate < 5, title: t, fix: x}
+  - {id: crash, severity: critical, when: "count(event.crash, 1m) > 0", title: t, fix: x}
+"""
+BAD, GOOD = {"config.ubatch": 8, "model.name": "m"}, {"config.ubatch": 512, "model.name": "m"}
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Clockwork(own_rules(tmp_path, RULES))
+
+
+def test_a_flapping_alert_is_said_once_and_so_is_not_its_symptom(clock):
+    for _ in range(20):
+        clock.run(60, BAD | {"server.decode_rate": 1}).run(60, GOOD | {"server.decode_rate": 50})
+    assert clock.sent == ["flag", "flag resolved"]
+
+
+def test_one_that_is_back_to_stay_is_said_again_and_later_each_time(clock):
+    clock.run(5, BAD).run(5, GOOD).run(590, BAD)
+    assert clock.sent == ["flag", "flag resolved"]
+    assert clock.run(20, BAD).run(5, GOOD).sent == ["flag", "flag resolved"] * 2
+    assert len(clock.run(1100, BAD).sent) == 4
+    assert len(clock.run(200, BAD).sent) == 5
+
+
+def test_one_that_was_away_for_long_is_news(clock):
+    assert clock.run(5, BAD).run(3700, GOOD).run(1, BAD).sent == ["flag", "flag resolved", "flag"]
+
+
+def test_the_same_setting_at_each_restart_is_said_once_also_across_the_daemons_own(clock, tmp_path):
+    clock.run(5, BAD).run(100)
+    with closing(Database(tmp_path)) as database, database.transaction() as connection:
+        save_alerts(connection, clock.over, clock.time)
+        clock.repeats = Repeats(load_ended_alerts(connection, 0))
+    clock.time += 86400
+    assert clock.run(5, BAD).run(100).run(5, BAD).run(1, GOOD).sent == ["flag", "flag resolved"]
+
+
+def test_another_model_with_that_setting_is_news(clock):
+    assert clock.run(5, BAD).run(100).run(5, BAD | {"model.name": "other"}).sent == ["flag", "flag"]
+
+
+def test_crashes_in_a_row_are_one_message_and_a_later_one_another(clock):
+    for _ in range(5):
+        clock.run(300, GOOD, [{"event.crash": "Aborted"}])
+    assert clock.sent == ["crash"]
+    clock.time += 7200
+    assert clock.run(1, GOOD, [{"event.crash": "Aborted"}]).sent == ["crash", "crash"]
+
+
+def test_only_a_cause_that_is_seen_to_stand_is_recalled(clock):
+    def reminders(every):
+        return [alert.rule for alert in take_reminders(clock.engine.alerts, every)]
+
+    clock.run(100, BAD | {"server.decode_rate": 1})
+    assert (reminders(None), reminders(200), reminders(90), reminders(90)) == ([], [], ["flag"], [])
+    clock.run(50)
+    assert reminders(10) == []

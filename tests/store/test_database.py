@@ -1,0 +1,86 @@
+"""Databases that are old, newer or damaged."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from llama_watchdog.store.alerts import load_active_alerts
+from llama_watchdog.store.baselines import load_samples, load_setups
+from llama_watchdog.store.database import FILE_NAME, Database, StoreError
+from llama_watchdog.store.migrations import MIGRATIONS
+from llama_watchdog.store.outbox import Outbox
+from llama_watchdog.store.replay import stored_frames
+
+
+def from_sample(folder, version):
+    """Each sample is a dump of what the code of that version wrote."""
+    with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+        connection.executescript((Path(__file__).with_name("samples") / f"schema-{version}.sql").read_text())
+    return folder / FILE_NAME
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_each_schema_version_opens_whole(tmp_path, version):
+    from_sample(tmp_path, version)
+    with closing(Database(tmp_path, is_owner=True)) as database:
+        assert [row.message.title for row in Outbox(database, "target").waiting()] == ["Small steps"]
+        with database.transaction() as connection:
+            assert connection.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+            (alert,), ((setup, _),) = load_active_alerts(connection), load_setups(connection)
+            assert (alert.rule, alert.told, alert.finding.settings["ubatch"]) == ("small-batch", {"target"}, "512")
+            assert [sample.rate for sample in load_samples(connection, setup)] == [40]
+            assert connection.execute("SELECT depth FROM request_figures").fetchall() == [(900,)]
+            first, second = stored_frames(connection, 0, ["server.busy"])
+    assert (first.values["server:a"]["server.busy"], second.points[0].values["request.depth"]) == (True, 900)
+
+
+def test_a_newer_one_is_refused_untouched_and_an_older_one_in_use_is_left_as_it_is(tmp_path):
+    path = from_sample(tmp_path, 1)
+    with pytest.raises(StoreError, match="older llama-watchdog"):
+        Database(tmp_path, may_migrate=False)
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        connection.execute("PRAGMA user_version = 999")
+    content = path.read_bytes()
+    with pytest.raises(StoreError, match="newer llama-watchdog"):
+        Database(tmp_path, is_owner=True)
+    assert (path.read_bytes(), list(tmp_path.glob("*.db*"))) == (content, [path])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: b"not a database" * 99,
+        lambda data: data[:9000],
+        lambda data: data[:8192] + b"U" * (len(data) - 8192),
+    ],
+    ids=["garbage", "cut short", "overwritten"],
+)
+def test_a_damaged_one_is_set_aside_by_the_daemon_alone(tmp_path, spoil):
+    path = from_sample(tmp_path, len(MIGRATIONS))
+    damaged = spoil(path.read_bytes())
+    for _ in range(2):
+        path.write_bytes(damaged)
+        with closing(Database(tmp_path, is_owner=True)) as database, database.transaction() as connection:
+            assert (database.set_aside.read_bytes(), load_active_alerts(connection)) == (damaged, [])
+    assert len(list(tmp_path.glob("*.damaged-*"))) == 2
+
+    path.write_bytes(b"not a database" * 99)
+    with pytest.raises(StoreError, match="cannot be opened"):
+        Database(tmp_path)
+
+
+def test_damage_that_shows_later_is_set_aside_too(tmp_path):
+    path = from_sample(tmp_path, len(MIGRATIONS))
+    with closing(Database(tmp_path, is_owner=True)) as database:
+        with path.open("r+b") as file:
+            file.seek(8192)
+            file.write(b"U" * (path.stat().st_size - 8192))
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("PRAGMA application_id = 1")  # any write drops the first connection's cache
+        with pytest.raises(sqlite3.DatabaseError), database.transaction() as connection:
+            load_active_alerts(connection)
+        with database.transaction() as connection:
+            assert (database.set_aside.exists(), load_active_alerts(connection)) == (True, [])

@@ -1,0 +1,61 @@
+"""Makes one notification of all the messages that wait for a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llama_watchdog.signals.samples import Severity
+from llama_watchdog.signals.wording import plural
+from llama_watchdog.store.outbox import Message
+
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Parcel:
+    title: str
+    lines: tuple[str, ...]
+    severity: str
+    resolved: bool = False
+    topics: frozenset[str] = frozenset()
+
+
+def pack(messages: Sequence[Message]) -> Parcel:
+    """Only the last word on each topic is given in full, so a backlog is summed up and not replayed."""
+    stories: dict[str, list[Message]] = {}
+    for message in messages:
+        stories.setdefault(message.topic, []).append(message)
+    items = sorted(map(_last_word, stories.values()), key=lambda item: (item.resolved, -Severity(item.severity).rank))
+    if len(items) == 1:
+        return items[0]
+    first = items[0]
+    problems = sum(not item.resolved and item.severity != "info" for item in items)
+    noun = "more problem" if problems == len(items) else "more message"
+    sections = (("", f"{number}. {item.title}", *item.lines) for number, item in enumerate(items[:_MOST_LISTED], 1))
+    lines = _without_repeated_commands([line for section in sections for line in section][1:])
+    lines += ["", *(f"{number}. {item.title}" for number, item in enumerate(items, 1))][_MOST_LISTED + 1 :]
+    title = f"{first.title} (and {plural(len(items) - 1, noun)})"
+    return Parcel(title, tuple(lines), first.severity, first.resolved, frozenset(stories))
+
+
+def _last_word(story: list[Message]) -> Parcel:
+    last, starts = story[-1], sum(not message.resolved for message in story)
+    lines = last.body.splitlines()
+    if last.resolved and starts:
+        # The owner never heard of it, so what it was is told too.
+        first = next(message for message in reversed(story) if not message.resolved)
+        often = f" {starts} times" if starts > 1 else ""
+        lines = [f"It came and went{often} before this could be sent.", *first.body.splitlines()[:-1], *lines]
+    return Parcel(last.title, tuple(lines), last.severity, last.resolved, frozenset([last.topic]))
+
+
+def _without_repeated_commands(lines: list[str]) -> list[str]:
+    """A command and its notes are indented."""
+    kept: list[str] = []
+    is_repeat = False
+    for line in lines:
+        if not line.startswith("  ("):
+            is_repeat = line.startswith("  ") and line in kept
+            kept.append("  (the command above does this too)" if is_repeat else line)
+        elif not is_repeat:
+            kept.append(line)
+    return kept

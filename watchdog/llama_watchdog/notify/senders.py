@@ -1,0 +1,28 @@
+"""What sends to a recipient."""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from llama_watchdog.config.settings import DESKTOP
+from llama_watchdog.notify import services
+from llama_watchdog.notify.desktop import Desktop
+from llama_watchdog.notify.errors import DeliveryError
+from llama_watchdog.notify.parcel import Parcel
+from llama_watchdog.notify.targets import Recipient
+from llama_watchdog.signals.wording import printable
+
+
+def sender_for(recipient: Recipient) -> Callable[[Parcel], None]:
+    """It raises DeliveryError."""
+    return Desktop().send if recipient.url == DESKTOP else partial(services.send, recipient.url)
+
+
+def send_test(recipient: Recipient) -> str | None:
+    """Why it failed, if it did."""
+    line = f"Alerts from {printable(socket.gethostname())} will come here: {recipient.min_severity} and worse."
+    try:
+        sender_for(recipient)(Parcel("A test from llama-watchdog", (line,), "info"))
+    except DeliveryError as error:
+        return str(error)
+    return None

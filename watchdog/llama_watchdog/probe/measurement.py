@@ -1,0 +1,65 @@
+"""What a probe has measured, and what it has left out."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from llama_watchdog.signals.samples import Values, known
+
+
+class Step(StrEnum):
+    WARM_UP = "warm-up"
+    SHORT = "short"
+    LONG = "long"
+    REPEAT = "repeat"
+    DEPTH = "depth"
+    RECHECK = "recheck"
+    SUSTAINED = "sustained"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One finished request. Counts and the two phases' times are the server's own; the moments are ours."""
+
+    step: Step
+    began: float  # monotonic, as are the next two
+    first_token: float
+    ended: float
+    prompt_tokens: int  # without the cached ones
+    cached_tokens: int
+    generated_tokens: int
+    prefill_time: float
+    decode_time: float
+    prefill_rate: float
+    decode_rate: float
+    alone: bool | None = None
+
+    @property
+    def prompt_length(self) -> int:
+        return self.prompt_tokens + self.cached_tokens
+
+    @property
+    def depth(self) -> int:
+        return self.prompt_length + self.generated_tokens - 1  # as in the log: the last token never enters the context
+
+    @property
+    def server_time(self) -> float:
+        return self.prefill_time + self.decode_time
+
+    @property
+    def overhead(self) -> float:
+        return max(0.0, self.ended - self.began - self.server_time)
+
+    @property
+    def signals(self) -> Values:
+        counts = ("prompt_tokens", "cached_tokens", "generated_tokens", "depth")
+        speeds = ("prefill_time", "decode_time", "prefill_rate", "decode_rate")
+        return known({f"request.{name}": getattr(self, name) for name in (*counts, *speeds, "alone")})
+
+
+@dataclass
+class Outcome:
+    measurements: list[Measurement] = field(default_factory=list)
+    skipped: dict[Step, str] = field(default_factory=dict)  # why each was left out, or cut short
+    cancelled: Step | None = None  # the one that was in flight when the budget ran out
+    error: str | None = None
+    interrupted: bool = False

@@ -1,0 +1,1 @@
+"""Sets the daemon up as a systemd unit."""

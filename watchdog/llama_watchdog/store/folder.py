@@ -1,0 +1,42 @@
+"""Takes the state folder for one daemon, or a spare one if its disk is full or read-only."""
+
+import contextlib
+import errno
+from dataclasses import dataclass
+from pathlib import Path
+
+from llama_watchdog.store import lock
+from llama_watchdog.store.database import Database, StoreError, UnwritableError
+from llama_watchdog.store.spare import make_spares
+
+_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
+
+
+@dataclass(frozen=True)
+class StateFolder:
+    path: Path
+    database: Database
+    problem: str | None = None  # why it is a spare one
+
+
+def claim(state_dir: Path) -> StateFolder:
+    """Raises StoreError."""
+    try:
+        return StateFolder(state_dir, _open(state_dir, state_dir))
+    except UnwritableError as error:
+        cause = str(error)
+    for spare in make_spares(state_dir):
+        with contextlib.suppress(UnwritableError):
+            problem = f"{cause}. Until that is mended and the daemon restarted, state is kept in {spare}."
+            return StateFolder(spare, _open(spare, state_dir), problem)
+    raise StoreError(cause)
+
+
+def _open(folder: Path, state_dir: Path) -> Database:
+    try:
+        if not lock.acquire(folder):
+            raise StoreError(f"{state_dir}: another llama-watchdog is already running on this state folder")
+    except OSError as error:
+        kind = UnwritableError if error.errno in _UNWRITABLE else StoreError
+        raise kind(f"{folder}: the state folder cannot be used: {error.strerror}") from None
+    return Database(folder, is_owner=True)

@@ -1,0 +1,95 @@
+"""Finds a daemon's state, and reads its snapshot and its database. Any thread may use it."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from llama_watchdog.config import paths
+from llama_watchdog.config.load import Config
+from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.store import lock
+from llama_watchdog.store.database import FILE_NAME, Database, StoreError
+from llama_watchdog.store.snapshot import read_snapshot
+from llama_watchdog.store.spare import spares_in_use
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+
+
+class NoDaemonError(Exception):
+    pass
+
+
+class StateReader:
+    def __init__(self, config: Config) -> None:
+        self._homes = [config.state_dir] if config.settings.state_dir else [config.state_dir, paths.SYSTEM_STATE_DIR]
+
+    def status(self, patience: float = 10.0) -> dict[str, Any]:
+        """The last tick's. It waits for a daemon that is just starting. Raises NoDaemonError."""
+        for folder in self._folders():
+            try:
+                if lock.is_held(folder):
+                    return _fresh_snapshot(folder, patience)
+            except OSError as error:
+                raise NoDaemonError(
+                    f"{folder} cannot be read ({error.strerror}). Run this as the daemon's user."
+                ) from None
+        raise NoDaemonError(
+            f"llama-watchdog is not running (looked in {self._homes[0]}). "
+            "Start it with `llama-watchdog`, or for good with `watchdogctl service install`."
+        )
+
+    def status_if_running(self, patience: float = 10.0) -> dict[str, Any] | None:
+        try:
+            return self.status(patience)
+        except NoDaemonError:
+            return None
+
+    @contextmanager
+    def database(self, create: bool = False) -> Iterator[Database]:
+        """Raises BadInputError, also for what goes wrong with it inside the block."""
+        folder = self._folder()
+        try:
+            if create:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            elif not (folder / FILE_NAME).exists():
+                raise StoreError("holds no history yet; start llama-watchdog, which records it")
+            # A daemon from before an upgrade must not have its tables changed under it.
+            with closing(Database(folder, may_migrate=not lock.is_held(folder))) as database:
+                yield database
+        except BrokenPipeError:
+            raise
+        except (StoreError, sqlite3.Error, OSError) as error:
+            raise BadInputError(Problem(Place(str(folder)), str(error).removeprefix(f"{folder}/"))) from None
+
+    @contextmanager
+    def connection(self, create: bool = False) -> Iterator[sqlite3.Connection]:
+        with self.database(create) as database, database.transaction() as connection:
+            yield connection
+
+    def _folders(self) -> list[Path]:
+        # A daemon that has moved to a spare folder may hold the lock of its own too.
+        return [folder for home in self._homes for folder in (*filter(lock.is_held, spares_in_use(home)), home)]
+
+    def _folder(self) -> Path:
+        """That of a daemon which runs; else of one that has run."""
+        for is_it in (lock.is_held, lambda folder: (folder / FILE_NAME).exists()):
+            for folder in self._folders():
+                with suppress(OSError):
+                    if is_it(folder):
+                        return folder
+        return self._homes[0]
+
+
+def _fresh_snapshot(folder: Path, patience: float) -> dict[str, Any]:
+    deadline = time.monotonic() + patience
+    while (snapshot := read_snapshot(folder)) is None:
+        if time.monotonic() >= deadline or not lock.is_held(folder):
+            raise NoDaemonError("llama-watchdog has not reported anything. See its log.")
+        time.sleep(0.05)
+    age = time.time() - snapshot["time"]
+    if age > max(30.0, 5 * snapshot["daemon"]["interval"]):
+        pid, since = snapshot["daemon"]["pid"], format_value(age, SECONDS)
+        raise NoDaemonError(f"llama-watchdog (pid {pid}) has not reported for {since}: it is suspended or stuck.")
+    return snapshot

@@ -1,0 +1,1 @@
+"""`watchdogctl web`: the read-only page, and /metrics."""

@@ -1,0 +1,74 @@
+"""The routes. Their handlers block, so Starlette runs each on a thread."""
+
+import json
+import mimetypes
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Scope
+
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.store.reader import StateReader
+from llama_watchdog.userfiles.problems import BadInputError
+from llama_watchdog.web.access import Access, Guard
+from llama_watchdog.web.metrics import CONTENT_TYPE, Metrics
+from llama_watchdog.web.overview import Overview
+from llama_watchdog.web.policy import plotly_file
+from llama_watchdog.web.span import BadParameterError, Span
+from llama_watchdog.web.timeline import history_of
+
+
+def make_app(reader: StateReader, rules: Sequence[Rule], access: Access) -> ASGIApp:
+    metrics, overview = Metrics(reader, rules), Overview(reader, rules)
+    own, plotly = _Files(directory=Path(__file__).with_name("static")), _Files(directory=plotly_file().parent)
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers refuse
+
+    def history(request: Request) -> Response:
+        return _json(history_of(reader, Span.parse(request.query_params, time.time())))
+
+    routes = [
+        Route("/", own.one("index.html")),
+        Route("/plotly.min.js", plotly.one("plotly.min.js")),
+        Mount("/static", own),
+        Route("/api/status", lambda request: _json(overview.now())),
+        Route("/api/history", history),
+        Route("/metrics", lambda request: Response(metrics.render(), media_type=CONTENT_TYPE)),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(GZipMiddleware, compresslevel=2)],
+        exception_handlers={BadParameterError: _answer_with(400), BadInputError: _answer_with(503)},
+    )
+    return Guard(app, access)
+
+
+class _Files(StaticFiles):
+    """A browser may keep them, but asks each time whether an upgrade has changed them."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+    def one(self, name: str) -> Callable[[Request], Awaitable[Response]]:
+        async def handle(request: Request) -> Response:
+            return await self.get_response(name, request.scope)
+
+        return handle
+
+
+def _json(data: object, status: int = 200) -> Response:
+    # Escaped to ASCII, since a name from a command line need not be valid Unicode.
+    return Response(json.dumps(data, separators=(",", ":")), status, media_type="application/json")
+
+
+def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
+    return lambda request, error: _json({"error": str(error)}, status)

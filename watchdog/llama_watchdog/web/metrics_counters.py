@@ -1,0 +1,167 @@
+"""Counts the requests and events that are stored after this process starts. No count ever goes down."""
+
+import json
+import math
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.signals.rates import FOR_FIGURES, TOKENS_OF
+from llama_watchdog.signals.samples import name_of
+from llama_watchdog.store.reader import StateReader
+from llama_watchdog.userfiles.problems import BadInputError
+from llama_watchdog.web.metrics_page import Labels, Page
+from llama_watchdog.web.metrics_signals import metric_name
+
+# A launcher that gives each start a new port makes new servers without end, and no count may be forgotten.
+MOST_SERVERS = 100
+_OTHERS = "(others)"
+
+_TOKENS = [name for name in SIGNALS if name.startswith("request.") and name.endswith("_tokens")]
+_EVENTS = [name for name in SIGNALS if name.startswith("event.")]
+
+
+@dataclass(frozen=True)
+class _Histogram:
+    signal: str
+    meaning: str
+    bounds: tuple[float, ...]
+    phase: str | None = None  # of a rate
+
+    def takes(self, request: Mapping[str, float]) -> bool:
+        return self.signal in request and (
+            not self.phase or request.get(TOKENS_OF[self.phase], 0) >= FOR_FIGURES[self.phase]
+        )
+
+
+_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+_HISTOGRAMS = (
+    _Histogram(
+        "request.decode_rate",
+        "Generation speed, of replies with 16 tokens or more.",
+        (0.5, 1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 70, 100, 150, 200, 300, 500, 1000),
+        "decode",
+    ),
+    _Histogram(
+        "request.prefill_rate",
+        "Prompt speed, of prompts with 256 processed tokens or more.",
+        (5, 10, 20, 30, 50, 100, 200, 300, 500, 700, 1000, 1500, 2000, 3000, 5000, 7000, 10000, 20000, 50000),
+        "prefill",
+    ),
+    _Histogram("request.prefill_time", "Time spent on a prompt.", _SECONDS),
+    _Histogram("request.decode_time", "Time spent generating a reply.", _SECONDS),
+    _Histogram("request.depth", "The context at a request's end.", tuple(2**power for power in range(8, 21))),
+)
+
+
+class _Requests:
+    """Those of one server and model."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        # Not every source shows the other kinds, so each of those starts with the first request that has it.
+        self._tokens = {"request.prompt_tokens": 0.0, "request.generated_tokens": 0.0}
+        self._buckets = {each: dict.fromkeys((*each.bounds, math.inf), 0) for each in _HISTOGRAMS}
+        self._sums = dict.fromkeys(_HISTOGRAMS, 0.0)
+
+    def count(self, request: Mapping[str, float]) -> None:
+        self._count += 1
+        for name in request.keys() & _TOKENS:
+            self._tokens[name] = self._tokens.get(name, 0) + request[name]
+        for histogram, buckets in self._buckets.items():
+            if histogram.takes(request):
+                value = request[histogram.signal]
+                buckets[next(bound for bound in buckets if value <= bound)] += 1
+                self._sums[histogram] += value
+
+    def add_to(self, page: Page, labels: Labels) -> None:
+        page.counter("requests", "Finished requests.", labels, self._count)
+        for name, tokens in self._tokens.items():
+            page.counter(metric_name(SIGNALS[name]), SIGNALS[name].meaning, labels, tokens)
+        for each, buckets in self._buckets.items():
+            page.histogram(metric_name(SIGNALS[each.signal]), each.meaning, labels, buckets, self._sums[each])
+
+
+@dataclass
+class _Follower:
+    """Gives each new row of a table once."""
+
+    table: str
+    columns: str
+    latest: float = field(default_factory=time.time)
+    last_row: tuple[Any, ...] | None = None
+
+    def new_rows(self, connection: sqlite3.Connection) -> list[tuple[Any, ...]]:
+        select = f"SELECT id, time, {self.columns} FROM {self.table}"
+        # Ids order the rows whatever the clock does, but begin again in a table that was emptied or replaced.
+        last = self.last_row
+        if last and connection.execute(f"{select} WHERE id = ?", last[:1]).fetchone() == last:
+            rows = connection.execute(f"{select} WHERE id > ?", last[:1]).fetchall()
+        else:
+            rows = connection.execute(f"{select} WHERE time > ?", (self.latest,)).fetchall()
+        self.last_row = connection.execute(f"{select} ORDER BY id DESC LIMIT 1").fetchone()
+        self.latest = max([self.latest, *(row[1] for row in rows)])
+        return [row[2:] for row in rows]
+
+
+class Counters:
+    def __init__(self, reader: StateReader) -> None:
+        self._reader = reader
+        self._request_table = _Follower("requests", "subject, model, signals")
+        self._event_table = _Follower("events", "subject, signals")
+        self._requests: dict[tuple[str, str | None], _Requests] = {}
+        self._events: dict[str, dict[str, int]] = {}
+
+    def read(self) -> bool:
+        """Whether the database could be read."""
+        try:
+            with self._reader.connection() as connection:
+                for subject, model, signals in self._request_table.new_rows(connection):
+                    self._count_request(name_of(subject), model, _parsed(signals))
+                for subject, signals in self._event_table.new_rows(connection):
+                    self._count_event(name_of(subject), _parsed(signals))
+        except BadInputError:
+            return False
+        return True
+
+    def add_to(self, page: Page, servers: Iterable[Mapping[str, Any]]) -> None:
+        """A server that is seen starts at 0, or `increase` would miss its first request and its first crash."""
+        requests, events = dict(self._requests), dict(self._events)
+        for server in servers:
+            events.setdefault(server["name"], {})
+            if model := server["model"]["name"]:
+                requests.setdefault((server["name"], model), _Requests())
+        for (name, model), tally in requests.items():
+            tally.add_to(page, {"server": name, "model": model})
+        for name, counts in events.items():
+            for event in _EVENTS:
+                labels = {"server": name, "event": event.removeprefix("event.")}
+                page.counter("events", "Loads, crashes and the other event.* signals.", labels, counts.get(event, 0))
+
+    def _count_request(self, server: str, model: str | None, signals: Mapping[str, Any]) -> None:
+        has_room = (server, model) in self._requests or len(self._requests) < MOST_SERVERS
+        tally = self._requests.setdefault((server, model) if has_room else (_OTHERS, None), _Requests())
+        tally.count({name: value for name, value in signals.items() if _is_amount(value)})
+
+    def _count_event(self, server: str, signals: Mapping[str, Any]) -> None:
+        has_room = server in self._events or len(self._events) < MOST_SERVERS
+        counts = self._events.setdefault(server if has_room else _OTHERS, {})
+        for event in signals.keys() & _EVENTS:
+            counts[event] = counts.get(event, 0) + 1
+
+
+def _parsed(signals: str) -> dict[str, Any]:
+    """A damaged row must not cost the rows after it."""
+    try:
+        values = json.loads(signals)
+    except ValueError:
+        return {}
+    return values if isinstance(values, dict) else {}
+
+
+def _is_amount(value: object) -> bool:
+    """One NaN would spoil a sum for good, and a negative number would lower it."""
+    return isinstance(value, int | float) and 0 <= value < math.inf

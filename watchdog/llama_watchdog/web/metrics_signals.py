@@ -1,0 +1,103 @@
+"""The signals of a snapshot as metrics. Names are derived from the catalogue, and are a public contract."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from llama_watchdog.signals import units
+from llama_watchdog.signals.catalogue import SIGNALS, Signal
+from llama_watchdog.web.metrics_page import Labels, Page
+
+_SUFFIXES = {
+    units.BOOLEAN: "",
+    units.NUMBER: "",
+    units.TEXT: "",
+    units.SHARE: "_ratio",
+    units.RATIO: "_ratio",
+    units.BYTES: "_bytes",
+    units.SECONDS: "_seconds",
+    units.CELSIUS: "_celsius",
+    units.WATTS: "_watts",
+    units.HERTZ: "_hertz",
+    units.TOKENS: "_tokens",
+    units.TOKEN_RATE: "_tokens_per_second",
+    units.BYTE_RATE: "_bytes_per_second",
+    units.PER_SECOND: "_per_second",
+}
+# Where the derived name would break Prometheus's conventions.
+_RENAMED = {
+    "server.gpu_count": "server_gpus",  # `_count` is a histogram's
+    "server.disk_read_total": "server_disk_read_bytes",  # a counter, whose `_total` comes last
+    "model.bits_per_weight": "model_bytes_per_weight",  # bits are no base unit
+}
+_SCALED = {"model.bits_per_weight": (1 / 8, "Bytes for each weight, on average.")}
+_COUNTERS = ("server.disk_read_total",)
+_NOT_QUANTITIES = ("server.pid", "server.started", "gpu.index")
+# Open text is a label only where it seldom changes. Error messages and lists of programs would make series without end.
+_INFO = {
+    "host": ("name", "power_profile"),
+    "gpu": ("name", "index", "driver", "cuda_version"),
+    "server": ("build",),
+    "config": ("cache_type_k", "cache_type_v"),
+    "model": ("quantization",),
+}
+# An idle card is read every 30 s, or let go. The heat of its last work must not be drawn as a line for hours.
+_FRESH_FOR = 90.0
+_LASTING = (*_INFO["gpu"], "vendor", "asleep", "fault", "xid", "unified_memory", "mig", "vram_total", "clock_max")
+
+
+def metric_name(signal: Signal) -> str:
+    name, suffix = signal.name.replace(".", "_"), _SUFFIXES[signal.unit]
+    if suffix.endswith("_per_second"):
+        name = name.replace("_rate", "")
+    return _RENAMED.get(signal.name) or name.removesuffix(suffix) + suffix
+
+
+def add_signals(page: Page, status: Mapping[str, Any]) -> None:
+    _add_group(page, "host", status["host"], {})
+    for gpu in status["gpus"]:
+        _add_gpu(page, gpu)
+    for server in status["servers"]:
+        _add_server(page, server)
+
+
+def _add_gpu(page: Page, gpu: Mapping[str, Any]) -> None:
+    labels = {"gpu": gpu["id"]}
+    page.gauge("gpu_reading_age_seconds", "How long ago the card was last read.", labels, gpu["age"])
+    is_stale = (gpu["age"] or 0) > _FRESH_FOR
+    _add_group(page, "gpu", {key: gpu.get(key) for key in _LASTING} if is_stale else gpu, labels)
+
+
+def _add_server(page: Page, server: Mapping[str, Any]) -> None:
+    labels = {"server": server["name"], "model": server["model"]["name"]}
+    _add_group(page, "server", server, labels)
+    for group in ("config", "model", "fit"):
+        _add_group(page, group, server[group], labels)
+    for gpu in (server["gpus"] or "").split():
+        page.gauge("server_gpu_info", "The server uses this GPU.", labels | {"gpu": gpu}, 1)
+    if request := server["last_request"]:
+        page.gauge("last_request_timestamp_seconds", "When the last request ended.", labels, request["time"])
+        _add_group(page, "request", request, labels)
+
+
+def _add_group(page: Page, group: str, values: Mapping[str, Any], labels: Labels) -> None:
+    for key, value in values.items():
+        signal = SIGNALS.get(f"{group}.{key}")
+        if signal and value is not None and signal.name not in _NOT_QUANTITIES:
+            _add_signal(page, signal, value, labels)
+    facts = {key: values[key] for key in _INFO.get(group, ()) if values.get(key) is not None}
+    if facts:
+        page.gauge(f"{group}_info", f"Facts about the {group}, as labels.", {**labels, **facts}, 1)
+
+
+def _add_signal(page: Page, signal: Signal, value: Any, labels: Labels) -> None:
+    # The plain names of a request's signals belong to the histograms and counters.
+    name = ("last_" if signal.name.startswith("request.") else "") + metric_name(signal)
+    if signal.unit == units.TEXT:
+        label = signal.name.partition(".")[2]
+        for choice in signal.choices:
+            page.gauge(name, signal.meaning, {**labels, label: choice}, value == choice)
+    elif signal.name in _COUNTERS:
+        page.counter(name, signal.meaning, labels, value)
+    else:
+        scale, meaning = _SCALED.get(signal.name, (1, signal.meaning))
+        page.gauge(name, meaning, labels, value * scale)

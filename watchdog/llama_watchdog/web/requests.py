@@ -1,0 +1,94 @@
+"""Stored requests: over time, against depth, and as a list."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+from llama_watchdog.insight.baseline import Setup, curve
+from llama_watchdog.insight.depth import speeds_of
+from llama_watchdog.signals.export import export
+from llama_watchdog.signals.rates import FOR_PLOTS, TOKENS_OF, measured_rate
+from llama_watchdog.signals.samples import Subject, Values, name_of
+from llama_watchdog.store.baselines import load_samples, load_setups
+from llama_watchdog.store.curves import Grid
+from llama_watchdog.store.history import Series, StoredRequest
+from llama_watchdog.web.span import Span
+
+Data = dict[str, Any]
+
+_LAST_FIRST = ("decode", "prefill")
+_MOST_LISTED, _MOST_PLOTTED, _MOST_BASELINES = 20, 500, 3
+
+
+def request_curves(connection: sqlite3.Connection, grid: Grid) -> dict[Series, list[float | None]]:
+    """The mean rates and baselines, and the greatest depth, of each server's requests in each step."""
+    rows = connection.execute(
+        "SELECT CAST((time - ?1) / ?2 AS INTEGER), subject, max(depth), avg(decode_rate), avg(decode_baseline),"
+        " avg(prefill_rate), avg(prefill_baseline) FROM request_figures WHERE time >= ?1 AND time < ?3 GROUP BY 1, 2",
+        (grid.start, grid.step, grid.end),
+    )
+    fields = ("depth", "decode_rate", "decode_baseline", "prefill_rate", "prefill_baseline")
+    curves: dict[Series, list[float | None]] = {}
+    for index, subject, *values in rows:
+        for name, value in zip(fields, values, strict=True):
+            if value is not None:
+                curves.setdefault((subject, f"request.{name}"), [None] * grid.count)[index] = value
+    return curves
+
+
+def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Data]:
+    return [
+        {"time": request.time, "subject": request.subject, "model": request.model} | export("request", request.values)
+        for request in _latest(connection, span, _MOST_LISTED)
+    ]
+
+
+def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Data]:
+    """For each model, the last used first: the speeds of its latest requests, and its baselines."""
+    speeds: dict[str, list[Data]] = {}
+    for request in _latest(connection, span, _MOST_PLOTTED):
+        points = _speeds(request.time, request.subject, request.values)
+        speeds.setdefault(request.model or name_of(request.subject), []).extend(points)
+    setups = load_setups(connection)[::-1]
+    return [
+        {"model": model, "speeds": points, "baselines": _baselines(connection, model, setups)}
+        for model, points in speeds.items()
+    ]
+
+
+def _latest(connection: sqlite3.Connection, span: Span, most: int) -> Iterator[StoredRequest]:
+    rows = connection.execute(
+        "SELECT time, subject, model, signals FROM requests WHERE time BETWEEN ? AND ?"
+        " ORDER BY time DESC, id DESC LIMIT ?",
+        (span.since, span.until, most),
+    )
+    return (StoredRequest(time, subject, model, json.loads(signals)) for time, subject, model, signals in rows)
+
+
+def _speeds(time: float, subject: Subject, values: Values) -> Iterator[Data]:
+    """Each at the middle depth of its phase, as baselines are."""
+    comparable = {phase for phase, *_ in speeds_of(values)}
+    end = float(values.get("request.depth", 0))
+    for phase in _LAST_FIRST:
+        tokens, rate = float(values.get(TOKENS_OF[phase], 0)), measured_rate(values, phase, FOR_PLOTS)
+        if end > 0 and rate:
+            point = {"phase": phase, "depth": round(end - tokens / 2), "rate": round(rate, 3)}
+            yield {"time": time, "subject": subject, "comparable": phase in comparable} | point
+        end -= tokens
+
+
+def _baselines(connection: sqlite3.Connection, model: str, setups: list[tuple[Setup, float]]) -> list[Data]:
+    """Those of earlier settings too, which show what a change has done."""
+    found: list[Data] = []
+    for setup, since in setups:
+        if setup.model == model and len(found) < _MOST_BASELINES:
+            samples = load_samples(connection, setup)
+            speeds = [
+                {"phase": phase, "depth": round(depth), "rate": rate}
+                for phase in _LAST_FIRST
+                for depth, _, rate in curve(samples, phase)
+                if rate is not None
+            ]
+            found += [{"device": setup.device, "since": since, "speeds": speeds}] if speeds else []
+    return found

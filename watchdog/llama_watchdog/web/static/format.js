@@ -1,0 +1,23 @@
+// Values as the commands print them. What is unknown stays null.
+
+export const GIB = 2 ** 30;
+
+const digits = (value, most) => value.toLocaleString("en-US", { maximumFractionDigits: most });
+const ifKnown = (format) => (value) => (value == null ? null : format(value));
+
+export const count = ifKnown((value) => digits(value, 0));
+export const number = ifKnown((value) => digits(value, value >= 100 ? 0 : value >= 1 ? 1 : 2));
+export const rate = ifKnown((value) => `${number(value)} tok/s`);
+export const size = ifKnown((value) => `${digits(value / GIB, 1)} GiB`);
+export const share = ifKnown((value) => `${count(value * 100)}%`);
+export const whole = (value, unit) => (value == null ? null : `${count(value)} ${unit}`);
+export const outOf = (part, total) => (part && total ? `${part.split(" ")[0]} of ${total}` : part);
+export const nameOf = (subject) => subject.replace(/^(server|gpu):/, "");
+
+/** The time of day, after the date unless that is today. */
+export function moment(time, withSeconds = false) {
+  const date = new Date(time * 1000);
+  const clock = date.toTimeString().slice(0, withSeconds ? 8 : 5);
+  if (date.toDateString() === new Date().toDateString()) return clock;
+  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock}`;
+}

@@ -1,0 +1,60 @@
+// A card for each server and GPU, and one for the host, as of the last tick.
+
+import { byId, element, show } from "./dom.js";
+import { count, moment, outOf, rate, share, size, whole } from "./format.js";
+
+const TONES = { busy: "fine", loading: "info", down: "critical", stopped: "critical" };
+const OLD_READING = 10;
+
+export function showMachine(status) {
+  if (!status) return show(byId("machine"));
+  const gpus = status.gpus.map((each) => gpu(each, status.time));
+  show(byId("machine"), status.servers.map(server), gpus, host(status.host));
+}
+
+function server(server) {
+  const state = server.stopped ? "stopped" : (server.state ?? (server.up ? "up" : "unknown"));
+  const last = server.last_request ?? {};
+  return card(server.name, server.router ? "router" : server.model.name, badge(state, TONES[state]), {
+    Error: state === "down" ? server.connect_error : null,
+    ...speed("Decode", server.decode_rate, last.decode_rate),
+    ...speed("Prefill", server.prefill_rate, last.prefill_rate),
+    Context: outOf(count(server.depth ?? last.depth), count(server.config.slot_context)),
+    "Layers on GPU": outOf(count(server.gpu_layers), count(server.model.layers)),
+    Waiting: count(server.queued || null),
+    Spilt: size(server.vram_spill || null),
+  });
+}
+
+const speed = (phase, live, last) => (live ? { [`${phase} now`]: rate(live) } : { [`${phase}, last`]: rate(last) });
+
+function gpu(gpu, now) {
+  const isFaulty = gpu.fault && gpu.fault !== "none";
+  const rest = gpu.asleep ? "asleep" : gpu.age >= OLD_READING && `read at ${moment(now - gpu.age)}`;
+  const state = isFaulty ? badge(gpu.fault, "critical") : rest && badge(rest);
+  return card(gpu.name ?? gpu.id, gpu.index == null ? "GPU" : `GPU ${gpu.index}`, state, {
+    Heat: whole(gpu.temperature, "°C"),
+    Busy: share(gpu.utilization),
+    Power: outOf(whole(gpu.power, "W"), whole(gpu.power_limit, "W")),
+    VRAM: outOf(size(gpu.vram_used), size(gpu.vram_total)),
+  });
+}
+
+function host(host) {
+  return card("Host", null, host.on_battery && badge("on battery", "info"), {
+    "CPU busy": share(host.cpu_usage),
+    "RAM free": outOf(size(host.memory_available), size(host.memory_total)),
+    Swap: size(host.swap_used || null),
+  });
+}
+
+const badge = (text, tone = "unknown") => element(`span.badge.${tone}`, text);
+
+function card(name, kind, state, readings) {
+  const known = Object.entries(readings).filter(([, value]) => value != null);
+  return element(
+    "article.card",
+    element("div.bar", element("h3", name, " ", element("span.quiet", kind)), state),
+    element("dl", known.map(([label, value]) => element("div", element("dt.quiet", label), element("dd", value)))),
+  );
+}
