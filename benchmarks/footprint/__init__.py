@@ -1,0 +1,1 @@
+"""What the daemon takes of the machine and of the server that it watches."""
