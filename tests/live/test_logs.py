@@ -1,6 +1,8 @@
 """The daemon finds and follows real servers' logs."""
 
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -325,3 +327,30 @@ def test_a_log_that_breaks_off_in_mid_request_is_a_crash(start_server, start_dae
         assert "middle of a request" in daemon.wait_finding("server-crashed")["evidence"][0]
     else:
         assert "server-crashed" not in str([status["findings"] for status in daemon.wait_ticks(30)])
+
+
+def interrupt(program):
+    """Waits until it is taken, since two that are pending at once count as one."""
+    program.signal(signal.SIGINT)
+    wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{program.process.pid}/status").read_text())
+
+
+@pytest.mark.parametrize("build", [9222, 5649])
+@pytest.mark.usefixtures("isolated")
+@pytest.mark.parametrize("how", ["Ctrl-C twice", "terminal closed"])
+def test_an_owner_who_will_not_wait_for_a_long_prompt_causes_no_crash(start_server, start_daemon, tmp_path, how, build):
+    log = tmp_path / "own.log"
+    one_slow_batch = ("-c", "8192", "-b", "8192", "-ub", "1")
+    server = start_server("--log-file", log, *one_slow_batch, build=build, under=("env", "--default-signal=HUP"))
+    daemon = start_daemon()
+    daemon.wait_server(state="idle", log=str(log))
+    with server.working("a" * 8000):
+        wait_for(lambda: "processing task" in log.read_text())
+        if how == "Ctrl-C twice":
+            interrupt(server.program)
+        server.program.signal(signal.SIGINT if how == "Ctrl-C twice" else signal.SIGHUP)
+        server.program.popen.wait(30)
+    assert "cleaning up" not in log.read_text()
+
+    is_kernel_silent = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 15)
+    assert ("server-crashed" in str([status["findings"] for status in daemon.wait_ticks(40)])) == is_kernel_silent

@@ -41,10 +41,10 @@ class LogParser:
         for stream in list(self.runs):
             yield from self.end_run(stream)
 
-    def end_run(self, stream: str, would_log_exit: bool = False) -> list[Moment]:
-        """`would_log_exit` says that its process is gone, and that an orderly end would have shown in the log."""
+    def end_run(self, stream: str, may_be_killed: bool = False) -> list[Moment]:
+        """`may_be_killed` says that its process is gone, and that only the log could show an orderly end."""
         run = self.runs[stream]
-        if would_log_exit and run.tasks.busy:
+        if may_be_killed and run.tasks.busy:
             run.troubles.note_breaking_off()
         run.finish()
         return run.moments(self.clock.now)

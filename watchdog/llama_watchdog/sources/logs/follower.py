@@ -8,6 +8,7 @@ from pathlib import Path
 from llama_watchdog.llama.log.parser import LogParser
 from llama_watchdog.llama.log.run import Moment
 from llama_watchdog.signals.samples import Values
+from llama_watchdog.sources.exit_status import ExitStatus
 from llama_watchdog.sources.logs.command_reader import CommandReader
 from llama_watchdog.sources.logs.file_reader import FileReader
 from llama_watchdog.sources.logs.origin import LogOrigin
@@ -65,6 +66,7 @@ class Follower:
         self.ended_streams: deque[str] = deque()  # another thread adds those whose process is gone
         self._reader = _reader(origin, bookmark and bookmark["position"], server_started)
         self._parser = LogParser()
+        self._exit = ExitStatus(origin.last_words_of) if origin.last_words_of else None
         self._has_bookmark = bookmark is not None
         self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
         self._is_young = server_started is not None and time.time() - server_started < RECENT
@@ -84,7 +86,9 @@ class Follower:
             has_lines = True
             (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
         for stream in self._parser.runs.keys() & ended:
-            unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream, self.origin.has_last_words)]
+            # A second Ctrl-C, or a closed terminal, leaves no line in the log either.
+            may_be_killed = self._exit is not None and not self._exit.shows_a_stop()
+            unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream, may_be_killed)]
         if has_lines or ended or not self._has_read:
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
             self.runs = self._views()
@@ -93,6 +97,8 @@ class Follower:
 
     def close(self) -> None:
         self._reader.close()
+        if self._exit:
+            self._exit.close()
 
     def _entries(self, age: Age, moment: Moment) -> list[Entry]:
         is_current = self._parser.runs.get(moment.run.stream) is moment.run

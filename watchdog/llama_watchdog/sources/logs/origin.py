@@ -20,7 +20,8 @@ class LogOrigin:
     label: str  # for people; a file's own path
     key: str  # names its bookmark
     is_launchers: bool = False  # a launcher's log, which its other children write to as well
-    has_last_words: bool = False  # the server writes the file itself; `tee` dies of a Ctrl-C before it does
+    # The server's pid, if its last words reach the file. `tee` dies of a Ctrl-C before they come.
+    last_words_of: int | None = None
 
 
 def configured_origin(text: str) -> LogOrigin:
@@ -40,7 +41,7 @@ def find_origin(process: psutil.Process, log_file: str | None, is_launchers: boo
     with contextlib.suppress(psutil.Error, OSError):
         if found := _named_file(process, log_file) if log_file else _redirected_file(process):
             is_own = bool(log_file) or found[0].startswith(f"/proc/{process.pid}/")
-            return LogOrigin("file", *found, key, is_launchers, has_last_words=is_own and not is_launchers)
+            return LogOrigin("file", *found, key, is_launchers, process.pid if is_own and not is_launchers else None)
     cgroup = read_text(f"/proc/{process.pid}/cgroup") or ""
     if container := re.search(r"docker[-/]([0-9a-f]{64})", cgroup):
         return LogOrigin("docker", container[1], f"docker:{container[1][:12]}", key, is_launchers)

@@ -60,7 +60,7 @@ def find_log(
     log_file = _log_file(process)
     if parent is None or launcher == "lm-studio" or (log_file and launcher != "router"):
         origin = find_origin(process, log_file)
-        return origin and (replace(origin, has_last_words=False) if parent else origin)  # a launcher may kill at will
+        return origin and (replace(origin, last_words_of=None) if parent else origin)  # a launcher may kill at will
     if launcher != "llama-swap":
         return find_origin(parent, _log_file(parent), is_launchers=True)
     listen = re.search(r"-listen[ =]\S*:(\d+)", " ".join(parent.cmdline()))

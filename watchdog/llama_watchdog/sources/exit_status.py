@@ -1,0 +1,40 @@
+"""How a process that is not our child ended. Linux tells from 6.15 on, through a pidfd that was opened in time."""
+
+import contextlib
+import os
+import signal
+import struct
+import sys
+
+_PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
+_INFO = struct.Struct("=Q52xi")  # of struct pidfd_info: `mask` and `exit_code`
+
+
+class ExitStatus:
+    def __init__(self, pid: int) -> None:
+        self._pidfd: int | None = None
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError, AttributeError):  # some builds of Python lack the call
+                self._pidfd = os.pidfd_open(pid)
+
+    def shows_a_stop(self) -> bool:
+        """Whether it is known to have exited by itself, or on a signal that asks it to."""
+        code = self._code()
+        return code is not None and (code >= 0 or -code in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
+
+    def close(self) -> None:
+        pidfd, self._pidfd = self._pidfd, None
+        if pidfd is not None:
+            os.close(pidfd)
+
+    def _code(self) -> int | None:
+        """As `subprocess` gives it. None until its parent has waited for it."""
+        if sys.platform != "linux" or (pidfd := self._pidfd) is None:
+            return None
+        import fcntl
+
+        try:
+            mask, status = _INFO.unpack(fcntl.ioctl(pidfd, _PIDFD_GET_INFO, _INFO.pack(_PIDFD_INFO_EXIT, 0)))
+        except OSError:
+            return None
+        return os.waitstatus_to_exitcode(status) if mask & _PIDFD_INFO_EXIT else None
