@@ -335,21 +335,35 @@ def interrupt(program):
     wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{program.process.pid}/status").read_text())
 
 
+def ends_in_mid_prompt(server, log, how):
+    try:
+        with server.working("a" * 8000):
+            wait_for(lambda: "processing task" in log.read_text())
+            if how == "Ctrl-C twice":
+                interrupt(server.program)
+            server.program.signal(signal.SIGINT if how == "Ctrl-C twice" else signal.SIGHUP)
+            server.program.popen.wait(10)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("build", [9222, 5649])
 @pytest.mark.usefixtures("isolated")
 @pytest.mark.parametrize("how", ["Ctrl-C twice", "terminal closed"])
 def test_an_owner_who_will_not_wait_for_a_long_prompt_causes_no_crash(start_server, start_daemon, tmp_path, how, build):
-    log = tmp_path / "own.log"
     one_slow_batch = ("-c", "8192", "-b", "8192", "-ub", "1")
-    server = start_server("--log-file", log, *one_slow_batch, build=build, under=("env", "--default-signal=HUP"))
     daemon = start_daemon()
-    daemon.wait_server(state="idle", log=str(log))
-    with server.working("a" * 8000):
-        wait_for(lambda: "processing task" in log.read_text())
-        if how == "Ctrl-C twice":
-            interrupt(server.program)
-        server.program.signal(signal.SIGINT if how == "Ctrl-C twice" else signal.SIGHUP)
-        server.program.popen.wait(30)
+    # llama-server calls exit() from its handler, and hangs for good if the signal came during a malloc().
+    # One that hangs is left so: to kill it would be a crash.
+    for attempt in range(12):
+        log = tmp_path / f"own{attempt}.log"
+        server = start_server("--log-file", log, *one_slow_batch, build=build)
+        daemon.wait_server(state="idle", log=str(log))
+        if ends_in_mid_prompt(server, log, how):
+            break
+    else:
+        pytest.fail("Every server hung.")
     assert "cleaning up" not in log.read_text()
 
     is_kernel_silent = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 15)
