@@ -6,6 +6,8 @@ from typing import NotRequired, TypedDict
 from llama_watchdog.advice.command import shell_line
 from llama_watchdog.llama.flags import MASK
 
+SAME_COMMAND = "  (the command above does this too)"
+
 
 class FindingReport(TypedDict):
     rule: str
@@ -34,5 +36,5 @@ def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[
             after.append((f"  (put your own value in place of {MASK})", False))
         if finding["also_mends"]:
             after.append((f"  (this also mends {', '.join(finding['also_mends'])})", False))
-        lines[1:1] = [("  (the command above does this too)", False)] if after[0][0] in shown else after
+        lines[1:1] = [(SAME_COMMAND, False)] if after[0][0] in shown else after
     return [*lines, (f"More: watchdogctl explain {finding['rule']}", False)]

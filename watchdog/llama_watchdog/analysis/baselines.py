@@ -51,8 +51,11 @@ def add_baselines(database: Database, frame: Frame) -> list[Lesson]:
 
 def learn_baselines(database: Database, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
     """A server teaches nothing while it, its GPU or its host is among the `faulty`."""
+    if not lessons:
+        return
+    layout = Layout(frame)
     for server, setup, sample in lessons:
-        if not any(Layout(frame).related(subject, server) for subject in faulty):
+        if not any(layout.related(subject, server) for subject in faulty):
             with database.transaction() as connection:
                 save_sample(connection, setup, sample, frame.time)
 

@@ -11,6 +11,7 @@ from llama_watchdog.analysis.backtest import Backtest, backtest, frames_for
 from llama_watchdog.analysis.baselines import add_baselines
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.insight.baseline import needs_baseline
 from llama_watchdog.insight.derived import derive_frame
 from llama_watchdog.insight.memory import ServerMemory
 from llama_watchdog.insight.placement import surely_has_no_gpu
@@ -112,11 +113,9 @@ class Checkup:
 
     def _check(self, rule: Rule, failed: set[str]) -> Data:
         cure = next((spot["fix"] for spot in self._status["blind_spots"] if rule.id in spot["rules"]), None)
-        is_decided = rule.id in self._engine.decided | self._recalled.decided and (
-            cure is None or self._has_seen_evidence(rule)
-        )
         lacks_server = self._lacks_server(rule)
-        is_decided = is_decided and not lacks_server
+        was_judged = rule.id in self._recalled.decided or rule.id in self._engine.decided
+        is_decided = was_judged and not lacks_server and (cure is None or self._has_seen_evidence(rule))
         is_left_open_for_a_gpu = not (is_decided or lacks_server) and _needs_a_gpu(rule)
         if rule.id in failed:
             result = "fail"
@@ -147,7 +146,7 @@ class Checkup:
         missing = sorted(rule.deciding_signals - self._known, key=lambda name: (not name.startswith(rule.about), name))
         if cure and missing:
             return cure
-        if any(name.endswith(("_baseline", "_before")) for name in missing):
+        if needs_baseline(missing):
             return "It needs a baseline: run watchdogctl probe, or leave it to the daemon."
         if any(name.startswith("request.") for name in missing):
             return "Run this as a reply ends, or leave it to the daemon."

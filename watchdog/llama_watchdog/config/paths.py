@@ -36,9 +36,14 @@ def runtime_dir() -> Path | None:
     return _from_systemd("RUNTIME_DIRECTORY") or (Path(user) / APP if user else None)
 
 
+def tag_of(state_dir: Path) -> str:
+    """Tells daemons apart in a folder that they share."""
+    return hashlib.sha256(bytes(state_dir)).hexdigest()[:12]
+
+
 def spare_dirs(state_dir: Path) -> list[Path]:
     """Where a daemon keeps its state, in RAM if possible, while `state_dir` cannot be written. Best first."""
-    name = f"spare-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}"
+    name = f"spare-{tag_of(state_dir)}"
     private = [folder / name for folder in (runtime_dir(), Path("/run") / APP) if folder]
     shared = Path("/dev/shm") if sys.platform == "linux" else Path(tempfile.gettempdir())
     return [*private, shared / f"{APP}-{name}"]

@@ -1,6 +1,6 @@
 """A setup's usual speed at a context depth, and which requests may teach it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -66,6 +66,10 @@ def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
         values["request.changed"] = " and ".join(_changes(sample, peers)) or "none"
         values["request.decode_before"] = values["request.decode_baseline"]
     return values
+
+
+def needs_baseline(signals: Iterable[str]) -> bool:
+    return any(name.endswith(("_baseline", "_before")) for name in signals)
 
 
 def is_newly_set(known: Sequence[Sample]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llama_watchdog.advice.report import SAME_COMMAND
 from llama_watchdog.signals.samples import Severity
 from llama_watchdog.signals.wording import plural
 from llama_watchdog.store.outbox import Message
@@ -55,7 +56,7 @@ def _without_repeated_commands(lines: list[str]) -> list[str]:
     for line in lines:
         if not line.startswith("  ("):
             is_repeat = line.startswith("  ") and line in kept
-            kept.append("  (the command above does this too)" if is_repeat else line)
+            kept.append(SAME_COMMAND if is_repeat else line)
         elif not is_repeat:
             kept.append(line)
     return kept

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import httpx
 
 from llama_watchdog.llama.endpoints import ForeignReplyError, Props, parse_props
+from llama_watchdog.llama.flags import MASK
 from llama_watchdog.probe.measurement import Measurement, Step
 from llama_watchdog.probe.target import ProbeError
 from llama_watchdog.signals.wording import printable, shortened
@@ -110,7 +111,7 @@ class Client:
             message = str(data.get("error", data)["message"])
         except (ValueError, LookupError, TypeError, AttributeError):
             return "."
-        message = message.replace(self._key, "***") if self._key else message
+        message = message.replace(self._key, MASK) if self._key else message
         return f": {printable(shortened(message, 200)).rstrip('.')}."
 
 

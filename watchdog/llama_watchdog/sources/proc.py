@@ -9,7 +9,7 @@ from llama_watchdog.sources.files import read_text
 
 class Stat(NamedTuple):
     name: str  # cut to 15 bytes
-    state: str
+    is_stopped: bool
     cpu_seconds: float
     major_faults: int
     resident: int
@@ -22,7 +22,7 @@ def read_stat(pid: int) -> Stat | None:
     if len(fields) < 22 or fields[0] in "ZX":
         return None
     seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-    return Stat(head.partition("(")[2], fields[0], seconds, int(fields[9]), int(fields[21]) * mmap.PAGESIZE)
+    return Stat(head.partition("(")[2], fields[0] in "Tt", seconds, int(fields[9]), int(fields[21]) * mmap.PAGESIZE)
 
 
 def read_cpu_ticks() -> tuple[float, float] | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from llama_watchdog.signals.samples import Subject
+from llama_watchdog.store.history import load_ticks
 from llama_watchdog.store.replay import LOOK_BACK
 from llama_watchdog.store.retention import ROLLUP_SPAN, rolled_up_until
 
@@ -108,10 +109,7 @@ def _add_rollups(connection: sqlite3.Connection, series: int, curve: Curve, grid
 def _watched(connection: sqlite3.Connection, since: float, until: float) -> list[tuple[float, float]]:
     """The spells in which the daemon was ticking."""
     spells: list[tuple[float, float]] = []
-    ticks = connection.execute(
-        "SELECT time, elapsed FROM ticks WHERE time >= ? AND time < ? ORDER BY 1", (since, until)
-    )
-    for time, elapsed in ticks:
+    for time, elapsed in load_ticks(connection, since, until):
         if spells and time - spells[-1][1] <= elapsed + _SLACK:
             spells[-1] = (spells[-1][0], time)
         else:

@@ -58,6 +58,11 @@ def series_ids(connection: sqlite3.Connection) -> dict[Series, int]:
     return {(subject, signal): id_ for id_, subject, signal in connection.execute("SELECT * FROM series")}
 
 
+def load_ticks(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[float, float]]:
+    """The time of each, and the seconds that it watched."""
+    return connection.execute("SELECT time, elapsed FROM ticks WHERE time >= ? AND time < ? ORDER BY 1", (since, until))
+
+
 def load_bookmarks(connection: sqlite3.Connection) -> Bookmarks:
     rows = connection.execute("SELECT log, time, position FROM bookmarks")
     return {log: {"time": time, "position": json.loads(position)} for log, time, position in rows}

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import HOST, Frame, Point, Subject, Values
 from llama_watchdog.signals.units import BOOLEAN
-from llama_watchdog.store.history import REPEAT_EVERY
+from llama_watchdog.store.history import REPEAT_EVERY, load_ticks
 
 LOOK_BACK = REPEAT_EVERY + 360  # a repeat comes with the first tick that is due, and ticks can be 5 min apart
 
@@ -31,10 +31,7 @@ def stored_frames(
     )
     points, sample = _points(connection, since, until), samples.fetchone()
     standing: dict[Subject, Values] = {}
-    ticks = connection.execute(
-        "SELECT time, elapsed FROM ticks WHERE time >= ? AND time < ? ORDER BY 1", (since, until)
-    )
-    for time, elapsed in ticks:
+    for time, elapsed in load_ticks(connection, since, until):
         while sample and sample[0] <= time:
             subject, signal, is_boolean = series[sample[1]]
             if sample[2] is None:

@@ -4,7 +4,6 @@ It lives in RAM where there is a runtime folder. The state folder says where, so
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from llama_watchdog.config.paths import tag_of
 from llama_watchdog.store.spare import make_spares, spares_in_use
 
 _NAME, _POINTER = "snapshot.json", "snapshot.path"
@@ -49,7 +49,7 @@ class SnapshotWriter:
         if runtime_dir:
             with contextlib.suppress(OSError):
                 runtime_dir.mkdir(mode=0o700, exist_ok=True)
-                path = runtime_dir / f"snapshot-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}.json"
+                path = runtime_dir / f"snapshot-{tag_of(state_dir)}.json"
                 _write_whole(path, b"null")
                 _write_whole(state_dir / _POINTER, bytes(path))
                 self._path = path

@@ -5,6 +5,7 @@ from typing import Any
 
 from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.insight.baseline import needs_baseline
 from llama_watchdog.signals.samples import Side
 
 Data = dict[str, Any]
@@ -43,6 +44,6 @@ def _hindrance(rule: Rule, status: Data) -> str:
             return str(spot["fix"] or spot["problem"])
     if rule.id in status["daemon"].get("decided", ()):
         return ""
-    if any(name.endswith(("_baseline", "_before")) for name in rule.deciding_signals):
+    if needs_baseline(rule.deciding_signals):
         return "It needs a baseline."
     return "What it needs has not been seen yet."

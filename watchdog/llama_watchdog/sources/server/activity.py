@@ -83,7 +83,7 @@ class ActivityMeter:
             stat = read_stat(self._pid)
             nanoseconds = to_number((read_text(f"/proc/{self._pid}/schedstat") or "").partition(" ")[0])
             main_thread = nanoseconds / 1e9 if nanoseconds else None
-            return stat and _Reading(time.monotonic(), stat.cpu_seconds, main_thread, stat.state in "Tt")
+            return stat and _Reading(time.monotonic(), stat.cpu_seconds, main_thread, stat.is_stopped)
         try:
             self._process = self._process or psutil.Process(self._pid)
             times = self._process.cpu_times()

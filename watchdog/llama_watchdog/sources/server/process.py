@@ -46,7 +46,7 @@ class ProcessReader:
             return {}
         usage = self._rates.of("cpu", stat.cpu_seconds)
         values = {
-            "server.stopped": stat.state in "Tt",
+            "server.stopped": stat.is_stopped,
             "server.cpu_usage": usage,
             "server.memory": stat.resident,
             "server.major_faults": self._rates.of("faults", stat.major_faults),
