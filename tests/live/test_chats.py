@@ -65,4 +65,4 @@ def test_a_requests_sampler_is_seen(start_server, start_daemon, build):
     daemon.wait_server(state="idle")
     for fields, sampler in [({"top_k": 0}, "top-k off"), ({}, "plain"), ({"presence_penalty": 1.5}, "a penalty")]:
         server.complete(**fields)
-        daemon.wait_server(sampler=sampler)
+        daemon.wait_server(sampler=sampler, state="idle")  # two samplers in one poll are unknown
