@@ -61,6 +61,17 @@ def test_a_growing_chat_stays_near_its_baseline(reply):
     assert min(shares) > 0.85
 
 
+@pytest.mark.parametrize("halved_at", [300, 1000, 10_000])
+def test_short_chats_of_mixed_depth_stay_near_their_baselines(reply, halved_at):
+    """On a CPU, a small model can lose half its speed within a few hundred tokens."""
+    noise = random.Random(3)
+    depths = [150] * 10 + [noise.randrange(150, 750) for _ in range(150)]
+    replies = [reply(16 / (1 + depth / halved_at), depth) for depth in depths]
+    shares = [values["request.decode_rate"] / usual(values) for values in replies if usual(values)]
+    assert len(shares) > 120
+    assert 0.7 < min(shares) < max(shares) < 1.4
+
+
 @pytest.mark.parametrize(
     "case",
     [

@@ -102,7 +102,7 @@ def test_it_seeds_the_baseline_that_the_daemon_then_uses(probe, start_server, st
     again = probe("--json", "--budget", "10s").report
     assert any(short["decode_baseline"] for short in of(again, "short"))
     assert daemon.query("SELECT rate FROM baselines GROUP BY round(rate, 1), depth HAVING count(*) > 1") == []
-    server.complete(tokens=500)
+    server.complete("a" * 60, of(report, "short")[-1]["generated_tokens"])  # about as deep as those
     daemon.wait_for(lambda status: status["servers"][0]["last_request"]["decode_baseline"], "a baseline")
 
 

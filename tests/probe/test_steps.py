@@ -69,3 +69,15 @@ def test_sustained_load_runs_to_the_end_at_the_cold_depth(run):
     late = [measurement for measurement in measurements if measurement.step == "sustained"]
     assert late[0].began < 155 < 295 < late[-1].ended
     assert {measurement.depth for measurement in late} == {measurements[5].depth}
+
+
+def test_a_reply_far_longer_than_the_rest_does_not_count_towards_the_baseline(run, monkeypatch):
+    complete = Server.complete
+
+    def quick_at_first(self, step, prompt, tokens, deadline):
+        self._rates = (5000, 600 if tokens <= 64 else 200)
+        return complete(self, step, prompt, tokens, deadline)
+
+    monkeypatch.setattr(Server, "complete", quick_at_first)
+    replies = [each.generated_tokens for each in run(5000, 200).measurements if each.step == "short"]
+    assert replies == [64, 512, *[198] * 5]

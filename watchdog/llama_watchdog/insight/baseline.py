@@ -12,7 +12,7 @@ ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm
 _SLOWER = 0.85
 _FASTER = 1.25  # beyond what healthy runs differ by, or the lucky ones would become the norm
-_SAME_DEPTH, _SHALLOW = 1.25, 512  # speed is about level within this factor, and below this depth
+_SAME_DEPTH, _NEAR = 1.25, 128  # speed is about level within this factor of a depth, or this many tokens of it
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
 
 
@@ -101,7 +101,7 @@ def curve(known: Sequence[Sample], phase: str) -> Iterator[tuple[float, int, flo
     reached = 0.0
     for sample in sorted((sample for sample in known if sample.phase == phase), key=lambda sample: sample.depth):
         if sample.depth > reached:
-            reached, rates = _SAME_DEPTH * max(sample.depth, _SHALLOW), [peer.rate for peer in _peers(sample, known)]
+            reached, rates = _like_depths(sample.depth)[1], [peer.rate for peer in _peers(sample, known)]
             yield sample.depth, len(rates), median(rates) if len(rates) >= ENOUGH else None
 
 
@@ -111,8 +111,7 @@ def is_like_depth(one: float, other: float) -> bool:
 
 
 def _like_depths(depth: float) -> tuple[float, float]:
-    low = depth / _SAME_DEPTH
-    return low if low > _SHALLOW else 0, max(depth, _SHALLOW) * _SAME_DEPTH
+    return min(depth / _SAME_DEPTH, depth - _NEAR), max(depth * _SAME_DEPTH, depth + _NEAR)
 
 
 def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:

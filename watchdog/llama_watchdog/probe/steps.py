@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from llama_watchdog.insight.baseline import ENOUGH
+from llama_watchdog.insight.baseline import ENOUGH, is_like_depth
 from llama_watchdog.probe.client import Client
 from llama_watchdog.probe.measurement import Measurement, Outcome, Step
 from llama_watchdog.probe.target import ProbeError
@@ -26,6 +26,12 @@ _NO_TIME, _NO_ROOM = "the budget is too small", "the context is too small"
 
 class _SkipError(Exception):
     pass
+
+
+def _make_a_baseline(shorts: list[Measurement]) -> bool:
+    """The first replies can be much longer than the rest, and so lie at another depth."""
+    depths = [short.depth - short.generated_tokens / 2 for short in shorts if short.decode_time >= _REPLY_SECONDS / 2]
+    return any(sum(is_like_depth(other, depth) for other in depths) >= ENOUGH for depth in depths)
 
 
 class Steps:
@@ -82,8 +88,7 @@ class Steps:
         until = time.monotonic() + _SHORT_SHARE * self._left()
         self._send_short(Step.SHORT, self._fresh_short())
         for _ in range(ENOUGH + 2):
-            shorts = self._done(Step.SHORT)
-            if sum(short.decode_time >= _REPLY_SECONDS / 2 for short in shorts) >= ENOUGH:
+            if _make_a_baseline(self._done(Step.SHORT)):
                 return
             if time.monotonic() + self._short_seconds() > until:
                 raise _SkipError(_NO_TIME)
