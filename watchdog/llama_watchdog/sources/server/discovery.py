@@ -12,7 +12,6 @@ from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import Home, Values
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin
-from llama_watchdog.sources.proc import may_be_llama, read_stat
 from llama_watchdog.sources.server import launchers
 from llama_watchdog.sources.server.address import Address, find_address
 from llama_watchdog.sources.server.config_ini import ini_options
@@ -67,16 +66,16 @@ class Scanner:
         self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
         waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
         for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
-            if not psutil.LINUX or may_be_llama(pid):
+            if process := _server(pid):
                 with contextlib.suppress(psutil.Error, OSError):
-                    self._look_at(psutil.Process(pid), now)
+                    self._look_at(process, now)
         return list(self._found.values())
 
     def has_news(self, of_new_processes: bool = True) -> bool:
-        """Whether a scan could give anything else than the last. Only on Linux can this be told much faster."""
-        if self._look_at_all or self._unbound or not psutil.LINUX or not all(map(_is_running, self._found.values())):
+        """Whether a scan could give anything else than the last."""
+        if self._look_at_all or self._unbound or not all(map(_is_running, self._found.values())):
             return True
-        return of_new_processes and any(map(may_be_llama, self._list_young(time.monotonic()) - self._found.keys()))
+        return of_new_processes and any(map(_server, self._list_young(time.monotonic()) - self._found.keys()))
 
     def _list_young(self, now: float) -> set[int]:
         before, self._pids = self._pids, set(psutil.pids())
@@ -85,8 +84,6 @@ class Scanner:
         return set(self._young)
 
     def _look_at(self, process: psutil.Process, now: float) -> None:
-        if not launchers.is_server(process):
-            return
         if found := _describe(process):
             self._found[process.pid] = found
             self._unbound.pop(process.pid, None)
@@ -94,12 +91,17 @@ class Scanner:
             self._unbound[process.pid] = now
 
 
-def _is_running(found: ServerProcess) -> bool:
-    if psutil.LINUX:
-        return read_stat(found.pid) is not None
+def _server(pid: int) -> psutil.Process | None:
     try:
-        process = psutil.Process(found.pid)
-        return process.status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process if launchers.is_server(process) else None
+    except (psutil.Error, OSError):
+        return None
+
+
+def _is_running(found: ServerProcess) -> bool:
+    try:
+        return psutil.Process(found.pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
     except psutil.Error:
         return False
 
