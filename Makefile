@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install compiled run tools tools-windows test test-full drill bench lint format generate
+.PHONY: install compiled run tools tools-windows test test-live test-full drill bench lint format generate
 
 install: $(READY)
 
@@ -15,18 +15,24 @@ $(READY): pyproject.toml
 run: $(READY)
 	$(BIN)/llama-watchdog $(ARGS)
 
-# The builds of llama-server, and the ntfy, that the live tests drive. Needs micromamba.
+# What the live tests drive: Debian's packages, builds of llama-server, and ntfy. Needs micromamba.
 tools:
+	.ci/install-packages
 	.ci/install-llama
 
 # As an installed package is, also where Python is told to write no bytecode.
 compiled: $(READY)
 	$(BIN)/python -m compileall -q watchdog
 
+# The quick tier, which needs no outside program.
 test: compiled
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -m "not live" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-test-full: compiled
+# One test at a time, since real servers would slow each other down.
+test-live: compiled tools
+	$(BIN)/pytest -m "live and not slow" $(ARGS)
+
+test-full: compiled tools
 	$(BIN)/pytest $(ARGS)
 
 # Real faults under the shipped rules. One of them: make drill ARGS=cpu-hog

@@ -5,13 +5,26 @@ import pytest
 from hypothesis import settings
 
 from llama_watchdog.sources.gpu.nvidia import NvidiaSource
-from tests.support import nvml
+from tests.support import needs, nvml
 from tests.support.hardware import Sysfs
 from tests.support.processes import Launcher
 from tests.support.servers import Webhook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """All of tests/live/ is live, and so is a test on the stand-in NVIDIA library, which takes a C compiler."""
+    for item in items:
+        if item.path.is_relative_to(needs.ROOT / "tests" / "live") or "nvml_library" in item.fixturenames:
+            item.add_marker(pytest.mark.live)
+
+
+@pytest.hookimpl(tryfirst=True)  # before fixtures are made
+def pytest_runtest_setup(item):
+    needs.in_quick_test = item.get_closest_marker("live") is None
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -25,17 +25,20 @@ def shipped(kind):
 
 
 @pytest.mark.parametrize("kind", ["user", "system"])
+@pytest.mark.live
 def test_the_shipped_units_are_valid(kind, tmp_path):
     text = re.sub("ExecStart=.*", "ExecStart=/bin/true", shipped(kind))
     result = analyze(text, tmp_path, "verify", "--recursive-errors=no")
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.live
 def test_the_system_units_exposure_is_at_most_3(tmp_path):
     assert analyze(shipped("system"), tmp_path, "security", "--offline=true", "--threshold=30").returncode == 0
 
 
 @pytest.mark.parametrize("name", ["a b", "100%h", "$HOME ${HOME}", "o'brien", 'a"\\b', "zoë", "a\nUser=x", "a;"])
+@pytest.mark.live
 def test_any_path_makes_a_valid_unit(name, tmp_path):
     folder = tmp_path / name
     folder.mkdir()

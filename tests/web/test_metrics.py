@@ -120,6 +120,7 @@ def full(machine):
     )
 
 
+@pytest.mark.live
 def test_every_signal_is_exported_by_prometheuss_conventions(full):
     full.check()
     signals = [signal for signal in SIGNALS.values() if signal.unit != units.TEXT or signal.choices]
@@ -189,6 +190,7 @@ def test_an_alert_says_what_is_wrong_without_its_readings(machine):
     assert (load["title"], added["title"]) == ("a:1 took ... to load", "added-since")
 
 
+@pytest.mark.live
 def test_any_name_keeps_the_page_valid(machine):
     names = ['a"b', "a\\", "a\nb 1", "a\\nb 1", "a\r\x00", "a\udcff", "a\udcfe", "模型", "{x}", "x" * 10_000]
     machine.request('server:a"\n\\')

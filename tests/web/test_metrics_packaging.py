@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import needs
 
+pytestmark = pytest.mark.live
+
 PACKAGING = needs.ROOT / "packaging"
 UNIT = "llama-watchdog-web.service"
 
