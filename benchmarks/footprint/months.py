@@ -16,7 +16,7 @@ from benchmarks.footprint.usage import resident
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon import daemon as daemon_module
 from llama_watchdog.daemon.setup import load_setup
-from llama_watchdog.signals.samples import Point
+from llama_watchdog.signals.samples import Request
 from llama_watchdog.sources.collector import Collector
 from tests.support import nvml
 from tests.support.daemon import watchdogctl
@@ -68,7 +68,7 @@ class _Replay:
         observation.values = {subject: dict(values) for subject, values in observation.values.items()}
         requests = int((self.now - self._asked_at) / 30) if is_busy else 0
         self._asked_at = self.now if requests or not is_busy else self._asked_at
-        observation.points = [Point(self._request.subject, dict(self._request.values)) for _ in range(requests)]
+        observation.points = [Request(self._request.subject, dict(self._request.values)) for _ in range(requests)]
         is_hot = (self.now - self._began) // DAY % 5 == 4
         for values in observation.values.values():
             if is_busy and "gpu.name" in values:

@@ -6,7 +6,7 @@ from llama_watchdog.advice.confirmation import Confirmations
 from llama_watchdog.engine.alert import Alert
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.rule import Finding
-from llama_watchdog.signals.samples import Frame, Point, Severity
+from llama_watchdog.signals.samples import Frame, Request, Severity
 
 RULES = load_rules()
 
@@ -19,7 +19,7 @@ class Story:
     def serve(self, start, *requests, threads=1):
         server = {"server.started": start, "server.state": "idle", "config.threads": threads}
         values = [{"request.decode_rate": rate, "request.depth": depth} for rate, depth in requests]
-        points = [Point("server:a", each | {"request.generated_tokens": 100}) for each in values]
+        points = [Request("server:a", each | {"request.generated_tokens": 100}) for each in values]
         self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points), ())
         return self.confirmations.take_verdicts(start)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.signals.samples import Frame, Request
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from tests.support.daemon import watchdogctl
@@ -27,7 +27,7 @@ def backtest(tmp_path):
         history = History(database)
         for second in range(0, 600, 2):
             card = {"gpu.name": "Card", "gpu.temperature": 85 if 10 < second < 50 or 200 <= second < 380 else 60}
-            points = [Point("server:a", {"request.depth": 5})] if second in (100, 102) else []
+            points = [Request("server:a", {"request.depth": 5})] if second in (100, 102) else []
             values = {"server:a": {"server.name": "a", "server.busy": True}, "gpu:0": card}
             history.add(Frame(began + second, 2, values, points))
         history.save()

@@ -9,7 +9,7 @@ import pytest
 from llama_watchdog.analysis.baselines import add_baselines, learn_baselines
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.signals.samples import Frame, Request
 from llama_watchdog.store.database import Database
 from tests.support.daemon import watchdogctl
 
@@ -22,7 +22,7 @@ def reply(tmp_path):
     """Passes one request by the daemon's two steps, each time as after a restart. Returns its signals."""
 
     def run(rate, depth=1000, faulty=(), server=None, request=None):
-        point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
+        point = Request("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
         frame = Frame(0, 2, {"server:a": SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
         database = Database(tmp_path)
         lessons = add_baselines(database, frame)
@@ -117,7 +117,7 @@ def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_pa
 
     def alerts_after(count, rate, setup="s"):
         for _ in range(count):
-            point = Point("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})
+            point = Request("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})
             frame = Frame(next(clock), 10, {"server:a": SERVER | {"server.busy": True, "server.setup": setup}}, [point])
             lessons = add_baselines(database, frame)
             engine.step(frame)

@@ -7,7 +7,7 @@ import pytest
 from llama_watchdog.daemon.digests import Digests
 from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.rule import Finding
-from llama_watchdog.signals.samples import Frame, Point, Severity
+from llama_watchdog.signals.samples import Frame, Request, Severity
 from llama_watchdog.store.alerts import save_alerts
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
@@ -23,7 +23,7 @@ def record(database, began):
     history = History(database)
     for minute, rate in enumerate((40, 20, 20, 30)):
         request = {"request.generated_tokens": 400, "request.decode_rate": rate, "request.decode_before": 40}
-        history.add(Frame(began + 60 * minute, 2, {"server:a": {"model.name": "m"}}, [Point("server:a", request)]))
+        history.add(Frame(began + 60 * minute, 2, {"server:a": {"model.name": "m"}}, [Request("server:a", request)]))
     history.save()
     findings = [Finding(rule, Severity.WARNING, "gpu:0", "", [], [], {}, server) for rule, server in ALERTS]
     with database.transaction() as connection:

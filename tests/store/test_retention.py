@@ -1,7 +1,7 @@
 import random
 from contextlib import closing
 
-from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.signals.samples import Event, Frame, Request
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from llama_watchdog.store.retention import RECORDS_KEPT, SAMPLES_KEPT, keep_bounded
@@ -18,7 +18,7 @@ def rows(database, query):
 def save(database, seconds, step, card):
     history = History(database)
     for second in range(0, int(seconds), step):
-        points = [] if second else [Point("server:a", {"request.depth": 9}), Point("server:a", {"event.load": 1})]
+        points = [] if second else [Request("server:a", {"request.depth": 9}), Event("server:a", {"event.load": 1})]
         history.add(Frame(BEGAN + second, step, {"gpu:a": card(second)}, points))
         if second % (500 * step) == 0:
             history.save()

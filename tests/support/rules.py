@@ -6,7 +6,7 @@ from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.notices import take_notices
 from llama_watchdog.engine.repeats import Repeats
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Frame, Point, Severity, subject_of
+from llama_watchdog.signals.samples import Frame, Severity, point_of, subject_of
 
 
 def own_rules(folder, text):
@@ -40,7 +40,7 @@ class Clockwork:
         """One frame a second, with the points in the first."""
         for second in range(seconds):
             self.time += 1
-            made = [Point(*item) for point in points for item in by_subject(point).items()] if second == 0 else []
+            made = [point_of(*item) for point in points for item in by_subject(point).items()] if second == 0 else []
             frame = Frame(self.time, 1, by_subject(signals or {}), made)
             over = self.engine.step(frame)
             self.repeats.take(self.engine.alerts, over, frame)

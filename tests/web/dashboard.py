@@ -7,7 +7,7 @@ from contextlib import closing
 import httpx
 
 from llama_watchdog.insight.baseline import Sample, Setup
-from llama_watchdog.signals.samples import Frame, Point
+from llama_watchdog.signals.samples import Frame, Request
 from llama_watchdog.store.baselines import save_sample
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
@@ -33,7 +33,7 @@ class Dashboard:
 def request(subject="server:main", **values):
     usual = {"prompt_tokens": 400, "generated_tokens": 100, "depth": 1000, "alone": True}
     usual |= {"decode_rate": 40.0, "prefill_rate": 900.0}
-    return Point(subject, {f"request.{name}": value for name, value in (usual | values).items() if value is not None})
+    return Request(subject, {f"request.{name}": value for name, value in (usual | values).items() if value is not None})
 
 
 def frames(since, until, values, points=()):

@@ -10,7 +10,16 @@ from llama_watchdog.engine.rule import Rule
 from llama_watchdog.insight.memory import ServerMemory
 from llama_watchdog.insight.placement import place_models
 from llama_watchdog.llama.log.run import Moment, Run
-from llama_watchdog.signals.samples import Frame, Observation, Point, Side, Subject, Values, digest, subject_of
+from llama_watchdog.signals.samples import (
+    Frame,
+    Observation,
+    Side,
+    Subject,
+    Values,
+    digest,
+    point_of,
+    subject_of,
+)
 
 _MOST_SERVERS = 200  # being judged at once; an older one starts afresh if it comes back
 _MOST_STARTS = 1000  # listed
@@ -90,7 +99,7 @@ def _name(run: Run) -> str:
 
 def _observation(subject: Subject, moment: Moment) -> Observation:
     run, values = moment.run, dict(moment.facts.values)
-    points = [Point(subject, point.values) for point in moment.points]
+    points = [point_of(subject, point.values) for point in moment.points]
     values |= {
         "server.name": _name(run),
         "server.launcher": run.launcher or "direct",

@@ -18,7 +18,7 @@ from llama_watchdog.insight.baseline import (
     samples_of,
     setup_of,
 )
-from llama_watchdog.signals.samples import Frame, Point, Subject
+from llama_watchdog.signals.samples import Frame, Request, Subject
 from llama_watchdog.store.baselines import load_earlier_samples, load_samples, save_sample
 from llama_watchdog.store.database import Database
 
@@ -34,7 +34,7 @@ class Lesson(NamedTuple):
 def add_baselines(database: Database, frame: Frame) -> list[Lesson]:
     lessons = []
     for server, setup, requests in _requests_by_server(frame):
-        samples = [(request, sample) for request in requests for sample in samples_of(frame, server, request.values)]
+        samples = [(request, sample) for request in requests for sample in samples_of(frame, request)]
         if not samples:
             continue
         with database.transaction() as connection:
@@ -60,8 +60,8 @@ def learn_baselines(database: Database, frame: Frame, lessons: Sequence[Lesson],
                 save_sample(connection, setup, sample, frame.time)
 
 
-def _requests_by_server(frame: Frame) -> Iterator[tuple[Subject, Setup, list[Point]]]:
-    requests = [point for point in frame.points if point.is_request]
+def _requests_by_server(frame: Frame) -> Iterator[tuple[Subject, Setup, list[Request]]]:
+    requests = frame.requests
     for server in dict.fromkeys(request.subject for request in requests):
         if setup := setup_of(frame, server):
             yield server, setup, [request for request in requests if request.subject == server]

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from llama_watchdog.signals.rates import TOKENS_OF, measured_rate
-from llama_watchdog.signals.samples import HOST, Side, Values
+from llama_watchdog.signals.samples import HOST, TOKENS_OF, Request, Side
 from llama_watchdog.signals.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.signals.wording import plural, printable
 from llama_watchdog.store.alerts import load_alert_records
-from llama_watchdog.store.history import StoredRequest, load_requests
+from llama_watchdog.store.history import load_requests
 
 Data = dict[str, Any]
 
-_USUAL = {"prefill": "request.prefill_baseline", "decode": "request.decode_before"}
+_USUAL = {"prefill": "prefill_baseline", "decode": "decode_before"}
 _CACHE_RULE = "prompt-cache-miss"
 
 
@@ -25,10 +24,10 @@ def build_digest(connection: sqlite3.Connection, since: float, until: float) -> 
         for alert in load_alert_records(connection, since)
         if alert["severity"] != "info" and not alert["explained_by"] and alert["since"] < until
     ]
-    by_model: dict[str, list[Values]] = defaultdict(list)
+    by_model: dict[str, list[Request]] = defaultdict(list)
     lost: dict[str, float] = defaultdict(float)
     for request in load_requests(connection, since, until):
-        by_model[request.model or "an unnamed model"].append(request.values)
+        by_model[request.model or "an unnamed model"].append(request)
         for rule, seconds in _losses(request, alerts):
             lost[rule] += seconds
     causes = [
@@ -43,32 +42,27 @@ def build_digest(connection: sqlite3.Connection, since: float, until: float) -> 
     }
 
 
-def _number(request: Values, name: str) -> float:
-    return float(request.get(name, 0))
-
-
-def _model(name: str, requests: list[Values]) -> Data:
+def _model(name: str, requests: list[Request]) -> Data:
     data: Data = {"model": name, "requests": len(requests)}
     for phase, tokens in TOKENS_OF.items():
-        rates = [rate for each in requests if (rate := measured_rate(each, phase))]
-        data[tokens.removeprefix("request.")] = round(sum(_number(each, tokens) for each in requests))
+        rates = [rate for each in requests if (rate := each.rate(phase))]
+        data[tokens.removeprefix("request.")] = round(sum(each.tokens(phase) for each in requests))
         data[f"{phase}_rate"] = median(rates) if rates else None
     return data
 
 
-def _losses(request: StoredRequest, alerts: list[Data]) -> Iterator[tuple[str, float]]:
+def _losses(request: Request, alerts: list[Data]) -> Iterator[tuple[str, float]]:
     """What it took beyond the usual goes to the earliest alert that stood over its server then."""
     standing = [alert["rule"] for alert in alerts if _stood_over(alert, request)]
-    values = request.values
-    if _CACHE_RULE in standing and (prefill_rate := _number(values, "request.prefill_rate")):
-        yield _CACHE_RULE, _number(values, "request.repeated_tokens") / prefill_rate
+    if _CACHE_RULE in standing and (prefill_rate := request.number("prefill_rate")):
+        yield _CACHE_RULE, request.number("repeated_tokens") / prefill_rate
     cause = next((rule for rule in standing if rule != _CACHE_RULE), None)
     for phase, usual in _USUAL.items():
-        if cause and (rate := measured_rate(values, phase)) and (usual_rate := _number(values, usual)):
-            yield cause, max(0.0, _number(values, TOKENS_OF[phase]) * (1 / rate - 1 / usual_rate))
+        if cause and (rate := request.rate(phase)) and (usual_rate := request.number(usual)):
+            yield cause, max(0.0, request.tokens(phase) * (1 / rate - 1 / usual_rate))
 
 
-def _stood_over(alert: Data, request: StoredRequest) -> bool:
+def _stood_over(alert: Data, request: Request) -> bool:
     is_shared = alert["subject"] == HOST or alert["subject"].startswith(Side.GPU)
     is_then = alert["since"] <= request.time <= (alert["ended"] or request.time)
     return bool(is_then and (alert["server"] == request.subject or (is_shared and alert["server"] is None)))

@@ -12,8 +12,7 @@ from llama_watchdog.analysis.analyzer import Analyzer, Start
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.llama.flags import FLASH_ATTENTION_TAKES_VALUE
 from llama_watchdog.signals.export import export
-from llama_watchdog.signals.rates import TOKENS_OF, measured_rate
-from llama_watchdog.signals.samples import Launch, Side, Subject, Values, name_of
+from llama_watchdog.signals.samples import TOKENS_OF, Launch, Request, Side, Subject, Values, name_of
 
 _DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
 
@@ -76,7 +75,7 @@ class _Band:
         self.count += 1
         self.depths.extend([float(request["request.depth"])] if "request.depth" in request else [])
         for phase in TOKENS_OF:
-            if rate := measured_rate(request, phase):
+            if rate := Request("", request).rate(phase):
                 self._rates[phase, bool(request.get("request.alone"))].append(rate)
 
     def median(self, phase: str) -> float | None:

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.rates import FOR_PLOTS, measured_rate
-from llama_watchdog.signals.samples import Subject
+from llama_watchdog.signals.samples import FOR_PLOTS, Subject
 from llama_watchdog.signals.units import TEXT, Value
 from llama_watchdog.store.curves import Curve, Grid, load_curves
 from llama_watchdog.store.history import load_requests
@@ -33,7 +32,7 @@ def curves_of(connection: sqlite3.Connection, signals: Collection[str], grid: Gr
     wanted = [signal for signal in signals if signal.startswith("request.")]
     for request in load_requests(connection, grid.start, grid.end) if wanted else ():
         for signal in request.values.keys() & wanted:
-            if signal not in _PHASES or measured_rate(request.values, _PHASES[signal], FOR_PLOTS):
+            if signal not in _PHASES or request.rate(_PHASES[signal], FOR_PLOTS):
                 curve = of_requests.setdefault((request.subject, signal), Curve(request.subject, signal, grid.count))
                 value = float(request.values[signal])
                 curve.add(int((request.time - grid.start) // grid.step), value, value, value, 1)

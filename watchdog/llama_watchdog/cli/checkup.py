@@ -15,7 +15,7 @@ from llama_watchdog.config.load import Config, read_api_keys
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.llama.gguf import DamagedModelError
-from llama_watchdog.signals.samples import Observation, Point, Side, subject_of
+from llama_watchdog.signals.samples import Event, Observation, Point, Side, subject_of
 from llama_watchdog.signals.wording import printable
 from llama_watchdog.sources.collector import Collector
 from llama_watchdog.sources.server.model_file import read_model
@@ -47,11 +47,12 @@ def check_up(config: Config, rules: list[Rule], url: str | None = None, model: P
 
 def _model_file(path: Path) -> Observation:
     """As a server of that name would see it. One whose file is damaged exits too soon to be caught running."""
-    subject, points = subject_of(Side.SERVER, path.name), []
+    subject = subject_of(Side.SERVER, path.name)
+    points: list[Point] = []
     try:
         read_model(path)
     except DamagedModelError as error:
-        points.append(Point(subject, {"event.damaged_model": str(error)}))
+        points.append(Event(subject, {"event.damaged_model": str(error)}))
     except OSError as error:
         raise click.BadParameter(f"{printable(str(path))}: {error.strerror}", param_hint="--model") from None
     return Observation({subject: {"server.name": path.name}}, points) if points else Observation()

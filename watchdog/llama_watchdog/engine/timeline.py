@@ -7,7 +7,7 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.notices import take_notices
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.timeline_format import TICK, Assignment, Step, StepSpec, Timeline
-from llama_watchdog.signals.samples import Frame, Point, Severity, Subject, Values
+from llama_watchdog.signals.samples import Event, Frame, Point, Request, Severity, Subject, Values
 from llama_watchdog.signals.units import Value
 from llama_watchdog.userfiles.problems import Problem
 
@@ -105,8 +105,8 @@ def _points(step: Step, tick: int) -> list[Point]:
         if assignment.signal.startswith("request.") and is_due:
             requests.setdefault(assignment.subject, {}).update({} if value is None else {assignment.signal: value})
         elif assignment.signal.startswith("event.") and tick == 0 and assignment.first is not None:
-            events.append(Point(assignment.subject, {assignment.signal: assignment.first}))
-    return events + [Point(subject, values) for subject, values in requests.items()]
+            events.append(Event(assignment.subject, {assignment.signal: assignment.first}))
+    return events + [Request(subject, values) for subject, values in requests.items()]
 
 
 def _wording_failures(spec: StepSpec, finding: Finding) -> Iterator[str]:

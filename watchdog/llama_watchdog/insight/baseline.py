@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from llama_watchdog.insight.depth import speeds_of
 from llama_watchdog.insight.settings import changed_settings, is_same_model, settings_of
-from llama_watchdog.signals.samples import Frame, Side, Subject, Values, digest, name_of
+from llama_watchdog.signals.samples import Frame, Request, Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm
@@ -46,12 +45,13 @@ def setup_of(frame: Frame, server: Subject) -> Setup | None:
     return Setup(str(values["model.name"]), device, digest(values["server.setup"], size))
 
 
-def samples_of(frame: Frame, server: Subject, request: Values) -> Iterator[Sample]:
+def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
     """The request's speeds, if it ran alone, was large enough to measure, and was no warm-up."""
+    server = request.subject
     build = frame.values.get(server, {}).get("server.build")
     driver = next((gpu["gpu.driver"] for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
     settings = settings_of(frame.values.get(server, {}))
-    for phase, depth, rate, tokens in () if request.get("request.first") else speeds_of(request):
+    for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds():
         if tokens / rate >= _SHORTEST:
             yield Sample(phase, depth, rate, str(build) if build else None, str(driver) if driver else None, settings)
 

@@ -5,25 +5,10 @@ from collections import deque
 from collections.abc import Iterator
 from statistics import median
 
-from llama_watchdog.signals.samples import Values
-
-# Anything smaller says more about fixed costs than about speed.
-_FEWEST_GENERATED = 16
-_FEWEST_PROMPT = 2048
+from llama_watchdog.signals.samples import Request, Values
 
 _KEPT_PER_BAND = 5
 _RECENT = 12  # samples, after which a deep chat counts as over
-
-
-def speeds_of(request: Values) -> Iterator[tuple[str, float, float, float]]:
-    """The phase, middle depth, rate and tokens of each part of a request that says something about speed."""
-    depth, prompt, generated = (
-        float(request.get(f"request.{name}", 0)) for name in ("depth", "prompt_tokens", "generated_tokens")
-    )
-    parts = (("decode", depth, generated, _FEWEST_GENERATED), ("prefill", depth - generated, prompt, _FEWEST_PROMPT))
-    for phase, end, tokens, fewest in parts if depth and request.get("request.alone") is True else ():
-        if tokens >= fewest and (rate := float(request.get(f"request.{phase}_rate", 0))) > 0:
-            yield phase, end - tokens / 2, rate, tokens
 
 
 class Curve:
@@ -51,8 +36,8 @@ class DepthCurves:
         self._curves = {"decode": Curve(), "prefill": Curve()}
         self._last_live: tuple[object, ...] = ()
 
-    def add_request(self, request: Values) -> None:
-        for phase, depth, rate, _ in speeds_of(request):
+    def add_request(self, request: Request) -> None:
+        for phase, depth, rate, _ in request.comparable_speeds():
             self._add(phase, depth, rate)
 
     def add_live(self, server: Values) -> None:

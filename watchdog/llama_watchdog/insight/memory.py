@@ -3,7 +3,7 @@
 from collections import OrderedDict
 
 from llama_watchdog.insight.depth import DepthCurves
-from llama_watchdog.signals.samples import Observation, Point, Side, Subject, Values
+from llama_watchdog.signals.samples import Event, Observation, Request, Side, Subject, Values
 from llama_watchdog.signals.units import Value
 
 _MOST_SETUPS = 256
@@ -23,15 +23,15 @@ class ServerMemory:
                 continue
             curves = self._curves_of(subject, values)
             for point in [*(past.point for past in observation.past), *observation.points]:
-                if point.subject == subject and point.is_request:
-                    curves.add_request(point.values)
+                if point.subject == subject and isinstance(point, Request):
+                    curves.add_request(point)
                     self._note_depth(values, point.values.get("request.depth"))
             curves.add_live(values)
             values |= curves.values
             if deepest := self.deepest.get(str(values.get("model.name"))):
                 values["server.deepest_context"] = max(deepest, float(values.get("server.deepest_context", 0)))
             if self._is_reload(subject, values):
-                observation.points.append(Point(subject, {"event.reload": True}))
+                observation.points.append(Event(subject, {"event.reload": True}))
 
     def _note_depth(self, server: Values, depth: Value | None) -> None:
         if depth and (model := str(server.get("model.name", ""))):

@@ -7,8 +7,7 @@ from statistics import median
 
 from llama_watchdog.insight.baseline import is_like_depth
 from llama_watchdog.insight.settings import changed_settings, is_same_model, settings_of
-from llama_watchdog.signals.rates import measured_rate
-from llama_watchdog.signals.samples import Frame, PastPoint, Side, Subject, Values
+from llama_watchdog.signals.samples import Frame, PastPoint, Request, Side, Subject, Values
 
 _MOST_SERVERS, _MOST_REQUESTS, _LATEST = 256, 100, 5
 _ENOUGH, _CLEAR_GAIN = 3, 1.5
@@ -19,14 +18,14 @@ class Start:
     started: object
     seen_from: float
     server: Values
-    requests: deque[Values] = field(default_factory=lambda: deque(maxlen=_MOST_REQUESTS))
+    requests: deque[Request] = field(default_factory=lambda: deque(maxlen=_MOST_REQUESTS))
 
     def speeds(self, phase: str) -> list[tuple[float | None, float]]:
         """The depth and rate of each request that ran alone and was large enough."""
         return [
-            (float(request["request.depth"]) if "request.depth" in request else None, rate)
+            (request.number("depth") or None, rate)
             for request in self.requests
-            if (rate := measured_rate(request, phase)) and request.get("request.alone") is not False
+            if (rate := request.rate(phase)) and request.values.get("request.alone") is not False
         ]
 
 
@@ -80,8 +79,8 @@ class Restarts:
             if "server.started" in values and values.get("server.state") in ("idle", "busy"):
                 self._follow(subject, values, frame.time)
         for point in [*(item.point for item in past), *frame.points]:
-            if point.is_request and point.subject in self._present:
-                self._present[point.subject].requests.append(point.values)
+            if isinstance(point, Request) and point.subject in self._present:
+                self._present[point.subject].requests.append(point)
 
     def since(self, server: Subject, time: float) -> Restart | None:
         """Its last restart, if that was after `time`."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from llama_watchdog.insight.baseline import Sample, Setup, comparison, is_worth_keeping, samples_of, setup_of
 from llama_watchdog.probe.measurement import Measurement, Step
-from llama_watchdog.signals.samples import Frame, Subject, Values
+from llama_watchdog.signals.samples import Frame, Request, Subject, Values
 from llama_watchdog.store.baselines import load_samples, load_setups, save_sample
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
@@ -27,7 +27,7 @@ class Baselines:
     def usual(self, frame: Frame, measurement: Measurement) -> Values:
         """Its request.*_baseline signals."""
         known, values = self._before.get(setup_of(frame, self._server), []), Values()
-        for sample in samples_of(frame, self._server, measurement.signals):
+        for sample in samples_of(frame, Request(self._server, measurement.signals)):
             values |= comparison(sample, known)
         return values
 
@@ -51,7 +51,7 @@ class Baselines:
     def _samples(self, frame: Frame, measurements: Sequence[Measurement], *steps: Step) -> Iterator[Sample]:
         for measurement in measurements:
             if measurement.step in steps:
-                yield from samples_of(frame, self._server, measurement.signals)
+                yield from samples_of(frame, Request(self._server, measurement.signals))
 
     @contextmanager
     def _noting_errors(self) -> Iterator[None]:

@@ -5,10 +5,9 @@ import math
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from llama_watchdog.signals.samples import Frame, PastPoint, Point, Subject, Values
+from llama_watchdog.signals.samples import Frame, PastPoint, Point, Request, Subject, Values
 from llama_watchdog.signals.units import Value
 from llama_watchdog.store.database import Database
 
@@ -68,18 +67,10 @@ def load_bookmarks(connection: sqlite3.Connection) -> Bookmarks:
     return {log: {"time": time, "position": json.loads(position)} for log, time, position in rows}
 
 
-@dataclass(frozen=True)
-class StoredRequest:
-    time: float
-    subject: Subject
-    model: str | None
-    values: Values
-
-
-def load_requests(connection: sqlite3.Connection, since: float, until: float = math.inf) -> Iterator[StoredRequest]:
+def load_requests(connection: sqlite3.Connection, since: float, until: float = math.inf) -> Iterator[Request]:
     query = "SELECT time, subject, model, signals FROM requests WHERE time >= ? AND time < ? ORDER BY time, id"
     for time, subject, model, signals in connection.execute(query, (since, until)):
-        yield StoredRequest(time, subject, model, json.loads(signals))
+        yield Request(subject, json.loads(signals), time, model)
 
 
 def load_deepest(connection: sqlite3.Connection, now: float) -> dict[str, float]:

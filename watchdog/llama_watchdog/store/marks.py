@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from llama_watchdog.signals.samples import Point, Subject
+from llama_watchdog.signals.samples import Event, Subject
 
 
 def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[float, Subject]]:
@@ -23,6 +23,6 @@ def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[floa
     return sorted([*rows, *loads])
 
 
-def load_events(connection: sqlite3.Connection, since: float) -> Iterator[tuple[float, Point]]:
+def load_events(connection: sqlite3.Connection, since: float) -> Iterator[tuple[float, Event]]:
     rows = connection.execute("SELECT time, subject, signals FROM events WHERE time >= ? ORDER BY time", (since,))
-    return ((time, Point(subject, json.loads(signals))) for time, subject, signals in rows)
+    return ((time, Event(subject, json.loads(signals))) for time, subject, signals in rows)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import HOST, Frame, Point, Subject, Values
+from llama_watchdog.signals.samples import HOST, Frame, Point, Subject, Values, point_of
 from llama_watchdog.signals.units import BOOLEAN
 from llama_watchdog.store.history import REPEAT_EVERY, load_ticks
 
@@ -49,7 +49,7 @@ def _points(connection: sqlite3.Connection, since: float, until: float) -> deque
         " UNION ALL SELECT time, subject, signals, id FROM events WHERE time >= ?1 AND time < ?2 ORDER BY time, id",
         (since, until),
     )
-    return deque((time, Point(subject, json.loads(signals))) for time, subject, signals, _ in rows)
+    return deque((time, point_of(subject, json.loads(signals))) for time, subject, signals, _ in rows)
 
 
 def _take_points(points: deque[tuple[float, Point]], time: float) -> list[Point]:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.rates import FOR_FIGURES, TOKENS_OF
-from llama_watchdog.signals.samples import name_of
+from llama_watchdog.signals.samples import FOR_FIGURES, TOKENS_OF, name_of
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.metrics_page import Labels, Page

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from llama_watchdog.insight.baseline import Setup, curve
-from llama_watchdog.insight.depth import speeds_of
 from llama_watchdog.signals.export import export
-from llama_watchdog.signals.rates import FOR_PLOTS, TOKENS_OF, measured_rate
-from llama_watchdog.signals.samples import Subject, Values, name_of
+from llama_watchdog.signals.samples import FOR_PLOTS, Request, name_of
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.curves import Grid
-from llama_watchdog.store.history import Series, StoredRequest
+from llama_watchdog.store.history import Series
 from llama_watchdog.web.span import Span
 
 Data = dict[str, Any]
@@ -48,8 +46,7 @@ def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Data]:
     """For each model, the last used first: the speeds of its latest requests, and its baselines."""
     speeds: dict[str, list[Data]] = {}
     for request in _latest(connection, span, _MOST_PLOTTED):
-        points = _speeds(request.time, request.subject, request.values)
-        speeds.setdefault(request.model or name_of(request.subject), []).extend(points)
+        speeds.setdefault(request.model or name_of(request.subject), []).extend(_speeds(request))
     setups = load_setups(connection)[::-1]
     return [
         {"model": model, "speeds": points, "baselines": _baselines(connection, model, setups)}
@@ -57,25 +54,20 @@ def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Data]:
     ]
 
 
-def _latest(connection: sqlite3.Connection, span: Span, most: int) -> Iterator[StoredRequest]:
+def _latest(connection: sqlite3.Connection, span: Span, most: int) -> Iterator[Request]:
     rows = connection.execute(
         "SELECT time, subject, model, signals FROM requests WHERE time BETWEEN ? AND ?"
         " ORDER BY time DESC, id DESC LIMIT ?",
         (span.since, span.until, most),
     )
-    return (StoredRequest(time, subject, model, json.loads(signals)) for time, subject, model, signals in rows)
+    return (Request(subject, json.loads(signals), time, model) for time, subject, model, signals in rows)
 
 
-def _speeds(time: float, subject: Subject, values: Values) -> Iterator[Data]:
-    """Each at the middle depth of its phase, as baselines are."""
-    comparable = {phase for phase, *_ in speeds_of(values)}
-    end = float(values.get("request.depth", 0))
-    for phase in _LAST_FIRST:
-        tokens, rate = float(values.get(TOKENS_OF[phase], 0)), measured_rate(values, phase, FOR_PLOTS)
-        if end > 0 and rate:
-            point = {"phase": phase, "depth": round(end - tokens / 2), "rate": round(rate, 3)}
-            yield {"time": time, "subject": subject, "comparable": phase in comparable} | point
-        end -= tokens
+def _speeds(request: Request) -> Iterator[Data]:
+    comparable = {speed.phase for speed in request.comparable_speeds()}
+    for phase, depth, rate, _ in request.speeds(FOR_PLOTS):
+        point = {"phase": phase, "depth": round(depth), "rate": round(rate, 3), "comparable": phase in comparable}
+        yield {"time": request.time, "subject": request.subject} | point
 
 
 def _baselines(connection: sqlite3.Connection, model: str, setups: list[tuple[Setup, float]]) -> list[Data]:

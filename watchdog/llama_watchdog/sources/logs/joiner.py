@@ -4,7 +4,7 @@ import time
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Point, Subject, Values
+from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Subject, Values, point_of
 from llama_watchdog.sources.logs.follower import Entry, Follower, RunView
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.logs.pairing import Pairing
@@ -160,11 +160,11 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
     news = [entry for entry in entries if entry.past_time is None]
     for entry in entries:
         if entry.past_time is not None:
-            observation.past.append(PastPoint(entry.past_time, Point(subject, entry.values), entry.is_new))
+            observation.past.append(PastPoint(entry.past_time, point_of(subject, entry.values), entry.is_new))
     if link.gone_at is not None:
         if news:
             observation.values.setdefault(subject, news[-1].server | link.identity | {"server.state": "down"})
-            observation.points += [Point(subject, entry.values) for entry in news]
+            observation.points += [point_of(subject, entry.values) for entry in news]
         return
 
     values = observation.values[subject]
@@ -206,10 +206,12 @@ def _merge_points(link: _Link, logged: list[Values], has_log: bool, observation:
     observation.points[:] = [point for point in observation.points if point.subject != subject]
 
     def kind(values: Values) -> Pairing | None:
-        return link.loads if "event.load" in values else link.requests if Point(subject, values).is_request else None
+        if "event.load" in values:
+            return link.loads
+        return link.requests if point_of(subject, values).is_request else None
 
     merged = [values for values in logged if kind(values) is None]
     for pairing in (link.loads, link.requests):
         from_log, from_polls = ([values for values in side if kind(values) is pairing] for side in (logged, polled))
         merged += pairing.merge(from_log, from_polls, has_log)
-    observation.points += [Point(subject, values) for values in merged]
+    observation.points += [point_of(subject, values) for values in merged]

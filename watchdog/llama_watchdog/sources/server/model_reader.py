@@ -7,7 +7,7 @@ import psutil
 
 from llama_watchdog.llama.gguf import DamagedModelError
 from llama_watchdog.llama.sizing import ModelShape
-from llama_watchdog.signals.samples import Observation, Point, Subject
+from llama_watchdog.signals.samples import Event, Observation, Subject
 from llama_watchdog.sources.server.model_file import read_model
 from llama_watchdog.sources.worker import Worker
 
@@ -28,7 +28,7 @@ class ModelReader:
             observation.models[subject] = result
         elif result and not self._is_reported:
             self._is_reported = True
-            observation.points.append(Point(subject, {"event.damaged_model": result}))
+            observation.points.append(Event(subject, {"event.damaged_model": result}))
 
     def close(self) -> None:
         self._worker.close()

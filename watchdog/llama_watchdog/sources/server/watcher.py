@@ -16,6 +16,7 @@ from llama_watchdog.signals.samples import (
     Values,
     digest,
     known,
+    point_of,
 )
 from llama_watchdog.sources.server.address import is_this_machine
 from llama_watchdog.sources.server.blind_spots import blind_spots, unreachable_container
@@ -113,7 +114,7 @@ class Watcher:
 
     def _take_points(self, subject: Subject) -> list[Point]:
         queue = self._poller.points
-        return [Point(subject, queue.popleft()) for _ in range(len(queue))]
+        return [point_of(subject, queue.popleft()) for _ in range(len(queue))]
 
     def _lasting_values(self, seen: Seen) -> Values:
         basis = (self._watched, seen.props, seen.model, seen.metrics)
