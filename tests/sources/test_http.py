@@ -1,12 +1,13 @@
 """The ways in which servers and proxies frame a reply."""
 
 import itertools
+import socket
 from contextlib import closing
 
 import pytest
 
 from llama_watchdog.llama.endpoints import ForeignReplyError, parse_slots
-from llama_watchdog.sources.server.http import Endpoint, NoAnswerError
+from llama_watchdog.sources.server.http import Endpoint, NoAnswerError, UnreachableError
 from tests.support.servers import RawServer, http_reply
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -35,7 +36,7 @@ def test_a_reply_is_read_whole_in_whatever_pieces_it_comes(reply, size):
     assert get(reply[start : start + size] for start in range(0, len(reply), size)) == (200, b"hello")
 
 
-@pytest.mark.parametrize("reply", [b"", OK, http_reply(b"hello")[:-1], CHUNKED])
+@pytest.mark.parametrize("reply", [b"", OK, http_reply(b"hello")[:-1], CHUNKED, CHUNKED + b"5", b"SSH-2.0-OpenSSH_9.2\r\n"])
 def test_a_reply_that_breaks_off_is_no_answer(reply):
     with pytest.raises(NoAnswerError):
         get([reply])
@@ -44,7 +45,8 @@ def test_a_reply_that_breaks_off_is_no_answer(reply):
 @pytest.mark.parametrize(
     ("chunks", "complaint"),
     [
-        ([b"SSH-2.0-OpenSSH_9.2\r\n"], "not HTTP"),
+        ([b"220 mail ESMTP\r\n500 Unknown command\r\n\r\n"], "not HTTP"),
+        ([b"\x15\x03\x01\x00\x02\x02\x46"], "not HTTP"),
         ([OK + b"Content-Length: many\r\n\r\n"], "not HTTP"),
         (itertools.chain([OK], itertools.repeat(b"X: " + b"y" * 999 + b"\r\n")), "does not end"),
         (itertools.chain([OK + b"\r\n"], itertools.repeat(b"x" * 65536)), "does not end"),
@@ -53,6 +55,25 @@ def test_a_reply_that_breaks_off_is_no_answer(reply):
 def test_what_is_no_proper_reply_is_foreign(chunks, complaint):
     with pytest.raises(ForeignReplyError, match=complaint):
         get(chunks)
+
+
+def test_a_closed_port_is_unreachable_and_says_why():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UnreachableError, match=r"^connection refused$"):
+            Endpoint(f"http://127.0.0.1:{closed.getsockname()[1]}", None).get("/health")
+
+
+def test_https_to_a_plain_port_is_a_failed_handshake():
+    with closing(RawServer(lambda _: [])) as server, pytest.raises(ForeignReplyError, match="TLS handshake"):
+        Endpoint(server.url.replace("http:", "https:"), None).get("/health")
+
+
+def test_proxy_variables_are_ignored(monkeypatch):
+    with closing(RawServer(lambda _: [http_reply(b"proxy")])) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert (get([http_reply(b"hello")]), proxy.paths) == ((200, b"hello"), [])
 
 
 def test_half_a_surrogate_pair_in_a_prompt_does_not_hide_the_slot():

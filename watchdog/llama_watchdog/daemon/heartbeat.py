@@ -1,15 +1,12 @@
 """Tells an outside monitor that the daemon is still ticking."""
 
 import logging
-import ssl
 import time
-from functools import cache
-from typing import TYPE_CHECKING
 
+import httpx
+
+from llama_watchdog.sources.server.http import request_headers, tls_context
 from llama_watchdog.sources.worker import Worker
-
-if TYPE_CHECKING:
-    import httpx
 
 log = logging.getLogger(__name__)
 
@@ -23,33 +20,23 @@ class Heartbeat:
         self._url = ""
         self._sent_at = float("-inf")
         self._failing = False
-        self._worker: Worker[None] | None = None
+        self._worker = Worker("heartbeat_url", self._ping)
 
     def beat(self, url: str) -> None:
         if url != self._url or time.monotonic() - self._sent_at >= PERIOD:
             self._url, self._sent_at = url, time.monotonic()
-            self._worker = self._worker or Worker("heartbeat_url", self._ping)
             self._worker.start()
 
     def _ping(self) -> None:
-        was_failing, self._failing = self._failing, not _fetch(self._url)
+        was_failing, self._failing = self._failing, not _answers(self._url)
         if self._failing and not was_failing:
             log.warning("heartbeat_url cannot be reached, or answers with an error")
 
 
-@cache
-def _client() -> "httpx.Client":
-    import httpx  # only a daemon with a heartbeat pays for it
-
-    return httpx.Client(verify=ssl.create_default_context(), trust_env=False, follow_redirects=True, timeout=10)
-
-
-def _fetch(url: str) -> bool:
-    """It throws the body away."""
-    import httpx
-
+def _answers(url: str) -> bool:
+    client = httpx.Client(headers=request_headers(), verify=tls_context(True), trust_env=False, timeout=10)
     try:
-        with _client().stream("GET", url, headers={"Connection": "close", "User-Agent": "llama-watchdog"}) as response:
+        with client, client.stream("GET", url, follow_redirects=True) as response:  # the body is never read
             return response.is_success
     except (httpx.HTTPError, httpx.InvalidURL):
         return False

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import ssl
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -16,12 +15,11 @@ from llama_watchdog.llama.flags import MASK
 from llama_watchdog.probe.measurement import Measurement, Step
 from llama_watchdog.probe.target import ProbeError
 from llama_watchdog.signals.wording import printable, shortened
-from llama_watchdog.sources.server.http import MAX_BODY_BYTES
+from llama_watchdog.sources.server.http import CONNECT_SECONDS, MAX_BODY_BYTES, UnreachableError, explain, request_headers, tls_context
 from llama_watchdog.sources.server.watched import Watched
 
 T = TypeVar("T")
 
-_CONNECT_SECONDS = 5.0
 _TIMINGS = ("prompt_n", "predicted_n", "prompt_ms", "predicted_ms", "prompt_per_second", "predicted_per_second")
 
 
@@ -35,8 +33,7 @@ class Client:
             address = watched.process.address
             self._url, self._unix_socket = f"http://localhost{address.prefix}", address.host
         # A process that is known to own the port seldom has a certificate made out to its address.
-        must_verify = self._url.startswith("https:") and watched.process is None
-        self._verify = ssl.create_default_context() if must_verify else False
+        self._tls = tls_context(self._url.startswith("https:") and watched.process is None)
 
     def props(self, deadline: float) -> Props:
         return self._run(self._props(), deadline)
@@ -51,9 +48,9 @@ class Client:
         try:
             return asyncio.run(asyncio.wait_for(call, deadline - time.monotonic()))
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            if "SSL" in str(error):
-                raise ProbeError(f"The TLS handshake with {self._url} failed, or it is not trusted.") from None
-            raise ProbeError(f"Nothing answers at {self._url}. Is llama-server running?") from None
+            if isinstance(explain(error), UnreachableError):
+                raise ProbeError(f"Nothing answers at {self._url}. Is llama-server running?") from None
+            raise ProbeError(f"The TLS handshake with {self._url} failed, or it is not trusted.") from None
         except httpx.HTTPError:
             raise ProbeError(f"{self._name} hung up in the middle of a request.") from None
         except (ForeignReplyError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -88,10 +85,9 @@ class Client:
 
     @asynccontextmanager
     async def _open(self, path: str, body: object = None) -> AsyncIterator[httpx.Response]:
-        headers = {"Connection": "close", "Accept-Encoding": "identity", "User-Agent": "llama-watchdog"}
-        headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        transport = httpx.AsyncHTTPTransport(uds=self._unix_socket, verify=self._verify)
-        timeout = httpx.Timeout(None, connect=_CONNECT_SECONDS)
+        headers = request_headers(self._key)
+        transport = httpx.AsyncHTTPTransport(uds=self._unix_socket, verify=self._tls)
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
         async with (
             httpx.AsyncClient(transport=transport, headers=headers, timeout=timeout, trust_env=False) as client,
             client.stream("GET" if body is None else "POST", self._url + path, json=body) as response,
