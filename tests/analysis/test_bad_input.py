@@ -25,6 +25,7 @@ SAVED_AS = {
     "bom": LOG.encode("utf-8-sig"),
     "powershell": LOG.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without bom": LOG.encode("utf-16-le"),
+    "utf-16 big-endian": LOG.encode("utf-16-be"),
     "colours": each_line(lambda line: f"\x1b[32m{line[:5]}\x1b[0m{line[5:]}\x1b[0m"),
     "spelt-out colours": each_line(lambda line: f"^[[0m{line}"),
     "decimal commas": re.sub(r"(\d)\.(\d\d) ", r"\1,\2 ", LOG),

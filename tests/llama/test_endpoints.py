@@ -50,6 +50,18 @@ def test_metrics(capture):
     assert after.generated_seconds > during.generated_seconds
 
 
+@pytest.mark.parametrize("undefined", ["-nan", "-nan(ind)", "inf"])
+def test_an_undefined_average_does_not_hide_the_counters(undefined):
+    totals = ("prompt_tokens", "prompt_seconds", "tokens_predicted", "tokens_predicted_seconds")
+    lines = [
+        f"n_busy_slots_per_decode {undefined}",
+        *(f"{name}_total 1.5e+06" for name in totals),
+        "requests_processing 2",
+    ]
+    counters = endpoints.parse_metrics("".join(f"llamacpp:{line}\n" for line in lines).encode())
+    assert (counters.prompt_tokens, counters.processing) == (1_500_000, 2)
+
+
 KEYS = [
     "id",
     "is_processing",

@@ -24,6 +24,21 @@ def test_scalars_stay_text():
     }
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["main", "83°C", "€5", "ÄÖÜ", "Größe ändern", "FyK+"])
+def test_a_short_file_keeps_its_letters_in_each_encoding(tmp_path, encoding, name):
+    (tmp_path / "f.yaml").write_bytes(f"name: {name}\r\n".encode(encoding))
+    assert Document.read(tmp_path / "f.yaml").data == {"name": name}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"), [("shift_jis", "温度、83°C"), ("gbk", "模型服务器"), ("cp1251", "дома")]
+)
+def test_a_comment_in_another_code_page_does_no_harm(tmp_path, encoding, comment):
+    (tmp_path / "f.yaml").write_bytes(f"# {comment}\ninterval: 2s\n".encode(encoding))
+    assert Document.read(tmp_path / "f.yaml").data == {"interval": "2s"}
+
+
 def test_merged_keys_yield_to_own_and_earlier_ones():
     data = Document("f", "x: [&a {k: a, l: a}, &b {k: b, m: b}]\ny: {<<: [*a, *b], l: own}").data
     assert data["y"] == {"k": "a", "l": "own", "m": "b"}

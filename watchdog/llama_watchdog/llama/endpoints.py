@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+from prometheus_client.parser import text_string_to_metric_families
 
 from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import Values, known
@@ -55,16 +55,9 @@ class Counters:
     queued: float | None
 
 
-def _parsed(body: bytes) -> Any:
-    try:
-        return from_json(body)  # quicker, but it refuses half of a surrogate pair, which a prompt may hold
-    except ValueError:
-        return json.loads(body)
-
-
 def _json(body: bytes, kind: type) -> Any:
     try:
-        data = _parsed(body)
+        data = json.loads(body)
     except (ValueError, RecursionError):
         raise ForeignReplyError("the reply is not JSON") from None
     if not isinstance(data, kind):
@@ -179,17 +172,16 @@ def _costly_sampler(params: dict[str, Any]) -> str | None:
 
 
 def parse_metrics(body: bytes) -> Counters:
-    found: dict[str, float] = {}
-    for line in body.decode(errors="replace").splitlines():
-        if line.startswith("llamacpp:"):
-            name, _, text = line.removeprefix("llamacpp:").rpartition(" ")
-            try:
-                value = float(text)
-            except ValueError:
-                continue
-            if math.isfinite(value) and value >= 0:
-                found[name.partition("{")[0]] = value
+    # Before the first request, old builds on Windows give one average as "-nan(ind)", which the parser refuses.
+    lines = body.decode(errors="replace").splitlines()
+    text = "\n".join(line for line in lines if line.startswith("llamacpp:") and "nan(" not in line)
     try:
+        found = {
+            sample.name.removeprefix("llamacpp:"): float(sample.value)
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if 0 <= sample.value < math.inf
+        }
         return Counters(
             prompt_tokens=found["prompt_tokens_total"],
             prompt_seconds=found["prompt_seconds_total"],
@@ -200,5 +192,5 @@ def parse_metrics(body: bytes) -> Counters:
             processing=found["requests_processing"],
             queued=found.get("requests_deferred"),
         )
-    except KeyError:
+    except (LookupError, ValueError, OverflowError):
         raise ForeignReplyError("/metrics lacks llama-server's counters") from None

@@ -1,32 +1,26 @@
 """One daemon per state folder. The system drops the lock when its holder dies, however it dies."""
 
+import errno
 import os
 import sys
 import time
 from pathlib import Path
 
+import portalocker
+
 FILE_NAME = "daemon.lock"
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(descriptor: int, shared: bool) -> None:
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except OSError as error:  # Wine refuses without giving the reason
-            raise BlockingIOError from error
-else:
-    import fcntl
-
-    def _lock(descriptor: int, shared: bool) -> None:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+# Readers share the lock, so that they do not take each other for a daemon. Windows has no shared kind without pywin32.
+_READER = portalocker.LOCK_EX if sys.platform == "win32" else portalocker.LOCK_SH
 
 
-def _try_lock(descriptor: int, shared: bool) -> bool:
+def _try_lock(descriptor: int, kind: portalocker.LockFlags) -> bool:
     try:
-        _lock(descriptor, shared)
-    except (BlockingIOError, PermissionError):
-        return False
+        portalocker.lock(descriptor, kind | portalocker.LOCK_NB)
+    except portalocker.LockException as error:
+        if isinstance(error, portalocker.AlreadyLocked) or sys.platform == "win32":  # Wine gives no reason
+            return False
+        raise OSError(errno.ENOLCK, error.strerror) from None
     return True
 
 
@@ -36,7 +30,7 @@ def acquire(state_dir: Path) -> bool:
     descriptor = os.open(state_dir / FILE_NAME, os.O_CREAT | os.O_RDWR, 0o600)
     # `is_held` takes the lock for an instant, which must not pass for another daemon.
     for _ in range(10):
-        if _try_lock(descriptor, shared=False):
+        if _try_lock(descriptor, portalocker.LOCK_EX):
             return True
         time.sleep(0.05)
     os.close(descriptor)
@@ -50,6 +44,6 @@ def is_held(state_dir: Path) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     try:
-        return not _try_lock(descriptor, shared=True)
+        return not _try_lock(descriptor, _READER)
     finally:
         os.close(descriptor)

@@ -1,35 +1,24 @@
 """Reads a small text file, however an editor saved it."""
 
-import codecs
+import math
 import re
 import stat
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 MAX_FILE_BYTES = 512 * 1024
-
-
-def unicode_encoding(start: bytes) -> str:
-    """The codec for text that begins with these bytes. Notepad and PowerShell write UTF-16."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    head = start[:64]
-    for zeros, letters, encoding in ((head[1::2], head[::2], "utf-16-le"), (head[::2], head[1::2], "utf-16-be")):
-        if len(head) >= 4 and zeros.count(0) >= 0.8 * len(zeros) and 0 not in letters:
-            return encoding
-    return "utf-8-sig"
+# What editors write, by rank. A short file reads as several of them, and the library's own choice can garble UTF-8.
+_ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "cp850": 2, "utf_16_le": 3, "utf_16_be": 3}
 
 
 def read_text(path: Path) -> str:
-    data = _read_bytes(path)
-    try:
-        text = data.decode(unicode_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # what Windows editors call ANSI
-    if "\0" in text:
+    matches = from_bytes(_read_bytes(path), cp_isolation=[*_ENCODINGS], threshold=math.inf, preemptive_behaviour=False)
+    texts = [str(match) for match in sorted(matches, key=lambda match: _ENCODINGS[match.encoding])]
+    text = next((text for text in texts if "\0" not in text), None)
+    if text is None:
         raise _refusal(path, "this is not a text file")
     return re.sub(r"\r+\n|\r", "\n", text)
 

@@ -1,14 +1,19 @@
 """Reads a saved log as UTF-8 chunks, whether it is gzipped, UTF-16 or piped in."""
 
 import codecs
+import gzip
+import io
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-from llama_watchdog.userfiles.encoding import unicode_encoding
+from charset_normalizer import from_bytes
 
 CHUNK = 2**18
+
+# Latin-1 stands for any log of single bytes, which is passed on as it is, since its UTF-8 may be broken in places.
+_ENCODINGS = ["latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 _OTHER_FORMATS = {
     b"GGUF": "a model file",
@@ -32,41 +37,28 @@ class LogFile:
         self._on_read = on_read
 
     def chunks(self) -> Iterator[bytes]:
-        first, chunks = _peek(self._raw())
-        if first.startswith(b"\x1f\x8b"):
-            first, chunks = _peek(self._gunzipped(chunks))
-        encoding = unicode_encoding(first)
-        if encoding == "utf-8-sig":
-            _refuse_binary(first)
-            yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
-            yield from chunks
+        chunks = self._unpacked()
+        first = next(chunks, b"")
+        match = from_bytes(first[:1024], cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+        if match and match.encoding != "latin_1":
+            texts = codecs.iterdecode(itertools.chain([first], chunks), match.encoding, "replace")
+            yield from (text.encode(errors="replace") for text in texts)
         else:
-            yield from (text.encode(errors="replace") for text in codecs.iterdecode(chunks, encoding, "replace"))
+            _refuse_binary(first)
+            yield first.removeprefix(codecs.BOM_UTF8)
+            yield from chunks
 
-    def _raw(self) -> Iterator[bytes]:
-        while chunk := self._file.read(CHUNK):
-            self._on_read(len(chunk))
-            yield chunk
-
-    def _gunzipped(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        """Piece by piece, so that a small file which unpacks to a huge one takes no more memory."""
-        unpacker = zlib.decompressobj(wbits=31)
-        try:
-            for chunk in chunks:
-                while chunk:
-                    if unpacker.eof:  # gzip files may be joined end to end
-                        unpacker = zlib.decompressobj(wbits=31)
-                    yield unpacker.decompress(chunk, CHUNK)
-                    chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-            yield unpacker.flush()
-        except zlib.error:
-            self.is_damaged = True
-        self.is_damaged = self.is_damaged or not unpacker.eof
-
-
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    first = next(chunks, b"")
-    return first, itertools.chain([first], chunks)
+    def _unpacked(self) -> Iterator[bytes]:
+        raw, reported = io.BufferedReader(cast(io.RawIOBase, self._file)), 0  # a pipe can be peeked at, not rewound
+        with gzip.open(raw) if raw.peek().startswith(b"\x1f\x8b") else raw as file:
+            try:
+                while chunk := file.read1(CHUNK):  # `read` would drop what it had unpacked before the damage
+                    position = raw.tell() if raw.seekable() else 0
+                    self._on_read(position - reported)
+                    reported = position
+                    yield chunk
+            except (EOFError, gzip.BadGzipFile, zlib.error):
+                self.is_damaged = True
 
 
 def _refuse_binary(first: bytes) -> None:
