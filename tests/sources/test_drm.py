@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -122,14 +123,14 @@ def test_intels_power_comes_from_the_counter_that_moves(source, sysfs):
 @pytest.mark.parametrize("code", [errno.EPERM, errno.EBUSY, errno.ENOENT])
 def test_sensors_that_refuse_are_unknown(source, sysfs, monkeypatch, code):
     sysfs.add_capture("amd/rx6900xt")
-    real_open = os.open
+    real_open = Path.open
 
     def refusing(path, *arguments, **options):
         if str(sysfs.root) in str(path) and not str(path).endswith("uevent"):
             raise OSError(code, os.strerror(code))
         return real_open(path, *arguments, **options)
 
-    monkeypatch.setattr(os, "open", refusing)
+    monkeypatch.setattr(Path, "open", refusing)
     assert only_card(source.read(sysfs.demand())).keys() == {"name", "vendor", "index", "asleep"}
 
 
@@ -177,8 +178,8 @@ def test_sensor_reads_are_counted(source, sysfs, tmp_path, monkeypatch, capture,
     (device / "drm/renderD128").mkdir(parents=True)
     alter(device, **{"power/runtime_status": status, "power/control": control})
     give_descriptor(tmp_path / "proc", ME, 5, "")
-    opened, real_open = [], os.open
-    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(str(path)) or real_open(path, *rest))
+    opened, real_open = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *rest: opened.append(str(path)) or real_open(path, *rest))
 
     source.read(sysfs.demand(working, [ME]))
 

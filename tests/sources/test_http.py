@@ -36,7 +36,9 @@ def test_a_reply_is_read_whole_in_whatever_pieces_it_comes(reply, size):
     assert get(reply[start : start + size] for start in range(0, len(reply), size)) == (200, b"hello")
 
 
-@pytest.mark.parametrize("reply", [b"", OK, http_reply(b"hello")[:-1], CHUNKED, CHUNKED + b"5", b"SSH-2.0-OpenSSH_9.2\r\n"])
+@pytest.mark.parametrize(
+    "reply", [b"", OK, http_reply(b"hello")[:-1], CHUNKED, CHUNKED + b"5", b"SSH-2.0-OpenSSH_9.2\r\n"]
+)
 def test_a_reply_that_breaks_off_is_no_answer(reply):
     with pytest.raises(NoAnswerError):
         get([reply])

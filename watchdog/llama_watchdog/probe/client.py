@@ -15,7 +15,14 @@ from llama_watchdog.llama.flags import MASK
 from llama_watchdog.probe.measurement import Measurement, Step
 from llama_watchdog.probe.target import ProbeError
 from llama_watchdog.signals.wording import printable, shortened
-from llama_watchdog.sources.server.http import CONNECT_SECONDS, MAX_BODY_BYTES, UnreachableError, explain, request_headers, tls_context
+from llama_watchdog.sources.server.http import (
+    CONNECT_SECONDS,
+    MAX_BODY_BYTES,
+    UnreachableError,
+    explain,
+    request_headers,
+    tls_context,
+)
 from llama_watchdog.sources.server.watched import Watched
 
 T = TypeVar("T")

@@ -1,27 +1,21 @@
 """Reading the kernel's small files, any of which may be missing or refuse."""
 
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_MOST_BYTES = 2**16
 
 Result = TypeVar("Result")
 
 
 def read_bytes(path: Path | str) -> bytes | None:
     try:
-        descriptor = os.open(path, _READING)  # a hot path, where a file object costs more than the read
+        with Path(path).open("rb") as file:
+            return file.read(_MOST_BYTES)
     except OSError:
         return None
-    try:
-        return os.read(descriptor, 65536)
-    except OSError:
-        return None
-    finally:
-        os.close(descriptor)
 
 
 def read_text(path: Path | str) -> str | None:
@@ -31,7 +25,7 @@ def read_text(path: Path | str) -> str | None:
 
 def list_folder(path: Path | str) -> list[str]:
     try:
-        return os.listdir(path)  # noqa: PTH208 - a hot path
+        return [entry.name for entry in Path(path).iterdir()]
     except OSError:
         return []
 
@@ -52,12 +46,6 @@ def read_fields(path: Path | str) -> dict[str, float]:
     """Lines of a name and a whole number, as in /proc/vmstat and /proc/PID/status."""
     rows = (line.split() for line in (read_text(path) or "").splitlines())
     return {row[0].rstrip(":"): float(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
-
-
-def field_of(text: str, name: str) -> float | None:
-    """The number after a name that begins a line. Quicker than `read_fields` for a few of many."""
-    _, found, rest = f"\n{text}".partition(f"\n{name}")
-    return to_number(rest[:40].split(maxsplit=1)[0]) if found else None
 
 
 class Seldom(Generic[Result]):

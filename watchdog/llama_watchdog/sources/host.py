@@ -12,7 +12,6 @@ from llama_watchdog.signals.samples import HOST, BlindSpot, Observation, Values,
 from llama_watchdog.sources.files import Rates, Seldom, read_text
 from llama_watchdog.sources.gpu.sleep import Demand
 from llama_watchdog.sources.host_power import PowerReader
-from llama_watchdog.sources.proc import read_cpu_ticks
 from llama_watchdog.sources.programs import Programs
 
 _PLATFORM = {"linux": "linux", "win32": "windows", "darwin": "macos"}.get(sys.platform, "other")
@@ -43,6 +42,7 @@ class HostSource:
                 "host.cpus": psutil.cpu_count(),
             }
         )
+        self._has_read = False
         self._programs = Programs()
         self._slow = cache(self._slow_reader)
 
@@ -57,10 +57,9 @@ class HostSource:
         return Observation({HOST: values}, blind_spots=[_NO_PRESSURE] if blind else [])
 
     def _cpu(self) -> Values:
-        total, at_rest = _cpu_time() or (None, None)
-        idle, whole = self._rates.of("idle", at_rest), self._rates.of("total", total)
-        usage = min(1.0, max(0.0, 1 - idle / whole)) if whole and idle is not None else None
-        return known({"host.cpu_usage": usage})
+        usage = psutil.cpu_percent() / 100  # since this thread's last call, so the first figure means nothing
+        has_read, self._has_read = self._has_read, True
+        return {"host.cpu_usage": usage} if has_read else {}
 
     def _slow_reader(self, sysfs_root: Path) -> Seldom[Values]:
         """The stalls are averages over 10 s, and the rules that use the rest wait for longer still."""
@@ -82,14 +81,6 @@ class HostSource:
             values |= known({"host.swap_in": self._rates.of("in", swap.sin)})
             values |= known({"host.swap_out": self._rates.of("out", swap.sout)})
         return values
-
-
-def _cpu_time() -> tuple[float, float] | None:
-    """That of all CPUs, and the idle part of it, in any one unit."""
-    if psutil.LINUX:
-        return read_cpu_ticks()
-    times = psutil.cpu_times()
-    return sum(times), times.idle
 
 
 def _stalls() -> Values:

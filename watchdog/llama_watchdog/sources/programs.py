@@ -1,5 +1,6 @@
 """The programs that take the most memory and CPU."""
 
+import contextlib
 import os
 import time
 from collections import Counter
@@ -9,16 +10,12 @@ import psutil
 
 from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.signals.units import BYTES, SHARE, format_value
-from llama_watchdog.sources.proc import read_stat, short_name
 
 _SCAN_EVERY = 10.0
 _NOTICEABLE_CORES = 0.1
-_NAME_CUT_AT = 15  # by Linux; psutil finds the rest in the command line
 
 
 def program_name(pid: int) -> str:
-    if psutil.LINUX and 0 < len(name := short_name(pid)) < _NAME_CUT_AT:
-        return name
     try:
         return psutil.Process(pid).name()
     except psutil.Error:
@@ -27,16 +24,10 @@ def program_name(pid: int) -> str:
 
 def _processes() -> Iterator[tuple[int, str, int, float]]:
     """The pid, name, resident memory and CPU seconds of each."""
-    if psutil.LINUX:
-        for pid in psutil.pids():
-            if stat := read_stat(pid):
-                name = stat.name if len(stat.name) != _NAME_CUT_AT else program_name(pid)
-                yield pid, name, stat.resident, stat.cpu_seconds
-        return
-    for process in psutil.process_iter(["name", "memory_info", "cpu_times"]):
-        name, memory, times = process.info["name"], process.info["memory_info"], process.info["cpu_times"]
-        if name and memory and times:
-            yield process.pid, name, memory.rss, times.user + times.system
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error), process.oneshot():
+            times = process.cpu_times()
+            yield process.pid, process.name(), process.memory_info().rss, times.user + times.system
 
 
 class Programs:

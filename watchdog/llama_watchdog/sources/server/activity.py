@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 from llama_watchdog.sources.files import read_text, to_number
-from llama_watchdog.sources.proc import read_stat
+from llama_watchdog.sources.server.process import STOPPED
 
 # Inference runs on the main thread and HTTP on others, so health checks by other programs do not show there.
 _MAIN_THREAD_SECONDS, _MAIN_THREAD_SHARE = 0.002, 0.001
@@ -23,7 +23,7 @@ class _Reading:
     time: float
     process: float
     main_thread: float | None
-    is_stopped: bool = False
+    is_stopped: bool
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,15 @@ class ActivityMeter:
         return min(_MOST_NOISE, 2 * shares[-_FALSE_ALARMS_BEFORE_NOISE])
 
     def _read(self) -> _Reading | None:
-        if psutil.LINUX:
-            stat = read_stat(self._pid)
-            nanoseconds = to_number((read_text(f"/proc/{self._pid}/schedstat") or "").partition(" ")[0])
-            main_thread = nanoseconds / 1e9 if nanoseconds else None
-            return stat and _Reading(time.monotonic(), stat.cpu_seconds, main_thread, stat.is_stopped)
         try:
-            self._process = self._process or psutil.Process(self._pid)
-            times = self._process.cpu_times()
+            process = self._process = self._process or psutil.Process(self._pid)
+            with process.oneshot():
+                status, times = process.status(), process.cpu_times()
         except psutil.Error:
             return None
-        return _Reading(time.monotonic(), times.user + times.system, None)
+        if status == psutil.STATUS_ZOMBIE:
+            return None
+        # Only Linux has this file. psutil's figures for threads count in 10 ms, which would miss a short request.
+        nanoseconds = to_number((read_text(f"/proc/{self._pid}/schedstat") or "").partition(" ")[0])
+        main_thread = nanoseconds / 1e9 if nanoseconds else None
+        return _Reading(time.monotonic(), times.user + times.system, main_thread, status in STOPPED)

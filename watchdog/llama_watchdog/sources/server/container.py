@@ -68,9 +68,9 @@ def _is_next_door(address: str) -> bool:
 
 
 def _published(address: str, port: int) -> tuple[str, int] | None:
-    for process in psutil.process_iter(["name"]):
+    for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, KeyError, ValueError):
-            if process.info["name"] == "docker-proxy":
+            if process.name() == "docker-proxy":
                 argv = process.cmdline()
                 options = dict(zip(argv[1::2], argv[2::2], strict=False))
                 if (options["-container-ip"], options["-container-port"]) == (address, str(port)):

@@ -9,11 +9,10 @@ import psutil
 
 from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.signals.units import KIB
-from llama_watchdog.sources.files import Rates, Seldom, field_of, list_folder, read_text
-from llama_watchdog.sources.proc import read_stat
+from llama_watchdog.sources.files import Rates, Seldom, list_folder, read_fields, read_text, to_number
 from llama_watchdog.sources.server.cgroup import read_limits
 
-_STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
 class ProcessReader:
@@ -25,38 +24,33 @@ class ProcessReader:
         self._slow = Seldom(lambda: self._paging() | self._limits())
 
     def read(self) -> Values:
-        return self._read_linux() if psutil.LINUX else self._read_elsewhere()
-
-    def _read_elsewhere(self) -> Values:
         try:
             process = self._process = self._process or psutil.Process(self._pid)
             with process.oneshot():
-                times = process.cpu_times()
-                values = {
-                    "server.stopped": process.status() in _STOPPED,
-                    "server.cpu_usage": self._rates.of("cpu", times.user + times.system),
-                    "server.memory": process.memory_info().rss,
-                }
+                status, times, memory = process.status(), process.cpu_times(), process.memory_info()
         except psutil.Error:
             return {}
-        return known({**values, "server.cpus": psutil.cpu_count()})
-
-    def _read_linux(self) -> Values:
-        if (stat := read_stat(self._pid)) is None:
+        if status == psutil.STATUS_ZOMBIE:
             return {}
-        usage = self._rates.of("cpu", stat.cpu_seconds)
         values = {
-            "server.stopped": stat.is_stopped,
-            "server.cpu_usage": usage,
-            "server.memory": stat.resident,
-            "server.major_faults": self._rates.of("faults", stat.major_faults),
+            "server.stopped": status in STOPPED,
+            "server.cpu_usage": self._rates.of("cpu", times.user + times.system),
+            "server.memory": memory.rss,
+            "server.major_faults": self._rates.of("faults", self._major_faults()),
         }
-        return known(values) | self._slow()
+        return known(values) | (self._slow() if psutil.LINUX else known({"server.cpus": psutil.cpu_count()}))
+
+    def _major_faults(self) -> float | None:
+        """psutil does not give them."""
+        fields = (read_text(f"/proc/{self._pid}/stat") or "").rpartition(")")[2].split()
+        return to_number(fields[9]) if fields else None
 
     def _paging(self) -> Values:
-        status = read_text(f"/proc/{self._pid}/status") or ""
-        swap, anonymous = field_of(status, "VmSwap:"), field_of(status, "RssAnon:")
-        read = field_of(read_text(f"/proc/{self._pid}/io") or "", "read_bytes:")
+        # psutil would get the swap from a walk of the server's page tables, which holds the server up.
+        status, read = read_fields(f"/proc/{self._pid}/status"), None
+        swap, anonymous = status.get("VmSwap"), status.get("RssAnon")
+        with contextlib.suppress(psutil.Error, AttributeError):  # some kernels keep no such counts
+            read = psutil.Process(self._pid).io_counters().read_bytes
         return known(
             {
                 "server.swap": None if swap is None else swap * KIB,
