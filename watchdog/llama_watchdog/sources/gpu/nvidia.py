@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import time
-from typing import Any
 
 import psutil
 
@@ -22,6 +21,7 @@ from llama_watchdog.signals.units import GIB
 from llama_watchdog.sources.files import list_folder, read_text
 from llama_watchdog.sources.gpu import nvml_errors
 from llama_watchdog.sources.gpu.nvidia_driver import NvidiaDriver
+from llama_watchdog.sources.gpu.nvml_reading import CardReading
 from llama_watchdog.sources.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.sources.programs import program_name
 
@@ -83,8 +83,8 @@ class NvidiaSource:
             ]
         return {*self._on_bus[devices], *(key for key in self._subjects if isinstance(key, str))}
 
-    def _add_card(self, observation: Observation, card: dict[str, Any], demand: Demand) -> None:
-        values = known(card["values"])
+    def _add_card(self, observation: Observation, card: CardReading, demand: Demand) -> None:
+        values = card["values"]
         if not card["is_open"] and values["gpu.fault"] == "none":
             return
         # A card that is lost no longer says who it is.
@@ -124,14 +124,14 @@ class NvidiaSource:
         observation.blind_spots.append(BlindSpot(HOST, problem, fix, ("gpu.",), used_to_work=bool(self._subjects)))
 
 
-def _use(card: dict[str, Any], demand: Demand) -> GpuUse:
+def _use(card: CardReading, demand: Demand) -> GpuUse:
     shares, processes = card["shares"], {}
     for pid, memory in (card["processes"] or {}).items():
         name = "llama-server" if int(pid) in demand.pids else program_name(int(pid))
         processes[int(pid)] = ProcessUse(name, memory, utilization=None if shares is None else shares.get(pid, 0.0))
     # WSL lists nobody, and from inside a container the list has the host's pids.
     used = card["values"].get("gpu.vram_used")
-    hides_users = not processes and (used is None or used >= GIB)
+    hides_users = not processes and (used is None or float(used) >= GIB)
     others = processes.keys() - demand.pids
     is_complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, others))
     return GpuUse(processes, is_complete, demand.pids)

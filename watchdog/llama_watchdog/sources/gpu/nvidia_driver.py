@@ -3,10 +3,10 @@
 import os
 import time
 from pathlib import Path
-from typing import Any
 
 from llama_watchdog.child import Child, ChildError
 from llama_watchdog.sources.gpu.nvml_errors import LIBRARY_NOT_FOUND
+from llama_watchdog.sources.gpu.nvml_reading import CardReading
 
 ANSWER_TIMEOUT = 10.0
 _FIRST_RETRY, _LAST_RETRY = 2.0, 60.0
@@ -22,7 +22,7 @@ class NvidiaDriver:
         self._addresses: list[str] | None = None
         self._retry_at, self._retry_after = 0.0, _FIRST_RETRY
 
-    def read(self, addresses: list[str] | None, working: bool) -> list[dict[str, Any]] | None:
+    def read(self, addresses: list[str] | None, working: bool) -> list[CardReading] | None:
         """`addresses` are the cards that may be opened; None is all."""
         if addresses != self._addresses:
             self.close()  # only an exit lets go of a card

@@ -6,8 +6,10 @@ from typing import Any
 
 import pynvml
 
+from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.sources.files import Seldom
-from llama_watchdog.sources.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
+from llama_watchdog.sources.gpu.nvml_errors import FAULTS, NOT_SUPPORTED
+from llama_watchdog.sources.gpu.nvml_reading import CardReading
 from llama_watchdog.sources.gpu.pcie import link_signals
 
 _HEAT = 0x20 | 0x40
@@ -19,20 +21,6 @@ _GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
 _SENT, _RECEIVED = 0, 1
 _MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
-
-# These answers, and that a card lacks something, are kept for a number of readings: each call enters the driver.
-_LASTING = frozenset(
-    [
-        "TemperatureThreshold",
-        "MaxClockInfo",
-        "PowerManagementDefaultLimit",
-        "MigMode",
-        "GpuMaxPcieLinkGeneration",
-        "MaxPcieLinkGeneration",
-        "MaxPcieLinkWidth",
-    ]
-)
-_KEPT_FOR_READINGS = 30
 
 
 def ask(name: str, *arguments: Any, errors: list[int] | None = None, **options: Any) -> Any:
@@ -57,8 +45,7 @@ class Card:
         """`key` is its index, or its PCI address."""
         self._key = key
         self._errors: list[int] = []
-        self._busy_since = self._readings = 0
-        self._kept: dict[object, tuple[Any, list[int]]] = {}
+        self._busy_since = 0
         by = "Index" if isinstance(key, int) else "PciBusId"
         self.handle = ask(f"nvmlDeviceGetHandleBy{by}", key, errors=self._errors)
         self.pointer = self.pointer_of(self.handle)
@@ -73,10 +60,7 @@ class Card:
     def pointer_of(handle: Any) -> int | None:
         return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
 
-    def read(self, working: bool, versions: dict[str, Any], xids: list[int]) -> dict[str, Any]:
-        self._readings += 1
-        if self._readings % _KEPT_FOR_READINGS == 0:
-            self._kept.clear()
+    def read(self, working: bool, versions: Values, xids: list[int]) -> CardReading:
         values = self._identity | versions | self._thermal() | self._clocks() | self._power() | self._memory()
         values |= self._slow() | (self._traffic() if working else {})
         processes, shares = self._processes(), self._process_shares() if working else None
@@ -88,7 +72,7 @@ class Card:
             "uuid": self._uuid,
             "address": self._address,
             "is_open": self.handle is not None,
-            "values": values | {"gpu.fault": next(iter(faults), "none")},
+            "values": known(values) | {"gpu.fault": next(iter(faults), "none")},
             "processes": processes,
             "shares": shares,
             "xids": xids,
@@ -97,18 +81,7 @@ class Card:
     def _get(self, name: str, *arguments: Any, **options: Any) -> Any:
         if self.handle is None:
             return None
-        key = (name, *arguments, *options)  # without the options' values, since one of them is the time
-        answer, errors = self._kept.get(key) or self._ask_and_keep(key, name, *arguments, **options)
-        self._errors += errors
-        return answer
-
-    def _ask_and_keep(self, key: object, name: str, *arguments: Any, **options: Any) -> tuple[Any, list[int]]:
-        errors: list[int] = []
-        answer = ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=errors, **options)
-        is_lasting = errors[0] in (NOT_SUPPORTED, FUNCTION_NOT_FOUND) if errors else name in _LASTING
-        if is_lasting:
-            self._kept[key] = (answer, errors)
-        return answer, errors
+        return ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=self._errors, **options)
 
     def _newer_or_older(self, newer: str, older: str, *arguments: Any) -> Any:
         answer = self._get(newer, *arguments)
@@ -187,17 +160,14 @@ class Card:
         directions = {"gpu.link_received": _RECEIVED, "gpu.link_sent": _SENT}
         return {signal: _scaled(self._get("PcieThroughput", way), 1024) for signal, way in directions.items()}
 
-    def _processes(self) -> dict[int, int | None] | None:
+    def _processes(self) -> dict[str, int | None] | None:
         compute = self._get("ComputeRunningProcesses")
         if compute is None:
             return None
-        return {
-            process.pid: process.usedGpuMemory for process in [*(self._get("GraphicsRunningProcesses") or []), *compute]
-        }
+        graphics = self._get("GraphicsRunningProcesses") or []
+        return {str(process.pid): process.usedGpuMemory for process in [*graphics, *compute]}
 
-    def _process_shares(self) -> dict[int, float] | None:
+    def _process_shares(self) -> dict[str, float] | None:
         since, self._busy_since = self._busy_since or int((time.time() - 2) * 1e6), int(time.time() * 1e6)
         samples = self._get("ProcessUtilization", timeStamp=since)
-        return (
-            None if samples is None else {sample.pid: sample.smUtil / 100 for sample in samples if sample.smUtil <= 100}
-        )
+        return None if samples is None else {str(each.pid): each.smUtil / 100 for each in samples if each.smUtil <= 100}

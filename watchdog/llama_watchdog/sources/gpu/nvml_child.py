@@ -8,11 +8,11 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 import pynvml
 
 from llama_watchdog.sources.gpu.nvml_card import Card, ask
+from llama_watchdog.sources.gpu.nvml_reading import CardReading
 
 _NO_ATTACH = 2  # opens a card only when its handle is asked for
 _XID_EVENTS = 0x8
@@ -38,7 +38,7 @@ class Driver:
         """A driver upgrade replaces the library, and only a new process sees what that has broken."""
         return self._library is not None and _inode(self._library[0]) != self._library[1]
 
-    def read(self, working: bool) -> list[dict[str, Any]]:
+    def read(self, working: bool) -> list[CardReading]:
         keys: list[int | str] = [*(range(pynvml.nvmlDeviceGetCount()) if self._addresses is None else self._addresses)]
         for key in keys:
             if key not in self._cards or self._cards[key].handle is None:
@@ -76,9 +76,7 @@ def main() -> None:
         request = json.loads(line)
         try:
             driver = driver or Driver(request["addresses"])
-            answer: dict[str, Any] = (
-                {"replaced": True} if driver.was_replaced else {"cards": driver.read(request["working"])}
-            )
+            answer: object = {"replaced": True} if driver.was_replaced else {"cards": driver.read(request["working"])}
         except pynvml.NVMLError as error:
             answer = {"error": error.value}
         print(json.dumps(answer), flush=True)
