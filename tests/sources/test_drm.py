@@ -179,7 +179,9 @@ def test_sensor_reads_are_counted(source, sysfs, tmp_path, monkeypatch, capture,
     alter(device, **{"power/runtime_status": status, "power/control": control})
     give_descriptor(tmp_path / "proc", ME, 5, "")
     opened, real_open = [], Path.open
-    monkeypatch.setattr(Path, "open", lambda path, *rest: opened.append(str(path)) or real_open(path, *rest))
+    monkeypatch.setattr(
+        Path, "open", lambda path, *rest, **options: opened.append(str(path)) or real_open(path, *rest, **options)
+    )
 
     source.read(sysfs.demand(working, [ME]))
 

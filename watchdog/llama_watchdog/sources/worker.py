@@ -19,20 +19,21 @@ class Worker(Generic[Result]):
         self.has_worked = False
         self._read = read
         self._latest: tuple[float, Result] | None = None
-        # Bare locks and queues are C. Events are Python, and would cost more than most of the reads.
         self._orders: queue.SimpleQueue[bool] = queue.SimpleQueue()  # true to read, false to end
-        self._reading = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
         self._just_started = False
         # A daemon thread, because a read that is stuck in the kernel must not keep the process from exiting.
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
     @property
     def is_idle(self) -> bool:
-        return not self._reading.locked()
+        return self._idle.is_set()
 
     def start(self) -> None:
         """Begins a read, unless the last one is still going."""
-        if self._reading.acquire(blocking=False):
+        if self.is_idle:
+            self._idle.clear()
             self._just_started = True
             self._orders.put(True)
 
@@ -40,8 +41,7 @@ class Worker(Generic[Result]):
         """Waits for a read that has just begun. One that has been late before is not waited for again."""
         if self._just_started:
             self._just_started = False
-            if self._reading.acquire(timeout=max(0.0, deadline - time.monotonic())):
-                self._reading.release()
+            self._idle.wait(deadline - time.monotonic())
 
     def result(self, max_age: float) -> Result | None:
         latest = self._latest
@@ -60,4 +60,4 @@ class Worker(Generic[Result]):
                 if self.failure is None:
                     log.warning("Reading %s failed with %s", self.name, type(error).__name__)
                 self._latest, self.failure = None, type(error).__name__
-            self._reading.release()
+            self._idle.set()
