@@ -1,4 +1,4 @@
-"""Loads the settings: a file, under environment variables, under flags."""
+"""Loads the settings: flags override environment variables, which override the file."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class Origins:
         """A relative path in the file is relative to the file."""
         in_file = self.document and not self._outside_file((key,))
         folder = Path(self.document.name).parent if self.document and in_file else Path()
-        return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
+        return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 - pathlib raises on unknown users
 
     def _outside_file(self, path: tuple[str | int, ...]) -> str | None:
         key = str(path[0]) if path else ""
@@ -101,7 +101,7 @@ def read_api_keys(config: Config) -> list[Server]:
 
 
 def read_target_url(config: Config, index: int) -> str:
-    """With its file read and its variables filled in. Only those who send do this. Raises BadInputError."""
+    """A target's URL, with its file read and its variables filled in. Only for sending. Raises BadInputError."""
     target = (config.settings.notify or [])[index]
     key = "url" if target.url else "url_file"
     try:

@@ -37,7 +37,7 @@ def runtime_dir() -> Path | None:
 
 
 def tag_of(state_dir: Path) -> str:
-    """Tells daemons apart in a folder that they share."""
+    """A short name for a state folder, which tells daemons apart in a runtime folder that they share."""
     return hashlib.sha256(bytes(state_dir)).hexdigest()[:12]
 
 

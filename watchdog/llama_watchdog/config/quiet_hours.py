@@ -7,7 +7,7 @@ _TIME = r"([01]?\d|2[0-4])(?::([0-5]\d))?"
 
 
 def _bounds(text: str) -> tuple[int, int]:
-    """In minutes after midnight."""
+    """The start and the end, in minutes after midnight."""
     match = re.fullmatch(rf"\s*{_TIME}\s*(?:-|\u2013|to)\s*{_TIME}\s*", text)
     if not match:
         raise ValueError("quiet hours look like 22:00-07:00, on the 24-hour clock")

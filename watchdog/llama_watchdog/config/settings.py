@@ -57,7 +57,7 @@ def _history_size(value: Any) -> float:
 
 
 def _web_address(url: str) -> SplitResult:
-    """Its errors never quote the URL, which may hold a password."""
+    """Checks and splits a URL. The errors never quote the URL, which may hold a password."""
     try:
         parts = urlsplit(url.strip())
     except ValueError:

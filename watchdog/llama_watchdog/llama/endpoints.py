@@ -162,7 +162,7 @@ def _slot(item: Any) -> Slot:
 
 
 def _costly_sampler(params: dict[str, Any]) -> str | None:
-    """Those settings that make the sampler go through the whole vocabulary."""
+    """Names the settings that make the sampler go through the whole vocabulary, or "plain" if there is none."""
     top_k = params.get("top_k")
     if type(top_k) is not int:
         return None

@@ -1,6 +1,6 @@
 """The short-lived process that runs apprise, which costs 18 MiB and can hang.
 
-It reads one JSON request, whose URLs would show in `ps` if they were arguments, and prints one JSON answer.
+It reads one JSON request from standard input, since URLs in arguments would show in `ps`, and prints one JSON answer.
 """
 
 import html
@@ -20,7 +20,7 @@ from llama_watchdog.notify.dialects import as_text
 from llama_watchdog.notify.fitting import fitted
 from llama_watchdog.signals.wording import nearest, shortened
 
-_REAL_LIMITS = {"ntfy": 4096}  # a stock server's, where apprise assumes more
+_REAL_LIMITS = {"ntfy": 4096}  # a stock server's size limit; apprise assumes a larger one
 _convert: Callable[[str, str, str], str] = convert_between
 _MARGIN, _LONGEST_TITLE = 16, 160
 
@@ -51,7 +51,7 @@ def _problem(url: str) -> str | None:
     if (port := re.search(r"[\w\]]\.[\w.-]+:(\d+)(?:/|$)", url)) and int(port[1]) > 65535:
         return "the URL's port must be a number from 1 to 65535"
     if plugin is not None:
-        # Without a topic, apprise takes the host for one, and would publish on the public service.
+        # Without a topic, apprise takes the host name for the topic, and would publish on the public service.
         if scheme.startswith("ntfy") and getattr(plugin, "mode", None) == "cloud" and _names_own_host(url):
             return "this ntfy URL would send to the public ntfy.sh; add a topic, as in ntfy://HOST/TOPIC"
         return None
@@ -68,7 +68,7 @@ def _names_own_host(url: str) -> bool:
 
 
 def _dialect(plugin: Any, url: str) -> str:
-    """What apprise turns plain text into for this service."""
+    """The markup in which this service receives the text from apprise."""
     offered = plugin.notify_format if isinstance(plugin.notify_format, tuple) else (plugin.notify_format,)
     asked = re.findall(r"[?&]format=(\w+)", url.lower())
     dialect: str = next(each for each in (*asked, apprise.NotifyFormat.TEXT, offered[0]) if each in offered)

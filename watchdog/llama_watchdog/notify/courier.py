@@ -30,7 +30,7 @@ class Courier:
         self.error: str | None = None
         self.last_sent: float | None = None
         self._send = sender_for(recipient)
-        self._is_absent = False  # a desktop that nobody asked for, and that is not there
+        self._is_absent = False  # true for the default desktop target on a machine without a desktop
         self._retry_after, self._retry_at = 0.0, 0.0
         self._wake = threading.Event()
         self._stopping = False
@@ -61,7 +61,7 @@ class Courier:
             self._wake.wait(self._take_turn())
 
     def _take_turn(self) -> float | None:
-        """Sends what is due. Returns how long to wait, or None for until there is news."""
+        """Sends what is due. Returns the seconds to wait, or None to wait until a new message comes."""
         now, waiting = time.time(), self.outbox.waiting()
         rows = self._due(now)
         if not rows:
@@ -106,7 +106,7 @@ class Courier:
 
 
 def _outdated(rows: Sequence[Row]) -> list[Row]:
-    """Somebody who logs in later is shown what still stands, and no history."""
+    """The messages to drop while no desktop is there: a later login should show only alerts that still stand."""
     last = {row.message.topic: row for row in rows}
     current = [row for row in last.values() if not row.message.resolved]
     return [row for row in rows if row not in current or time.time() - row.created > _KEPT_FOR_A_DESKTOP]

@@ -17,7 +17,7 @@ _MOST_BUBBLES = 100
 
 class Desktop:
     def __init__(self) -> None:
-        self._bubbles: dict[frozenset[str], int] = {}  # by their topics
+        self._bubbles: dict[frozenset[str], int] = {}  # the id of each notification shown, by the topics that it covers
 
     def send(self, parcel: Parcel) -> None:
         if sys.platform == "linux":
@@ -29,7 +29,7 @@ class Desktop:
         services.send(url, parcel)
 
     def _show(self, parcel: Parcel) -> None:
-        """News takes the place of a bubble once it has outdated all that is in it."""
+        """Replaces an earlier notification once newer messages have covered all of its topics."""
         outdated = [bubble for topics, bubble in self._bubbles.items() if topics <= parcel.topics]
         bubble = _notify(parcel, outdated[0] if outdated else 0)
         left = ((topics - parcel.topics, other) for topics, other in self._bubbles.items())

@@ -1,4 +1,4 @@
-"""Cuts a message down to a service's size limit. The fix goes last."""
+"""Cuts a message down to a service's size limit. The fix is the last thing to be cut."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ def _worth(line: str) -> int:
 def fitted(lines: Sequence[str], fits: Callable[[list[str]], bool]) -> list[str]:
     if fits(list(lines)):
         return list(lines)
-    # A command is left out rather than cut, since half of one may run.
+    # A command is left out rather than cut, since half a command may still run.
     kept = [line if _worth(line) >= 4 else shortened(line, _LONG_LINE) for line in lines]
     while len(kept) > 1 and not fits([*kept, _CUT]):
         if fits(kept) and min(map(_worth, kept)) >= 4:

@@ -21,7 +21,7 @@ class Parcel:
 
 
 def pack(messages: Sequence[Message]) -> Parcel:
-    """Only the last word on each topic is given in full, so a backlog is summed up and not replayed."""
+    """Only the latest message on each topic is given in full, so a backlog is summed up and not replayed."""
     stories: dict[str, list[Message]] = {}
     for message in messages:
         stories.setdefault(message.topic, []).append(message)
@@ -42,7 +42,7 @@ def _last_word(story: list[Message]) -> Parcel:
     last, starts = story[-1], sum(not message.resolved for message in story)
     lines = last.body.splitlines()
     if last.resolved and starts:
-        # The owner never heard of it, so what it was is told too.
+        # The alert resolved before it was sent, so the message must also say what the alert was.
         first = next(message for message in reversed(story) if not message.resolved)
         often = f" {starts} times" if starts > 1 else ""
         lines = [f"It came and went{often} before this could be sent.", *first.body.splitlines()[:-1], *lines]
@@ -50,7 +50,7 @@ def _last_word(story: list[Message]) -> Parcel:
 
 
 def _without_repeated_commands(lines: list[str]) -> list[str]:
-    """A command and its notes are indented."""
+    """Shows each command once. Commands are the indented lines, and their notes are indented and in brackets."""
     kept: list[str] = []
     is_repeat = False
     for line in lines:

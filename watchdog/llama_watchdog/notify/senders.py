@@ -1,4 +1,4 @@
-"""What sends to a recipient."""
+"""Chooses how to send to a recipient: to the desktop, or through apprise."""
 
 import socket
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from llama_watchdog.signals.wording import printable
 
 
 def sender_for(recipient: Recipient) -> Callable[[Parcel], None]:
-    """It raises DeliveryError."""
+    """The function returned raises DeliveryError when a send fails."""
     return Desktop().send if recipient.url == DESKTOP else partial(services.send, recipient.url)
 
 
 def send_test(recipient: Recipient) -> str | None:
-    """Why it failed, if it did."""
+    """Sends a test message. Returns why that failed, or None."""
     line = f"Alerts from {printable(socket.gethostname())} will come here: {recipient.min_severity} and worse."
     try:
         sender_for(recipient)(Parcel("A test from llama-watchdog", (line,), "info"))

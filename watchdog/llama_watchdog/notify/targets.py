@@ -16,7 +16,7 @@ class Recipient:
     url: str = field(repr=False)
     min_severity: Severity
     label: str
-    optional: bool = False  # nobody asked for it, so its absence is no failure
+    optional: bool = False  # the default desktop target, which a machine may lack
 
     @property
     def key(self) -> str:

@@ -18,7 +18,7 @@ class Account:
 
     @classmethod
     def named(cls, name: str) -> "Account":
-        import pwd  # Windows has none, and lists this command all the same
+        import pwd  # imported here because Windows lacks the module, yet loads this file for --help
 
         try:
             entry = pwd.getpwnam(name)
@@ -27,7 +27,7 @@ class Account:
         return cls(entry.pw_name, entry.pw_uid, entry.pw_gid, Path(entry.pw_dir))
 
     def try_running(self, argv: Sequence[str | Path], complaint: str) -> None:
-        """Raises ServiceError unless it succeeds for this user, with as little environment as a unit has."""
+        """Raises ServiceError unless the command succeeds as this user, in a unit's bare environment."""
         try:
             result = subprocess.run(
                 argv,
@@ -48,7 +48,7 @@ class Account:
 
 
 def make_folder(folder: Path, owner: Account | None = None) -> None:
-    """Whatever the umask, another user can reach it. With an `owner`, it is private. One that exists is left alone."""
+    """Makes a missing folder, whatever the umask: private to `owner` if given, or else readable by all."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir()

@@ -10,4 +10,4 @@ class ServiceError(Exception):
 
 
 class FailedError(ServiceError):
-    """It was tried, and did not work."""
+    """A change was attempted and failed, as opposed to being refused beforehand."""

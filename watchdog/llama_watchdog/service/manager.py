@@ -17,7 +17,7 @@ _SYSTEM_UNITS = Path("/etc/systemd/system")
 
 class Manager:
     def __init__(self, is_system: bool) -> None:
-        """Raises ServiceError if there is none to talk to."""
+        """Raises ServiceError if no such manager can be reached."""
         self.systemctl = ["systemctl"] if is_system else ["systemctl", "--user"]
         if not (shutil.which("systemctl") and _BOOTED.is_dir()):
             raise ServiceError(
@@ -43,7 +43,7 @@ class Manager:
         self._run("reset-failed", NAME)  # or earlier attempts count against the start limit
         since = time.time()
         if (restart := self._run("restart", NAME)).returncode:
-            self._run("stop", NAME)  # it would be tried again and again
+            self._run("stop", NAME)  # or systemd would keep restarting the failed unit
             raise FailedError(f"{NAME} did not start:", *(_journal(since) or restart.stderr.splitlines()))
         self._do("enable", NAME)
 
@@ -76,11 +76,11 @@ class Manager:
 
 def lingers(user: str) -> bool:
     """Whether the user's units run while the user is logged out."""
-    return os.path.exists(f"/var/lib/systemd/linger/{user}")  # noqa: PTH110 - Path's raises where it may not look
+    return os.path.exists(f"/var/lib/systemd/linger/{user}")  # noqa: PTH110 - Path.exists raises if access is denied
 
 
 def _journal(since: float) -> list[str]:
-    # By name too: the last words of a process that is gone are often not credited to its unit.
+    # Match by name too: the journal often fails to link an exited process's last lines to its unit.
     matches = [f"SYSLOG_IDENTIFIER={APP}", "+", f"UNIT={NAME}", "+", f"USER_UNIT={NAME}"]
     options = ["--quiet", "--no-pager", "--output=cat", "--lines=20", f"--since=@{since:.6f}"]
     return _output(["journalctl", *options, *matches]).stdout.splitlines() if shutil.which("journalctl") else []

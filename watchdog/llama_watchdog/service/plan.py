@@ -25,10 +25,10 @@ from llama_watchdog.store.spare import spares_in_use
 class Plan:
     unit: Unit
     config: Config
-    account: Account | None  # of the system unit
+    account: Account | None  # the user of a system unit; None for a user unit
 
     def check(self, own_pid: int) -> None:
-        """Raises ServiceError or BadInputError. `own_pid` is that of the unit, if it runs already."""
+        """Raises ServiceError or BadInputError. `own_pid` is the unit's main pid, or 0 if it is not running."""
         read_api_keys(self.config)
         load_rules(self.config.settings.rule_paths)
         if self.account:
@@ -39,7 +39,7 @@ class Plan:
             _refuse_other_daemon(folder, own_pid)
 
     def make_files(self) -> None:
-        """Those that the system unit names, and cannot make by itself."""
+        """Makes the configuration file and state folder that the system unit names, but cannot make by itself."""
         if self.account and not self.unit.config_file.exists():
             make_folder(self.unit.config_file.parent)
             self.unit.config_file.write_text("# Every key is optional. `watchdogctl config show` lists them.\n")
@@ -64,7 +64,7 @@ class Plan:
 
 
 def drop_variables() -> list[str]:
-    """The settings in this shell, which the unit will not have. They may be secrets, so they are not copied into it."""
+    """Unsets and names this shell's setting variables. They may be secrets, so the unit does not get them."""
     names = [ENV_PREFIX + key.upper() for key in Settings.model_fields]
     return [name for name in names if os.environ.pop(name, "")]
 
@@ -79,18 +79,18 @@ def make_plan(file: Path | None, flags: Mapping[str, object], account: Account |
 def _user_plan(file: Path | None, flags: Mapping[str, object]) -> Plan:
     config = load_config(file, flags)
     config_file = Path(config.file or paths.config_candidates()[0]).absolute()
-    # The manager may lack them, and the daemon must use the folders in which watchdogctl looks.
+    # systemd may lack these variables, and the daemon must use the folders in which watchdogctl looks.
     environment = {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME") if os.environ.get(name)}
     return Plan(Unit(_argv(file, config), config_file, config.state_dir, environment), config, None)
 
 
 def _system_plan(file: Path | None, flags: Mapping[str, object], account: Account) -> Plan:
-    # Always named, or a file in root's or the user's own folder would come first.
+    # The unit always names its configuration file, or a file in root's or the user's own folder would come first.
     candidates = [path for path in paths.config_candidates() if path.parent == paths.SYSTEM_CONFIG_DIR]
     found = file or next(filter(os.path.exists, candidates), None)
     config_file = (found or candidates[0]).absolute()
     os.environ["HOME"] = str(account.home)  # a ~ in the file is the daemon's home, not root's
-    config = load_config(found or shipped_folder("etc") / "config.example.yaml", flags)  # which sets nothing
+    config = load_config(found or shipped_folder("etc") / "config.example.yaml", flags)  # the example sets nothing
     own_state = config.settings.state_dir
     unit = Unit(
         _argv(config_file, config),

@@ -22,7 +22,7 @@ from llama_watchdog.userfiles.schema import as_list
 
 
 def save_target(file: Path, url: str, owner: Account | None = None, keep_desktop: bool = False) -> Path:
-    """Returns the file that holds the URL. `keep_desktop` lists the desktop too, since a list ends the default."""
+    """Returns the file that holds the URL. `keep_desktop` lists the desktop too, which a list would turn off."""
     make_folder(file.parent)
     secret = _write_secret(file.parent, url, owner)
     try:
@@ -58,7 +58,7 @@ def _with_targets(text: str, entries: list[Any]) -> str:
 
 
 def _edits(text: str, entries: list[Any]) -> Iterator[str]:
-    """The gentlest first."""
+    """Yields ways to add the entries to the text, the smallest change first."""
     items = [entry if entry == DESKTOP else f"url_file: {_scalar(entry['url_file'])}" for entry in entries]
     lines = text.splitlines()
     yield "\n".join([*lines, "notify:", *(f"  - {item}" for item in items), ""])
@@ -101,7 +101,7 @@ def _data(text: str) -> Any:
 
 
 def _replace(file: Path, text: str) -> None:
-    """Whole or not at all, with the owner and mode that it had."""
+    """Replaces the file atomically, keeping its owner and mode."""
     before = file.stat() if file.exists() else None
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder) / file.name

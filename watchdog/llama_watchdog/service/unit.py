@@ -20,7 +20,7 @@ class Unit:
     config_file: Path
     state_dir: Path
     environment: Mapping[str, str] = field(default_factory=dict)
-    user: str | None = None  # which makes it the system unit
+    user: str | None = None  # set only for the system unit
     writable: Path | None = None
 
     def text(self) -> str:
@@ -42,7 +42,7 @@ def places_in(text: str) -> dict[str, str]:
 def _command_line(argv: Sequence[str]) -> str:
     if re.search(r"""['"\\\x00-\x1f\x7f]""", argv[0]):  # systemd refuses these in a program's path, even escaped
         argv = ["/usr/bin/env", *argv]
-    # It expands variables in arguments, but not in the program's path.
+    # systemd expands variables in arguments, but not in the program's path.
     return " ".join([_quote(argv[0]), *(_quote(word).replace("$", "$$") for word in argv[1:])])
 
 

@@ -18,13 +18,13 @@ from llama_watchdog.sources.worker import Worker
 IDLE_INTERVAL = 30.0
 _IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too
 _LINGER_TICKS = 3  # so that the last reading before a rest shows the card at rest
-_FIRST_PATIENCE = 3.0  # the first tick waits for children to start, so that the first status is whole
+_FIRST_PATIENCE = 3.0  # the first tick waits for child processes to start, so that the first status is complete
 
 Source = Callable[[Demand], Observation]
 
 
 def _platform_source() -> tuple[str, Source]:
-    """Imported only on its own platform, to keep the daemon small."""
+    """The GPU source of this platform, with its name. The others are not imported, to keep the daemon small."""
     if sys.platform == "win32":
         from llama_watchdog.sources.gpu.windows import WindowsSource
 
@@ -64,7 +64,7 @@ class Collector:
         self._fleet.rescan()
 
     def is_at_rest(self) -> bool:
-        """By the cheapest reads alone: no server has come, gone, stopped or worked, and the cards have been let go."""
+        """Whether a tick can be skipped: no server has started, ended, stopped or worked, and the GPUs are at rest."""
         return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest()
 
     def observe(self) -> Observation:

@@ -18,7 +18,7 @@ class ExitStatus:
                 self._pidfd = os.pidfd_open(pid)
 
     def shows_a_stop(self) -> bool:
-        """Whether it is known to have exited by itself, or on a signal that asks it to."""
+        """Whether the process is known to have exited by itself, or on a signal that asks for a clean stop."""
         code = self._code()
         return code is not None and (code >= 0 or -code in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
 
@@ -28,7 +28,7 @@ class ExitStatus:
             os.close(pidfd)
 
     def _code(self) -> int | None:
-        """As `subprocess` gives it. None until its parent has waited for it."""
+        """The exit code, negative for a signal as in `subprocess`. None until the parent has reaped the process."""
         if sys.platform != "linux" or (pidfd := self._pidfd) is None:
             return None
         import fcntl

@@ -49,7 +49,7 @@ def read_fields(path: Path | str) -> dict[str, float]:
 
 
 class Seldom(Generic[Result]):
-    """Reads what changes slowly only at every few calls, or if the last reading is old."""
+    """Caches a reading that changes slowly, and renews it every few calls or when it is old."""
 
     def __init__(self, read: Callable[[], Result], every: int = 5, at_least_every: float = 11.0) -> None:
         self._read, self._every, self._patience = read, every, at_least_every

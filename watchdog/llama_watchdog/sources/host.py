@@ -17,7 +17,7 @@ from llama_watchdog.sources.programs import Programs
 _PLATFORM = {"linux": "linux", "win32": "windows", "darwin": "macos"}.get(sys.platform, "other")
 _STALL = re.compile(r"some avg10=(\d+\.\d+)")
 
-# When something is short enough that a rule could want the names of the programs behind it.
+# Beyond these levels CPU or memory is short, and a rule may want to name the programs that use it.
 _SHORT_STALLS = {"host.memory_stall": 0.01, "host.cpu_stall": 0.05}
 _BUSY = 0.8  # where the kernel gives no stalls; a server alone can keep all CPUs busy
 _SHORT_OF_MEMORY = 0.15
@@ -62,7 +62,7 @@ class HostSource:
         return {"host.cpu_usage": usage} if has_read else {}
 
     def _slow_reader(self, sysfs_root: Path) -> Seldom[Values]:
-        """The stalls are averages over 10 s, and the rules that use the rest wait for longer still."""
+        """These need not be read at each tick: stalls are 10 s averages, and rules on memory and power wait longer."""
         power = PowerReader(sysfs_root)
         return Seldom(lambda: _stalls() | self._memory() | power.read())
 

@@ -35,7 +35,7 @@ class PowerReader:
         return max(filter(None, (read_number(folder / name, 1e-3) for folder in self._frequencies)), default=None)
 
     def _throttled_share(self) -> float | None:
-        """Older kernels only count the episodes, and then one since the last reading counts as all of the time."""
+        """The share of time throttled. Older kernels only count episodes, so there any new episode counts as 100%."""
         # The package's figures repeat on each of its CPUs.
         files = [folder / "core_throttle" for folder in self._throttles]
         files += [folder / "package_throttle" for folder in self._throttles[:1]]

@@ -23,7 +23,7 @@ def program_name(pid: int) -> str:
 
 
 def _processes() -> Iterator[tuple[int, str, int, float]]:
-    """The pid, name, resident memory and CPU seconds of each."""
+    """The pid, name, resident memory and CPU seconds of each process."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error), process.oneshot():
             times = process.cpu_times()
@@ -31,7 +31,7 @@ def _processes() -> Iterator[tuple[int, str, int, float]]:
 
 
 class Programs:
-    """Listing every process is the dearest read of the host, so it is done only while something is short."""
+    """Listing every process is the host's costliest read, so it is done only while CPU or memory is short."""
 
     def __init__(self) -> None:
         self._scanned_at = float("-inf")
@@ -42,7 +42,7 @@ class Programs:
         elapsed = time.monotonic() - self._scanned_at
         if elapsed < _SCAN_EVERY:
             return self._values
-        # After a long pause, the differences would be of another time.
+        # After a long pause, the CPU time used since the last scan says nothing about now.
         before = self._cpu_seconds if elapsed < 6 * _SCAN_EVERY else {}
         sizes: Counter[str] = Counter()
         cores: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""Runs a source's reads on a thread of its own, so that one which fails or hangs holds up no other."""
+"""Runs a source's reads on a thread of its own, so that a source which fails or hangs holds up no other."""
 
 import logging
 import queue
@@ -31,14 +31,14 @@ class Worker(Generic[Result]):
         return self._idle.is_set()
 
     def start(self) -> None:
-        """Begins a read, unless the last one is still going."""
+        """Begins a read, unless the last read is still going."""
         if self.is_idle:
             self._idle.clear()
             self._just_started = True
             self._orders.put(True)
 
     def wait(self, deadline: float) -> None:
-        """Waits for a read that has just begun. One that has been late before is not waited for again."""
+        """Waits for a read that has just begun. A read that has already missed a deadline is not waited for again."""
         if self._just_started:
             self._just_started = False
             self._idle.wait(deadline - time.monotonic())

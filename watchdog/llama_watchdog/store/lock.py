@@ -38,7 +38,7 @@ def acquire(state_dir: Path) -> bool:
 
 
 def is_held(state_dir: Path) -> bool:
-    """Raises PermissionError if the folder is another user's."""
+    """Whether a daemon holds the lock. Changes no file. Raises PermissionError if the folder is another user's."""
     try:
         descriptor = os.open(state_dir / FILE_NAME, os.O_RDONLY)
     except (FileNotFoundError, NotADirectoryError):

@@ -80,7 +80,7 @@ class Document:
         return node
 
     def _index_within(self, node: _Node, offset: int) -> int:
-        # Folding changes only white space, so count what is not.
+        # Folding changes only white space, so the place is found by counting the other characters.
         if not isinstance(node.value, str):
             return node.index
         start = node.index + (node.style in ("'", '"'))

@@ -83,7 +83,7 @@ class AmdCard:
         total, used = (read_number(self._device / f"mem_info_vram_{name}") for name in ("total", "used"))
         if metrics:
             is_apu: bool | None = metrics.is_apu
-        else:  # only a card has a link whose speed it manages
+        else:  # only a discrete card has a PCIe link whose speed it manages
             levels = read_text(self._device / "pp_dpm_pcie")
             is_apu = None if levels is None else not levels
         return known(

@@ -12,7 +12,7 @@ _POWER_BITS = 0xFF
 @dataclass(frozen=True)
 class _Layout:
     size: int
-    temperatures: dict[str, int]  # offsets
+    temperatures: dict[str, int]  # the byte offset of each
     throttle_bits: int | None = None
     throttle_counters: int | None = None
 
@@ -41,7 +41,7 @@ class Metrics:
     heat: bool | None = None
     hotspot_flag: bool = False  # RDNA3 sets it nearly always, so it needs a hot hot spot to be believed
     power: bool | None = None
-    heat_count: int | None = None  # newer APUs count instead
+    heat_count: int | None = None  # newer APUs give a count of throttling in place of a flag
     power_count: int | None = None
 
 

@@ -15,7 +15,7 @@ from llama_watchdog.sources.programs import program_name
 
 _CARD = re.compile(r"card\d+")
 _VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}
-_INTEL_INTEGRATED = "0000:00:02.0"  # the address of every one
+_INTEL_INTEGRATED = "0000:00:02.0"  # every integrated Intel GPU has this PCI address
 _PCI_NAME_FILES = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids")
 
 

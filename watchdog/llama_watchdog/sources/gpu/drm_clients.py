@@ -12,7 +12,7 @@ from pathlib import Path
 from llama_watchdog.signals.units import KIB, MIB
 from llama_watchdog.sources.files import Rates, list_folder, read_fields, read_number, read_text
 
-_SCAN_EVERY = 60.0  # opening every process's descriptors is dear
+_SCAN_EVERY = 60.0  # opening every process's descriptors is costly
 _UNITS = {"KiB": KIB, "MiB": MIB}
 # Newer kernels print one figure under two names, so the first that is there counts.
 _VRAM = ("drm-memory-vram", "drm-resident-vram", "drm-resident-vram0", "drm-resident-local0")

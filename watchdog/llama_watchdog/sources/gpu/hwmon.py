@@ -16,6 +16,6 @@ class Hwmon:
         return read_text(self._folder / name)
 
     def channels(self, kind: str) -> dict[str, str]:
-        """Such as {"junction": "temp2"}. One without a label goes by ""."""
+        """The sensors of a kind by label, such as {"junction": "temp2"}. A sensor without a label goes by ""."""
         names = sorted(path.name.partition("_")[0] for path in self._folder.glob(f"{kind}[0-9]_input"))
         return {self.text(f"{name}_label") or "": name for name in reversed(names)}

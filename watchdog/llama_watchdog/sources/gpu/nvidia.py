@@ -45,7 +45,7 @@ class NvidiaSource:
         self._on_bus: dict[str, list[str]] = {}  # by sysfs root
         self._subjects: dict[int | str, Subject] = {}  # by index and by PCI address, once read
         self._xids: dict[Subject, tuple[float, int]] = {}
-        # Windows does not tell whether a card sleeps. On a laptop, it must be taken to.
+        # Windows does not tell whether a card sleeps. On a laptop, assume that an idle card does.
         self._is_windows_laptop = sys.platform == "win32" and _has_battery()
 
     def read(self, demand: Demand) -> Observation:
@@ -87,7 +87,7 @@ class NvidiaSource:
         values = card["values"]
         if not card["is_open"] and values["gpu.fault"] == "none":
             return
-        # A card that is lost no longer says who it is.
+        # A card that is lost no longer gives its UUID or address.
         name = card["uuid"] or card["address"]
         subject = subject_of(Side.GPU, name) if name else self._subjects.get(card["key"], f"gpu:nvidia{card['key']}")
         self._subjects |= {key: subject for key in (card["key"], card["address"]) if key is not None}
@@ -129,7 +129,7 @@ def _use(card: CardReading, demand: Demand) -> GpuUse:
     for pid, memory in (card["processes"] or {}).items():
         name = "llama-server" if int(pid) in demand.pids else program_name(int(pid))
         processes[int(pid)] = ProcessUse(name, memory, utilization=None if shares is None else shares.get(pid, 0.0))
-    # WSL lists nobody, and from inside a container the list has the host's pids.
+    # WSL lists no processes, and from inside a container the list has the host's pids.
     used = card["values"].get("gpu.vram_used")
     hides_users = not processes and (used is None or float(used) >= GIB)
     others = processes.keys() - demand.pids

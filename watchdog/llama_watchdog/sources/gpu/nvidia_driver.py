@@ -1,4 +1,4 @@
-"""The NVML child process: started when needed, dropped when it hangs, and tried again with patience."""
+"""The NVML child process: started when needed, dropped when it hangs, and retried at growing intervals."""
 
 import os
 import time
@@ -25,7 +25,7 @@ class NvidiaDriver:
     def read(self, addresses: list[str] | None, working: bool) -> list[CardReading] | None:
         """`addresses` are the cards that may be opened; None is all."""
         if addresses != self._addresses:
-            self.close()  # only an exit lets go of a card
+            self.close()  # NVML releases a card only when its process exits
             self._addresses = addresses
         # Children that a wedged driver will not let die must not pile up.
         is_stuck = self.error is not None and self._dropped is not None and not self._dropped.has_exited

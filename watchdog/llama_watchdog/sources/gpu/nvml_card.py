@@ -42,7 +42,7 @@ def _scaled(value: float | None, factor: float, divisor: float = 1) -> float | N
 
 class Card:
     def __init__(self, key: int | str) -> None:
-        """`key` is its index, or its PCI address."""
+        """`key` is the card's index, or its PCI address."""
         self._key = key
         self._errors: list[int] = []
         self._busy_since = 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from llama_watchdog.signals.samples import GpuUse, Observation, Subject, Values
 from llama_watchdog.sources.files import read_text
 
-# What stays true of a card while nobody looks.
+# The signals that stay true of a card while it is not read.
 _LASTING = ("gpu.name", "gpu.vendor", "gpu.index", "gpu.unified_memory", "gpu.fault", "gpu.xid")
 
 
@@ -28,7 +28,7 @@ class Power:
 
     @classmethod
     def of(cls, device: Path | str) -> "Power":
-        """These two files wake nothing. A card without them counts as awake."""
+        """Reading these two files does not wake the card. A card without them counts as awake."""
         status = read_text(f"{device}/power/runtime_status")
         can_suspend = read_text(f"{device}/power/control") == "auto" and status != "unsupported"
         return cls(status in ("suspended", "suspending"), can_suspend)
@@ -50,13 +50,13 @@ class Shelf:
     def pass_over(
         self, observation: Observation, subject: Subject, identity: Values, power: Power, demand: Demand
     ) -> None:
-        """For a card that `power` does not allow to be read. One that sleeps through a server's work has no user."""
+        """Reports a card that may not be read now. A card that sleeps while a server works is unused."""
         self.stand_in(observation, subject, identity, power.is_suspended)
         if demand.working:
             observation.gpu_use[subject] = GpuUse({}, True, demand.pids)
 
     def stand_in(self, observation: Observation, subject: Subject, identity: Values, asleep: bool) -> None:
-        """For a card that is not being read."""
+        """Reports what is still known of a card that is not being read."""
         last = self._readings.get(subject)
         lasting = {name: value for name, value in last[1].items() if name in _LASTING} if last else {}
         observation.values[subject] = identity | lasting | {"gpu.asleep": asleep}

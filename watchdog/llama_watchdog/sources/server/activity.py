@@ -30,7 +30,7 @@ class _Reading:
 class Activity:
     rose: bool
     share: float  # of one core
-    seconds: float  # that the look covers
+    seconds: float  # since the previous look
 
 
 class ActivityMeter:
@@ -39,15 +39,15 @@ class ActivityMeter:
         self._process: psutil.Process | None = None
         self._last: _Reading | None = None
         self._remember_noise_for = remember_noise_for
-        self._false_alarms: list[tuple[float, float]] = []  # when, and at what share
+        self._false_alarms: list[tuple[float, float]] = []  # the time of each, and its share of a core
 
     def look(self) -> Activity:
-        """What it has used since the last look."""
+        """The CPU time that the server has used since the last look."""
         before, self._last = self._last, self._read()
         return self._between(before, self._last)
 
     def is_still(self) -> bool:
-        """Like a look that finds no rise and no stop. If it does find one, the next look finds it too."""
+        """Whether the server has neither worked nor been suspended. Any work found is left for `look` to report."""
         now = self._read()
         if now is None or self._last is None or now.is_stopped or self._between(self._last, now).rose:
             return False

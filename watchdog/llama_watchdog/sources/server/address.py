@@ -69,7 +69,7 @@ def is_this_machine(host: str) -> bool:
 
 
 def find_address(process: psutil.Process, options: dict[str, str]) -> Address | None:
-    """None until it listens: the port in its arguments may belong to somebody else."""
+    """None until the process listens: the port in its arguments may belong to another program."""
     host = options.get("host", "127.0.0.1").partition(",")[0]
     prefix, tls = options.get("api_prefix", "").rstrip("/"), "tls_certificate" in options
     if host.endswith(".sock"):

@@ -1,4 +1,4 @@
-"""The CPU quota and memory limit that a process runs under, in cgroup v1 or v2. A parent's limit binds it too."""
+"""The CPU quota and memory limit that a process runs under, in cgroup v1 or v2. A parent group's limit counts too."""
 
 from collections.abc import Iterator
 from pathlib import Path

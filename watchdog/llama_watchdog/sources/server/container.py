@@ -21,7 +21,7 @@ def is_contained(pid: int) -> bool:
 
 
 def listeners(pid: int) -> list[tuple[str, int]]:
-    """All that listens in its namespace."""
+    """Every listening address in the process's network namespace. psutil sees only our own namespace."""
     found = []
     for name in ("tcp", "tcp6"):
         with contextlib.suppress(OSError):
@@ -37,7 +37,7 @@ def _decoded(address: str) -> tuple[str, int]:
 
 
 def way_in(pid: int, bound_to: str, port: int) -> tuple[str, int] | None:
-    """An address at which this machine reaches it: its published port, or else its own address on a bridge."""
+    """The address at which this machine reaches the server: its published port, or else its own address on a bridge."""
     addresses = [address for address in _own_addresses(pid) if bound_to in ("0.0.0.0", "::", address)]
     direct = next(filter(_is_next_door, addresses), None)
     return None if direct is None else _published(direct, port) or (direct, port)
@@ -56,7 +56,7 @@ def _own_addresses(pid: int) -> list[str]:
 
 
 def _is_next_door(address: str) -> bool:
-    """On a network of ours, and not our own: a rootless container's address means something else out here."""
+    """Whether the address is another host on one of our networks. A rootless container's address is not."""
     ours = [
         ipaddress.ip_interface(f"{entry.address}/{entry.netmask}")
         for entries in psutil.net_if_addrs().values()

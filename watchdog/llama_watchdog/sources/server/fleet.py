@@ -54,7 +54,7 @@ class Fleet:
             observation.add(watcher.observe(deadline))
         self._add_logs(observation, patience)
         for point in observation.points:
-            if point.is_request:  # one that began and ended between two samples was work too
+            if point.is_request:  # a request that began and ended between two samples was work too
                 observation.values[point.subject]["server.busy"] = True
         if self._scans.failure:
             observation.blind_spots.append(replace(_SCAN_FAILS, used_to_work=self._scans.has_worked))
@@ -72,7 +72,7 @@ class Fleet:
             watcher.close()
 
     def _add_logs(self, observation: Observation, patience: float) -> None:
-        """Logs are read after the polls, so that a request which those report is in the log already."""
+        """Logs are read after the polls, so that a request which a poll reports is in the log already."""
         writers = {watched.subject: watched.writer for watched in self._wanted}
         busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
         self._logs.start([writer for writer in writers.values() if writer], busy)

@@ -20,7 +20,7 @@ def read_model(path: Path) -> ModelShape:
 
 
 def _read_shards(path: Path, count: int) -> list[Header]:
-    # By the name as given, as llama.cpp does: in a download cache it is a link to a file named by its hash.
+    # Links are not resolved, as in llama.cpp: in a download cache each shard links to a file named by its hash.
     match = _SHARD.fullmatch(path.name)
     if not match or int(match[2]) != count:
         raise DamagedModelError(

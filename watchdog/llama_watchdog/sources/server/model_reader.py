@@ -13,7 +13,7 @@ from llama_watchdog.sources.worker import Worker
 
 
 class ModelReader:
-    """On a thread, since the file may lie on a slow or dead mount."""
+    """Reads on a thread, since the file may lie on a slow or dead mount."""
 
     def __init__(self, pid: int, path: str) -> None:
         self._pid, self._path = pid, path
@@ -46,7 +46,7 @@ class ModelReader:
 
 def _as_seen_by(process: psutil.Process, path: Path) -> Path:
     path = path if path.is_absolute() else Path(process.cwd()) / path
-    inside = Path(f"/proc/{process.pid}/root{path}")  # it may be a container's
+    inside = Path(f"/proc/{process.pid}/root{path}")  # the server may run in a container
     with contextlib.suppress(OSError):
         return inside if psutil.LINUX and inside.exists() else path
     return path

@@ -93,7 +93,7 @@ class Poller:
             self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
 
     def is_at_rest(self) -> bool:
-        """Only between polls."""
+        """Whether the server is idle and has used no CPU since the last poll. Call it only between polls."""
         return (
             self.seen.state in ("idle", "sleeping") and not self.points and bool(self._meter and self._meter.is_still())
         )
@@ -109,7 +109,7 @@ class Poller:
             self.seen = replace(self.seen, key_refused_at=None)
 
     def _poll_from_afar(self) -> None:
-        """Without the process, nothing tells whether it may sleep or when it works."""
+        """Without the process, nothing tells whether the server may sleep or when it works."""
         is_settled = self.seen.state not in ("down", "loading") and not (self.opted_in and self.seen.props)
         if is_settled and time.monotonic() - self._asked_at < (_REMOTE_TICKS - 0.5) * self.interval:
             return
@@ -130,7 +130,7 @@ class Poller:
             self._ask_props()
         else:
             return
-        # What the polls themselves cost is not work. One that is busy and never sleeps is asked again regardless.
+        # Discard the CPU time that our polls cost the server. A busy server that never sleeps is polled again anyway.
         if self.seen.state != "busy" or self._sleep_after or not self._can_show_work():
             meter.look()
 
@@ -164,14 +164,14 @@ class Poller:
             self.seen = replace(self.seen, state="idle", live={})
 
     def _cannot_be_falling_asleep(self, idle_at_most: float) -> bool:
-        """It could doze off between /props and /slots, and then the poll would load the model again."""
+        """The server could fall asleep between /props and /slots, and then the poll would load the model again."""
         return self._sleep_after is None or idle_at_most + _SLEEP_MARGIN < self._sleep_after
 
     def _may_have_dozed_off(self) -> bool:
         if self._sleep_after is None or self.seen.state == "sleeping":
             return False
         now = time.monotonic()
-        # Until it has been seen to work, its idle timer is older than ours by an unknown time.
+        # Until the server has been seen to work, its idle timer started an unknown time before ours.
         overdue = now - self._worked_at - (self._sleep_after if self.seen.live_at else 0)
         return overdue > -self.interval and now - self._asked_at >= min(overdue / 4, 15 * self.interval)
 

@@ -41,7 +41,7 @@ class ProcessReader:
         return known(values) | (self._slow() if psutil.LINUX else known({"server.cpus": psutil.cpu_count()}))
 
     def _major_faults(self) -> float | None:
-        """psutil does not give them."""
+        """Read from /proc, since psutil does not count page faults on Linux."""
         fields = (read_text(f"/proc/{self._pid}/stat") or "").rpartition(")")[2].split()
         return to_number(fields[9]) if fields else None
 
@@ -61,7 +61,7 @@ class ProcessReader:
         )
 
     def _limits(self) -> Values:
-        """How much CPU it may have, and how long it waits for it."""
+        """The server's CPU and memory limits, and the share of time that its threads wait for a CPU."""
         values = read_limits(read_text(f"/proc/{self._pid}/cgroup") or "", self._sysfs_root, self._rates)
         with contextlib.suppress(OSError):
             allowed = len(os.sched_getaffinity(self._pid))

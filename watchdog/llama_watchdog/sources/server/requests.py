@@ -91,21 +91,21 @@ class RequestLedger:
 
     def _has_rival(self, changes: Changes, mark: Counters, counters: Counters) -> bool:
         """Whether another request may have a part in the prompt delta."""
-        # One that still reads its prompt, or began after /slots was read.
+        # A request that still reads its prompt, or began after /slots was read.
         if counters.processing > sum(task.decoding for task in changes.running):
             return True
         if counters.batches is None or mark.batches is None:
             return False
-        # One that was cancelled between two polls, as by stop-and-regenerate, shows only as extra batches.
+        # A request that was cancelled between two polls, as by stop-and-regenerate, shows only as extra batches.
         explained = counters.generated_tokens - mark.generated_tokens + 2 * _resolution(counters.batches, 0.5)
         explained += math.ceil((counters.prompt_tokens - mark.prompt_tokens) / self._batch_size) + _EXTRA_BATCHES - 2
         explained += sum(task.generated or 0 for task in changes.ended if task.cancelled)
-        # Those that run have gone on since /slots was read.
+        # Running requests have generated more tokens since /slots was read.
         explained += sum(1.2 * task.last.count + 16 if task.last else math.inf for task in changes.running)
         return counters.batches - mark.batches > explained
 
     def _guess_changes(self, prompt: _Delta, generated: _Delta, counters: Counters) -> Changes:
-        """Without /slots, what happens between two idle moments is one request, unless a second one showed."""
+        """Without /slots, what happens between two idle moments is one request, unless a second is evident."""
         task, changes = self._unlisted, Changes()
         has_second_prompt = task is not None and task.decoding and prompt.tokens
         if (

@@ -75,7 +75,7 @@ class SlotTracker:
         if len(changes.running) > 1:
             for task in changes.running:
                 task.alone = False
-        # It stands until the next request, since the log may report this one a few polls later.
+        # The sampler is kept until the next request, since the log may report this request a few polls later.
         if samplers := {task.sampler for task in changes.running + changes.ended}:
             self._sampler = samplers.pop() if len(samplers) == 1 else None
         changes.sampler = self._sampler
@@ -86,7 +86,7 @@ class SlotTracker:
         before = (self._before or {}).get(slot.id)
         task = self._tasks.pop(slot.id, None)
         if task and task.id != slot.task:
-            # The next request has the slot already. Until its first token, most builds still show this one's count.
+            # The next request has the slot already. Until its first token, most builds still show the old count.
             if slot.processing and slot.depth is None and not slot.has_next_token and slot.decoded:
                 task.generated = slot.decoded
             _end(task, changes)
