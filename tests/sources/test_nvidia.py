@@ -224,11 +224,11 @@ def test_offload_and_contention_show_in_the_process_list(nvidia, driver, sysfs, 
     assert warnings_of(nvidia.read(sysfs.demand(pids=taken_for)), {"server.pid": ME, "model.size": 8 * GIB}) == rules
 
 
-def test_what_changes_slowly_is_asked_for_seldom_but_again(nvidia, driver, sysfs):
+def test_limits_and_missing_sensors_are_asked_for_seldom_but_again(nvidia, driver, sysfs):
     driver.add_card(fan=None)
     for _ in range(5):
         nvidia.read(sysfs.demand())
-    assert [driver.calls().count(f"0/{key}") for key in ("clock_0", "fan")] == [5, 1]
+    assert [driver.calls().count(f"0/{key}") for key in ("clock_0", "max_clock_0", "fan")] == [5, 1, 1]
 
     driver.set(fan=40, max_clock_0=2000)
     values = wait_for(lambda: "gpu.fan" in (card := nvidia.read(sysfs.demand()).values[CARD]) and card)

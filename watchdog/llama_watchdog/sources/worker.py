@@ -20,20 +20,18 @@ class Worker(Generic[Result]):
         self._read = read
         self._latest: tuple[float, Result] | None = None
         self._orders: queue.SimpleQueue[bool] = queue.SimpleQueue()  # true to read, false to end
-        self._idle = threading.Event()
-        self._idle.set()
+        self._reading = threading.Lock()  # held from `start` until the read ends
         self._just_started = False
         # A daemon thread, because a read that is stuck in the kernel must not keep the process from exiting.
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
     @property
     def is_idle(self) -> bool:
-        return self._idle.is_set()
+        return not self._reading.locked()
 
     def start(self) -> None:
         """Begins a read, unless the last read is still going."""
-        if self.is_idle:
-            self._idle.clear()
+        if self._reading.acquire(blocking=False):
             self._just_started = True
             self._orders.put(True)
 
@@ -41,7 +39,8 @@ class Worker(Generic[Result]):
         """Waits for a read that has just begun. A read that has already missed a deadline is not waited for again."""
         if self._just_started:
             self._just_started = False
-            self._idle.wait(deadline - time.monotonic())
+            if self._reading.acquire(timeout=max(0.0, deadline - time.monotonic())):
+                self._reading.release()
 
     def result(self, max_age: float) -> Result | None:
         latest = self._latest
@@ -60,4 +59,4 @@ class Worker(Generic[Result]):
                 if self.failure is None:
                     log.warning("Reading %s failed with %s", self.name, type(error).__name__)
                 self._latest, self.failure = None, type(error).__name__
-            self._idle.set()
+            self._reading.release()

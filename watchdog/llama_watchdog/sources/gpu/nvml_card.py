@@ -8,7 +8,7 @@ import pynvml
 
 from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.sources.files import Seldom
-from llama_watchdog.sources.gpu.nvml_errors import FAULTS, NOT_SUPPORTED
+from llama_watchdog.sources.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
 from llama_watchdog.sources.gpu.nvml_reading import CardReading
 from llama_watchdog.sources.gpu.pcie import link_signals
 
@@ -21,6 +21,20 @@ _GRAPHICS_CLOCK, _MEMORY_CLOCK = 0, 2
 _SENT, _RECEIVED = 0, 1
 _MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
+
+# Each call enters the driver, so these limits, and answers of "not supported", are kept for a number of readings.
+_LASTING = frozenset(
+    [
+        "TemperatureThreshold",
+        "MaxClockInfo",
+        "PowerManagementDefaultLimit",
+        "MigMode",
+        "GpuMaxPcieLinkGeneration",
+        "MaxPcieLinkGeneration",
+        "MaxPcieLinkWidth",
+    ]
+)
+_KEPT_FOR_READINGS = 30
 
 
 def ask(name: str, *arguments: Any, errors: list[int] | None = None, **options: Any) -> Any:
@@ -45,7 +59,8 @@ class Card:
         """`key` is the card's index, or its PCI address."""
         self._key = key
         self._errors: list[int] = []
-        self._busy_since = 0
+        self._busy_since = self._readings = 0
+        self._kept: dict[object, tuple[Any, list[int]]] = {}
         by = "Index" if isinstance(key, int) else "PciBusId"
         self.handle = ask(f"nvmlDeviceGetHandleBy{by}", key, errors=self._errors)
         self.pointer = self.pointer_of(self.handle)
@@ -61,6 +76,9 @@ class Card:
         return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
 
     def read(self, working: bool, versions: Values, xids: list[int]) -> CardReading:
+        self._readings += 1
+        if self._readings % _KEPT_FOR_READINGS == 0:
+            self._kept.clear()
         values = self._identity | versions | self._thermal() | self._clocks() | self._power() | self._memory()
         values |= self._slow() | (self._traffic() if working else {})
         processes, shares = self._processes(), self._process_shares() if working else None
@@ -81,7 +99,18 @@ class Card:
     def _get(self, name: str, *arguments: Any, **options: Any) -> Any:
         if self.handle is None:
             return None
-        return ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=self._errors, **options)
+        key = (name, *arguments, *options)  # without the options' values, since one of them is the time
+        answer, errors = self._kept.get(key) or self._ask_and_keep(key, name, *arguments, **options)
+        self._errors += errors
+        return answer
+
+    def _ask_and_keep(self, key: object, name: str, *arguments: Any, **options: Any) -> tuple[Any, list[int]]:
+        errors: list[int] = []
+        answer = ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=errors, **options)
+        is_lasting = errors[0] in (NOT_SUPPORTED, FUNCTION_NOT_FOUND) if errors else name in _LASTING
+        if is_lasting:
+            self._kept[key] = (answer, errors)
+        return answer, errors
 
     def _newer_or_older(self, newer: str, older: str, *arguments: Any) -> Any:
         answer = self._get(newer, *arguments)

@@ -71,11 +71,11 @@ class Scanner:
                     self._look_at(process, now)
         return list(self._found.values())
 
-    def has_news(self) -> bool:
+    def has_news(self, of_new_processes: bool = True) -> bool:
         """Whether a scan could give anything else than the last."""
         if self._look_at_all or self._unbound or not all(map(_is_running, self._found.values())):
             return True
-        return any(map(_server, self._list_young(time.monotonic()) - self._found.keys()))
+        return of_new_processes and any(map(_server, self._list_young(time.monotonic()) - self._found.keys()))
 
     def _list_young(self, now: float) -> set[int]:
         before, self._pids = self._pids, set(psutil.pids())

@@ -16,6 +16,7 @@ from llama_watchdog.sources.server.watched import Watched, pair_up
 from llama_watchdog.sources.server.watcher import Watcher
 from llama_watchdog.sources.worker import Worker
 
+_LIST_EVERY = 5  # ticks, while a server works
 _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server is found.", "Check access to /proc.")
 
 
@@ -27,6 +28,7 @@ class Fleet:
         self._watchers: dict[object, Watcher] = {}
         self._processes: list[ServerProcess] = []
         self._wanted: list[Watched] = []
+        self._busy_ticks = 0
         self.configure([], discover=False, interval=2.0, sysfs_root=Path("/sys"))
 
     def configure(self, servers: list[Server], discover: bool, interval: float, sysfs_root: Path) -> None:
@@ -81,6 +83,11 @@ class Fleet:
             observation.blind_spots += log_blind_spots(subject, observation.values[subject], writer is not None)
 
     def _scan(self, patience: float) -> None:
+        # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.
+        self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._watchers.values()) else 0
+        is_current = self._scans.is_idle and self._scans.result(math.inf) == self._processes
+        if is_current and not self._scanner.has_news(of_new_processes=self._busy_ticks % _LIST_EVERY == 0):
+            return
         self._scans.start()
         self._scans.wait(time.monotonic() + patience)
         processes = self._scans.result(max_age=math.inf)

@@ -4,7 +4,7 @@ import socket
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -59,12 +59,12 @@ class Endpoint:
         self.api_key = api_key
         self.waiting: Wait | None = None  # the request that has no reply yet; other threads read this
         self._url = url
-        transport = httpx.HTTPTransport(
+        # The bare transport keeps no cookies, follows no redirect and reads no proxy variable, unlike httpx.Client.
+        self._transport = httpx.HTTPTransport(
             verify=tls_context(verify and url.lower().startswith("https:")),
             uds=unix_socket,
             socket_options=None if unix_socket else _KEEP_ALIVE,
         )
-        self._client = httpx.Client(transport=transport, trust_env=False)
 
     def get(self, path: str) -> tuple[int, bytes]:
         self.waiting = Wait(path, time.monotonic())
@@ -84,9 +84,10 @@ class Endpoint:
 
     @contextmanager
     def _ask(self, path: str, seconds: float) -> Iterator[httpx.Response]:
-        headers, timeout = request_headers(self.api_key), httpx.Timeout(seconds, connect=CONNECT_SECONDS)
+        timeout = {"timeout": httpx.Timeout(seconds, connect=CONNECT_SECONDS).as_dict()}
+        request = httpx.Request("GET", self._url + path, headers=request_headers(self.api_key), extensions=timeout)
         try:
-            with self._client.stream("GET", self._url + path, headers=headers, timeout=timeout) as response:
+            with closing(self._transport.handle_request(request)) as response:
                 yield response
         except httpx.HTTPError as error:
             raise explain(error) from None

@@ -86,6 +86,10 @@ class Watcher:
             )
         return observation
 
+    @property
+    def is_busy(self) -> bool:
+        return self._poller.seen.state == "busy"
+
     def is_at_rest(self) -> bool:
         return self._polls.is_idle and self._poller.is_at_rest()
 
