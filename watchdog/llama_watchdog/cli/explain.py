@@ -44,14 +44,10 @@ def _print_rule(page: Page, rule: Rule) -> None:
         page.line(
             "An alert fills in what is in {braces}, and leaves out the steps that do not apply.", indent=2, style="dim"
         )
-    page.heading(f"Condition, for each {rule.about}")
-    for key, value in _condition(rule).items():
-        if value:
-            page.line((f"{key}: ", "dim"), " ".join(value.split()), indent=2)
-    if spec.params:
-        page.heading("Params, which you can override")
-        for name, param in spec.params.items():
-            page.line(f"{name}: {param if isinstance(param, str) else ', '.join(param)}", indent=2)
+    _print_keys(page, f"Condition, for each {rule.about}", _condition(rule))
+    _print_keys(page, "Names that it uses", spec.let)
+    params = {name: param if isinstance(param, str) else ", ".join(param) for name, param in spec.params.items()}
+    _print_keys(page, "Params, which you can override", params)
     page.heading("Signals")
     for name in sorted(rule.deciding_signals | rule.condition_signals):
         page.line(f"{name}: ", (SIGNALS[name].meaning, "dim"), indent=2)
@@ -60,9 +56,16 @@ def _print_rule(page: Page, rule: Rule) -> None:
         page.verbatim(f"{verb} at {place}", style="dim")
 
 
-def _condition(rule: Rule) -> dict[str, str | None]:
+def _print_keys(page: Page, heading: str, values: dict[str, str]) -> None:
+    if values:
+        page.heading(heading)
+    for key, value in values.items():
+        page.line((f"{key}: ", "dim"), " ".join(value.split()), indent=2)
+
+
+def _condition(rule: Rule) -> dict[str, str]:
     spec = rule.spec
-    return {
+    keys = {
         "while": spec.while_,
         "when": spec.when,
         "for": format_value(spec.for_, SECONDS) if spec.for_ else None,
@@ -71,3 +74,4 @@ def _condition(rule: Rule) -> dict[str, str | None]:
         "clear for": format_value(spec.clear_for, SECONDS) if spec.clear_for else None,
         "explains": ", ".join(spec.explains),
     }
+    return {key: value for key, value in keys.items() if value}

@@ -1,4 +1,4 @@
-"""Checks the names, types and units of an expression, and resolves its params and windows."""
+"""Checks the names, types and units of an expression, and resolves its params, lets and windows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from llama_watchdog.signals.units import BOOLEAN, NUMBER, REQUESTS, SECONDS, SHA
 from llama_watchdog.signals.wording import unknown_name
 
 MAX_NESTING = 60
+MAX_LET_CHARACTERS = 50_000  # in one rule, counted at each use: lets that name each other can double with each line
 MAX_WINDOW_REQUESTS = 10_000
 MAX_WINDOW_DAYS = 7
 
@@ -44,10 +45,21 @@ def _joined(node: Node, unit: Unit, *parts: Checked) -> Checked:
     return Checked(node, unit, signals, frozenset().union(*(part.streams for part in parts)))
 
 
+class LetError(Exception):
+    """A mistake in the text of a let. It is no ExpressionError, whose offset is into the text that names the let."""
+
+    def __init__(self, name: str, cause: ExpressionError) -> None:
+        self.name, self.cause = name, cause
+
+
 @dataclass
 class Checker:
     params: Mapping[str, Param] = field(default_factory=dict)
+    lets: Mapping[str, str] = field(default_factory=dict)
     used_params: set[str] = field(default_factory=set)
+    used_lets: list[str] = field(default_factory=list)  # once for each use
+    _open_lets: list[str] = field(default_factory=list)  # being checked, outermost first
+    _let_characters: int = 0
     _depth: int = 0
 
     def expression(self, text: str) -> Checked:
@@ -98,12 +110,35 @@ class Checker:
     def _name(self, node: Name) -> Checked:
         if param := self._param(node):
             return self._check(param)
+        if node.name in self.lets:
+            return self._let(node)
         if node.name not in SIGNALS:
-            message = unknown_name("signal", node.name, [*SIGNALS, *(f"params.{name}" for name in self.params)])
+            names = [*SIGNALS, *(f"params.{name}" for name in self.params), *self.lets]
+            message = unknown_name("signal", node.name, names)
             raise ExpressionError(message + ("" if "." in node.name else " (text needs quotes)"), node.offset)
         prefix = node.name.partition(".")[0]
         streams = {"request": ["request"], "event": [node.name]}.get(prefix, [])
         return Checked(node, SIGNALS[node.name].unit, frozenset([node.name]), frozenset(streams))
+
+    def _let(self, node: Name) -> Checked:
+        """Gives the same tree as the let's expression written in place, and so the same windows and signals."""
+        name, text = node.name, self.lets[node.name]
+        if name in self._open_lets:
+            cycle = [*self._open_lets[self._open_lets.index(name) :], name]
+            raise ExpressionError(f"'let' forms a cycle: {' -> '.join(cycle)}", node.offset)
+        self._let_characters += len(text)
+        if self._let_characters > MAX_LET_CHARACTERS:
+            message = f"written out at each use, a rule's lets may come to at most {MAX_LET_CHARACTERS:,} characters"
+            raise ExpressionError(message, node.offset)
+        self.used_lets.append(name)
+        self._open_lets.append(name)
+        try:
+            checked = self._check(parse(text))
+        except ExpressionError as error:
+            raise LetError(name, error) from None
+        finally:
+            self._open_lets.pop()
+        return replace(checked, node=replace(checked.node, offset=node.offset))
 
     def _param(self, node: Node) -> Param | None:
         if not (isinstance(node, Name) and node.name.startswith("params.")):

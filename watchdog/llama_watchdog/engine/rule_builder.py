@@ -7,22 +7,24 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from llama_watchdog.engine.checker import Checker, Param
+from llama_watchdog.engine.checker import Checker, LetError, Param
 from llama_watchdog.engine.evaluator import Compiler
 from llama_watchdog.engine.rule import Line, Rule
 from llama_watchdog.engine.rule_format import FixSpec, LineSpec, RuleSpec
-from llama_watchdog.engine.syntax import Choices, ExpressionError, Literal
+from llama_watchdog.engine.syntax import KEYWORDS, Choices, ExpressionError, Literal
 from llama_watchdog.engine.template import Template, parse_template
 from llama_watchdog.engine.windows import Evaluate
 from llama_watchdog.llama.flags import SETTABLE
 from llama_watchdog.signals import units
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import Side
-from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.signals.wording import nearest, shortened, unknown_name
 from llama_watchdog.userfiles.document import Document, KeyPath
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 Result = TypeVar("Result")
+
+_EXPRESSION_KEYS = ("let", "while", "when", "clear", "hint_if", "title", "evidence", "fix")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ def entry_giving(entries: Sequence[Entry], key: str) -> Entry:
     return next((entry for entry in reversed(entries) if entry.gives(key)), entries[0])
 
 
+def _entry_letting(entries: Sequence[Entry], name: str) -> Entry:
+    return next(entry for entry in reversed(entries) if name in entry.spec.let)
+
+
 def build_rule(entries: Sequence[Entry]) -> Rule:
     """The first entry defines the rule and the others override it. Raises BadInputError."""
     return _Builder(entries).build()
@@ -56,7 +62,9 @@ def _merged(entries: Sequence[Entry]) -> RuleSpec:
     spec = entries[0].spec
     for entry in entries[1:]:
         given = {key: getattr(entry.spec, key) for key in entry.spec.model_fields_set}
-        spec = spec.model_copy(update=given | {"params": spec.params | entry.spec.params})
+        spec = spec.model_copy(
+            update=given | {"params": spec.params | entry.spec.params, "let": spec.let | entry.spec.let}
+        )
     return spec
 
 
@@ -112,13 +120,14 @@ class _Builder:
         self._entries = entries
         self._spec = _merged(entries)
         self._problems: list[Problem] = []
-        self._checker = Checker(self._params())
+        self._checker = Checker(self._params(), self._spec.let)
         self._compiler = Compiler()
         self._while_compiler = Compiler()
         self._signals: dict[str, set[str]] = {}  # by the key that names them
 
     def build(self) -> Rule:
         spec = self._spec
+        self._check_let_names()
         if self._problems:
             raise BadInputError(*self._problems)
         active, when = self._condition(spec.while_, "while"), self._condition(spec.when, "when")
@@ -129,6 +138,7 @@ class _Builder:
         self._check_required_keys()
         if not self._problems:
             self._check_overridden_params()
+            self._check_unused_lets()
         if self._problems:
             raise BadInputError(*self._problems)
 
@@ -188,24 +198,48 @@ class _Builder:
             for name in entry.spec.params.keys() - defined.keys() - self._checker.used_params:
                 self._problems.append(Problem(entry.key_place("params", name), unknown_name("param", name, defined)))
 
+    def _check_let_names(self) -> None:
+        """Signals and params have a dot and functions a bracket, so only a keyword could clash with a let."""
+        for entry in self._entries:
+            for name in entry.spec.let:
+                if name.lower() in KEYWORDS or not re.fullmatch(r"[A-Za-z_]\w*", name):
+                    message = "a let's name is one word, such as is_slow, and none of: " + ", ".join(KEYWORDS)
+                    self._problems.append(Problem(entry.key_place("let", name), message))
+
+    def _check_unused_lets(self) -> None:
+        """A let may be left unused only by a later override, which can replace the text that named it."""
+        for index, entry in enumerate(self._entries):
+            if any(later.gives(key) for later in self._entries[index + 1 :] for key in _EXPRESSION_KEYS):
+                continue
+            earlier = [name for before in self._entries[:index] for name in before.spec.let]
+            for name in entry.spec.let:
+                if name not in self._checker.used_lets:
+                    match = None if name in earlier else nearest(name, earlier)
+                    message = f"nothing uses the let '{shortened(name)}'" + (
+                        f"; did you mean '{match}'?" if match else ""
+                    )
+                    self._problems.append(Problem(entry.key_place("let", name), message))
+
     def _condition(self, text: str | None, *path: str | int) -> Evaluate | None:
         if not text:
             return None
         return self._located(path, lambda: self._compile(text, path, condition=True)[0])
 
     def _template(self, text: str, *path: str | int) -> Template:
-        template = self._located(path, lambda: parse_template(text, lambda inner: self._compile(inner, path)))
-        return template or Template(())
+        return self._located(path, partial(self._parse_template, text, path)) or Template(())
+
+    def _parse_template(self, text: str, path: KeyPath) -> Template:
+        template = parse_template(text, lambda inner: self._compile(inner, path))
+        return _setting(str(path[-1]), template) if "set" in path else template
 
     def _line(self, line: LineSpec, key: str, index: int) -> Line:
         settings = {}
         for name, value in line.set.items() if isinstance(line, FixSpec) else ():
-            if name not in SETTABLE:
+            if name in SETTABLE:
+                settings[name] = self._template(value, key, index, "set", name)
+            else:
                 place = entry_giving(self._entries, key).key_place(key, index, "set", name)
                 self._problems.append(Problem(place, unknown_name("setting", name, SETTABLE)))
-                continue
-            path = (key, index, "set", name)
-            settings[name] = self._located(path, partial(_setting, name, self._template(value, *path))) or Template(())
         return Line(
             self._template(line.text, key, index, "text"), self._condition(line.if_, key, index, "if"), settings
         )
@@ -217,9 +251,21 @@ class _Builder:
         return compiler.compile(checked.node), checked.unit
 
     def _located(self, path: KeyPath, make: Callable[[], Result]) -> Result | None:
+        """Runs `make`, and records its mistake with the place in the file."""
+        uses_before = len(self._checker.used_lets)
         try:
             return make()
-        except ExpressionError as error:
-            place = entry_giving(self._entries, str(path[0])).place(*path, offset=error.offset)
-            self._problems.append(Problem(place, str(error)))
-            return None
+        except ExpressionError as failure:
+            error, entry = failure, entry_giving(self._entries, str(path[0]))
+        except LetError as failure:
+            error, entry, path = failure.cause, _entry_letting(self._entries, failure.name), ("let", failure.name)
+        problem = Problem(entry.place(*path, offset=error.offset), str(error))
+        # If a later file has replaced a let that this text names, that file is the one to mend.
+        for name in self._checker.used_lets[uses_before:]:
+            giver = _entry_letting(self._entries, name)
+            if self._entries.index(giver) > self._entries.index(entry):
+                problem = Problem(
+                    giver.place("let", name), f"{name} does not suit its use at {entry.place(*path)}: {error}"
+                )
+        self._problems.append(problem)
+        return None

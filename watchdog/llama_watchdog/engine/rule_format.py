@@ -44,6 +44,7 @@ class RuleSpec(Schema):
     about: Annotated[Side, BeforeValidator(one_of("subject", Side))] | None = None
     severity: SeverityName = Severity.WARNING
     params: dict[str, Annotated[str | list[str], BeforeValidator(_param_value)]] = Field(default_factory=dict)
+    let: dict[str, str] = Field(default_factory=dict)
     while_: str | None = Field(None, alias="while")
     when: str = ""
     for_: Duration = Field(0.0, alias="for")

@@ -10,6 +10,7 @@ from llama_watchdog.signals.units import BOOLEAN, TEXT, Unit, Value, parse_quant
 from llama_watchdog.signals.wording import shortened
 
 MAX_LENGTH = 2000
+KEYWORDS = ("and", "or", "not", "in", "where", "true", "false")
 
 _GRAMMAR = r"""
 ?start: either

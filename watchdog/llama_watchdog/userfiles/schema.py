@@ -112,7 +112,8 @@ def describe(error: ErrorDetails) -> str:
 
 def problem_in(document: "Document", error: ErrorDetails, under: tuple[str | int, ...] = ()) -> Problem:
     path = under + error["loc"]
-    place = document.key_place(path) if error["type"] == "unknown_key" else document.place(path)
+    # An unknown key has no input, and an empty value has no place of its own.
+    place = document.key_place(path) if error["input"] is None else document.place(path)
     return Problem(place, describe(error))
 
 
