@@ -5,11 +5,14 @@ rules:
       A GPU is there or was asked for, and no layer is on it. A log that does not mention offload proves nothing;
       then it goes by the server's VRAM against its model.
     params: {nothing: 5%}
-    when: >
-      default(server.gpu_layers == 0, server.gpu_share < params.nothing)
-        and default(server.gpu_found or host.gpus > 0, default(server.gpu_found, host.gpus > 0))
-      or known(server.gpu_problem) and default(server.gpu_layers == 0, not default(server.gpu_found, false))
-         and default(config.gpu_layers > 0, true)
+    let:
+      no_layer_on_gpu: default(server.gpu_layers == 0, server.gpu_share < params.nothing)
+      has_gpu: default(server.gpu_found or host.gpus > 0, default(server.gpu_found, host.gpus > 0))
+      gpu_failed: known(server.gpu_problem) and default(server.gpu_layers == 0, not default(server.gpu_found, false))
+      gpu_wanted: default(config.gpu_layers > 0, true)
+      gpu_works: default(server.gpu_found, not known(server.gpu_problem))
+      cannot_fit: fit.remedy in ["layers", "model"]
+    when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
     slows: [prefill, decode]
     title: "{server.name} runs on the CPU, not the GPU"
@@ -20,26 +23,27 @@ rules:
       - if: server.gpu_found
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
-      - if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
+      - &speed_before
+        if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
         text: "That was {request.decode_before} before {request.changed}."
     fix:
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "context"
+      - if: gpu_works and fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", gpu_layers: all}
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "cache"
+      - if: gpu_works and fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy == "experts"
+      - if: gpu_works and fit.remedy == "experts"
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
         set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy in ["layers", "model"] and fit.layers > 0
+      - if: gpu_works and cannot_fit and fit.layers > 0
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
         set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+      - if: gpu_works and cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
-      - if: default(server.gpu_found, not known(server.gpu_problem)) and default(fit.remedy == "none", true)
+      - if: gpu_works and default(fit.remedy == "none", true)
         text: Put the layers on the GPU with -ngl all; builds before 2026 take -ngl 999.
         set: {gpu_layers: all}
       - if: fit.layers == 0 and fit.model_size <= 500MiB
@@ -58,10 +62,13 @@ rules:
       MoE experts that are kept on the CPU leave every layer on the GPU, and do not count. Where the log hides offload,
       it goes by the server holding much less VRAM than its weights take.
     params: {nothing: 5%, most: 70%}
-    when: >
-      default(server.gpu_layers > 0 and server.gpu_layers < model.layers,
-              server.gpu_share >= params.nothing and server.gpu_share < params.most
-              and not default(config.experts_on_cpu, false))
+    let:
+      some_layers_on_cpu: server.gpu_layers > 0 and server.gpu_layers < model.layers
+      some_weights_on_cpu: server.gpu_share >= params.nothing and server.gpu_share < params.most
+      experts_kept_there: default(config.experts_on_cpu, false)
+      cannot_fit: fit.remedy in ["layers", "model"]
+    # The layers decide. Where the log hides them, the server's VRAM does.
+    when: default(some_layers_on_cpu, some_weights_on_cpu and not experts_kept_there)
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     slows: [prefill, decode]
     title: "Part of {server.name} runs on the CPU"
@@ -74,8 +81,7 @@ rules:
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
-      - if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
-        text: "That was {request.decode_before} before {request.changed}."
+      - *speed_before
     fix:
       - if: fit.remedy == "none"
         text: All layers fit as it is. Ask for them with -ngl all; builds before 2026 take -ngl 999.
@@ -91,12 +97,12 @@ rules:
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
         set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
-      - if: fit.remedy in ["layers", "model"] and fit.layers > server.gpu_layers
+      - if: cannot_fit and fit.layers > server.gpu_layers
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
         set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
-      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+      - if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
-      - if: not default(fit.remedy not in ["layers", "model"] or fit.model_size > 500MiB, false)
+      - if: not default(not cannot_fit or fit.model_size > 500MiB, false)
         text: >
           Make room for all layers: a smaller context (-c), a q8_0 cache (-ctk q8_0 -ctv q8_0), for a MoE model
           -ngl all with --n-cpu-moe, and last a smaller quantisation or model.
@@ -105,11 +111,12 @@ rules:
 
   - id: kv-cache-on-cpu
     description: The layers are on the GPU and their KV cache is in host memory, so attention runs on the CPU.
-    when: >
-      default(server.gpu_layers > 0, default(server.gpu_found, server.vram > 0)) and (
-        default(not config.kv_offload, false)
-        or fit.kv_cpu > 0 and fit.kv_gpu == 0
-           and default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size))
+    let:
+      uses_gpu: default(server.gpu_layers > 0, default(server.gpu_found, server.vram > 0))
+      offload_is_off: default(not config.kv_offload, false)
+      cache_on_cpu: fit.kv_cpu > 0 and fit.kv_gpu == 0
+      much_on_gpu: default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size)
+    when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
     explains: [prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     title: "The KV cache of {server.name} is not on the GPU"
@@ -124,14 +131,17 @@ rules:
       or for a quantised cache with this model. Many graph splits alone prove nothing, and without their number it
       cannot tell.
     params: {splits: 10}
+    let:
+      all_on_gpu: server.gpu_layers == model.layers and not default(config.experts_on_cpu, false)
+      has_kernel: >
+        default(config.cache_types_native,
+                config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
+      splits_in_each_layer: >
+        "q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
+        and fit.weights_cpu < 30% * model.size
     when: >
-      server.gpu_layers == model.layers and not default(config.experts_on_cpu, false)
-      and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
-      and (not default(config.cache_types_native,
-                       config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
-           or "q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
-              and fit.weights_cpu < 30% * model.size
-           or not known(server.graph_splits))
+      all_on_gpu and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
+      and (not has_kernel or splits_in_each_layer or not known(server.graph_splits))
     explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     title: "Attention on {server.name} falls back to the CPU"
@@ -150,7 +160,9 @@ rules:
       was upgraded without a reboot.
     about: host
     severity: critical
-    when: count(event.driver_mismatch, 10m) > 0 or default(host.driver_needs_reboot, false)
+    let:
+      needs_reboot: default(host.driver_needs_reboot, false)
+    when: count(event.driver_mismatch, 10m) > 0 or needs_reboot
     explains: [server-crashed, gpu-not-used, source-blind]
     title: The GPU driver does not suit what runs on it
     evidence:
@@ -167,7 +179,7 @@ rules:
         text: >
           This ROCm has no kernels for the card. Set HSA_OVERRIDE_GFX_VERSION to the nearest that it supports (10.3.0 for
           gfx103x, 11.0.0 for gfx110x), or use a Vulkan build.
-      - if: not default(host.driver_needs_reboot, false)
+      - if: not needs_reboot
         text: Update the GPU driver and reboot, or use a build made for an older CUDA or ROCm.
 
   - id: gpu-error
@@ -196,17 +208,19 @@ rules:
       A long prompt should keep the GPU busy. Decode does not, nor do short prompts, experts on the CPU, or several
       GPUs that take turns.
     params: {busy: 75%, long: 4s}
+    let:
+      utilization: median(gpu.utilization, 20s)
     while: >
       server.prefill_for > params.long and default(server.gpu_count == 1, true)
       and not default(config.experts_on_cpu, false)
-    when: median(gpu.utilization, 20s) < params.busy
+    when: utilization < params.busy
     for: 20s
     clear_for: 20s
     explains: [prefill-slow]
     slows: prefill
     title: "{gpu.name} waits while {server.name} reads long prompts"
     evidence:
-      - "It is busy {median(gpu.utilization, 20s)} of that time."
+      - "It is busy {utilization} of that time."
       - "Prompts are read in steps of {config.ubatch}."
     fix: >
       Check, in this order: that all layers are on the GPU (-ngl all), that -ub is 512 or more, that the K and V cache
@@ -218,9 +232,11 @@ rules:
       everything on the GPU the link hardly matters, and an idle card lowers it on purpose.
     about: gpu
     params: {narrow: 26%, slow: 8GB/s}
+    let:
+      link_rate: max(gpu.link_rate, 30s)
     while: server.busy and (server.cpu_bound and default(server.gpu_share > 0, true) or server.vram_spill > 256MiB)
     when: >
-      max(gpu.link_rate, 30s) < params.narrow * gpu.link_rate_max and max(gpu.link_rate, 30s) < params.slow
+      link_rate < params.narrow * gpu.link_rate_max and link_rate < params.slow
       and default(max(gpu.utilization, 30s) > 10%, true)
     for: 30s
     explains: [prefill-slow, gpu-underused]
@@ -228,7 +244,7 @@ rules:
     title: "{gpu.name} is on a slow PCIe link"
     evidence: >
       Under load it runs at generation {max(gpu.link_generation, 30s)} with {max(gpu.link_width, 30s)} lanes, which
-      carry {max(gpu.link_rate, 30s)}; the card can do {gpu.link_rate_max}.
+      carry {link_rate}; the card can do {gpu.link_rate_max}.
     fix: Move the card to the slot nearest the CPU, without a riser, and set the PCIe speed to automatic in the firmware.
 
   - id: resizable-bar-off

@@ -6,23 +6,28 @@ rules:
       quarter of the speed and the result is no longer quick, or when it has cost half. With speculative decoding the
       speed varies with the text, so only half counts. One long prompt among short chats is no long chat.
     params: {slowed_to: 72%, halved: 50%, quick: 60 tok/s, quick_prefill: 1000 tok/s, deeper_by: 1500 tokens}
-    while: server.busy
-    when: >
-      default(
+    let:
+      prefill_slowed: >
         server.deep_prefill_rate < params.halved * server.fresh_prefill_rate
         and server.deep_prefill_rate < params.quick_prefill
-        and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by, false)
-      or server.deep_decode_depth >= 2 * server.fresh_decode_depth
-         and default(max(request.cached_tokens, 12 requests) > server.deep_decode_depth / 2
-                     or min(request.depth, 4 requests) > server.deep_decode_depth / 2, true)
-         and server.deep_decode_depth >= server.fresh_decode_depth + params.deeper_by
-         and (server.deep_decode_rate < params.halved * server.fresh_decode_rate
-              or server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
-                 and server.deep_decode_rate < params.quick and not default(config.speculative, false))
+        and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by
+      half_depth: server.deep_decode_depth / 2
+      is_long_chat: >
+        server.deep_decode_depth >= 2 * server.fresh_decode_depth
+        and default(max(request.cached_tokens, 12 requests) > half_depth
+                    or min(request.depth, 4 requests) > half_depth, true)
+        and server.deep_decode_depth >= server.fresh_decode_depth + params.deeper_by
+      decode_halved: server.deep_decode_rate < params.halved * server.fresh_decode_rate
+      decode_slowed: server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
+    while: server.busy
+    when: >
+      default(prefill_slowed, false)
+      or is_long_chat and (decode_halved
+        or decode_slowed and server.deep_decode_rate < params.quick and not default(config.speculative, false))
     clear_for: 1m
     title: "A long chat slows {server.name} down"
     evidence:
-      - if: server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
+      - if: decode_slowed
         text: >
           It generates at {server.deep_decode_rate} with {server.deep_decode_depth} of context, and at
           {server.fresh_decode_rate} with {server.fresh_decode_depth}.
@@ -35,12 +40,14 @@ rules:
   - id: context-full
     description: The context is nearly full, or the server has refused, truncated or shifted a chat for want of room.
     params: {nearly: 95%}
-    when: >
-      count(event.context_overflow, 10m) > 0
-      or count(request.depth > params.nearly * config.slot_context, 10m) > 0
+    let:
+      overflowed: count(event.context_overflow, 10m) > 0
+      not_ollama: default(server.launcher != "ollama", true)
+      doubled: 2 * config.context
+    when: overflowed or count(request.depth > params.nearly * config.slot_context, 10m) > 0
     title: "The context of {server.name} is full"
     evidence:
-      - if: count(event.context_overflow, 10m) > 0
+      - if: overflowed
         text: "As a result, {event.context_overflow}."
       - "A request can use {config.slot_context}, and the longest needed {server.deepest_context}."
       - if: config.slots > 1 and config.slot_context < config.context
@@ -48,10 +55,10 @@ rules:
     fix:
       - if: server.launcher == "ollama"
         text: Raise num_ctx or OLLAMA_CONTEXT_LENGTH, if memory allows.
-      - if: default(server.launcher != "ollama", true) and fit.context >= 2 * config.context
-        text: "Double the context to {2 * config.context}, which fits."
-        set: {context: "{2 * config.context}"}
-      - if: default(server.launcher != "ollama", true) and not default(fit.context >= 2 * config.context, false)
+      - if: not_ollama and fit.context >= doubled
+        text: "Double the context to {doubled}, which fits."
+        set: {context: "{doubled}"}
+      - if: not_ollama and not default(fit.context >= doubled, false)
         text: Raise the context (-c) if memory allows, or use fewer slots (-np), which split or share it.
       - Start a new chat, or send less history.
 
@@ -61,22 +68,27 @@ rules:
       when it pushes layers off the GPU or exhausts memory. Until use is known, it speaks only if the cache is larger
       than the weights.
     params: {large: 16384 tokens, used: 25%, of_the_weights: 25%, enough: 8192 tokens}
+    let:
+      per_chat: default(config.slot_context, config.context)
+      twice_used: 2 * server.deepest_context
+      right_size: twice_used * config.context / per_chat
+      outweighs_model: fit.kv > model.size
     when: >
       config.context >= params.large
       and (server.gpu_layers < model.layers and default(server.gpu_found, server.gpu_layers > 0)
            or default(server.out_of_memory, false))
-      and default(fit.context >= params.enough / 2 or fit.kv > model.size, true)
+      and default(fit.context >= params.enough / 2 or outweighs_model, true)
       and fit.kv > params.of_the_weights * model.size
-      and default(server.deepest_context < params.used * default(config.slot_context, config.context), fit.kv > model.size)
+      and default(server.deepest_context < params.used * per_chat, outweighs_model)
     slows: [prefill, decode]
     title: "The context of {server.name} crowds the model out of VRAM"
     evidence:
       - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."
       - "The longest chat used {server.deepest_context}."
     fix:
-      - if: 2 * server.deepest_context > params.enough
-        text: "Lower the context to {2 * server.deepest_context * config.context / default(config.slot_context, config.context)}, which gives each chat twice the most that was used."
-        set: {context: "{2 * server.deepest_context * config.context / default(config.slot_context, config.context)}"}
-      - if: not default(2 * server.deepest_context > params.enough, false)
+      - if: twice_used > params.enough
+        text: "Lower the context to {right_size}, which gives each chat twice the most that was used."
+        set: {context: "{right_size}"}
+      - if: not default(twice_used > params.enough, false)
         text: "Lower the context to {params.enough}, or to what your chats need."
         set: {context: "{params.enough}"}

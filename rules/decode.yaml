@@ -20,10 +20,11 @@ rules:
   - id: cpu-contention
     description: The server's threads wait for CPUs that other programs use.
     params: {waiting: 20%, others: 0.5}
+    let:
+      waiting: median(server.cpu_wait, 20s)
+      others: median(host.cpu_usage * host.cpus - server.cpu_usage, 20s)
     while: server.busy
-    when: >
-      median(server.cpu_wait, 20s) > params.waiting
-      and default(median(host.cpu_usage * host.cpus - server.cpu_usage, 20s) > params.others, true)
+    when: waiting > params.waiting and default(others > params.others, true)
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
@@ -32,10 +33,11 @@ rules:
     slows: [prefill, decode]
     title: "{server.name} waits for CPUs that other programs use"
     evidence:
-      - "Its threads spend {median(server.cpu_wait, 20s)} of their time waiting for one."
+      - "Its threads spend {waiting} of their time waiting for one."
       - "The busiest programs are {host.top_cpu}."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
-      - if: request.decode_rate < 90% * request.decode_baseline
+      - &last_reply
+        if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - Stop those programs, or run them with nice -n 19.
@@ -46,12 +48,13 @@ rules:
       Other programs take VRAM that the model needs, or a good part of the GPU's time while the server works.
       A desktop's usual share is neither.
     params: {vram: 2GiB, busy: 30%}
+    let:
+      their_load: median(gpu.utilization_others, 20s)
+      they_hold_much: gpu.vram_others > params.vram
+      spills: default(server.vram_spill > 256MiB, false)
+      pushed_to_cpu: default(server.cpu_bound and not default(config.experts_on_cpu, false), false)
     while: server.busy
-    when: >
-      default(median(gpu.utilization_others, 20s) > params.busy, false)
-      or gpu.vram_others > params.vram
-         and (default(server.vram_spill > 256MiB, false)
-              or default(server.cpu_bound and not default(config.experts_on_cpu, false), false))
+    when: default(their_load > params.busy, false) or they_hold_much and (spills or pushed_to_cpu)
     for: 15s
     clear_for: 30s
     explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
@@ -59,13 +62,12 @@ rules:
     slows: [prefill, decode]
     title: "Other programs take what {server.name} needs of {gpu.name}"
     evidence:
-      - if: gpu.vram_others > params.vram
+      - if: they_hold_much
         text: "They hold {gpu.vram_others} of its {gpu.vram_total}."
-      - if: median(gpu.utilization_others, 20s) > params.busy
-        text: "They keep it busy {median(gpu.utilization_others, 20s)} of the time."
+      - if: their_load > params.busy
+        text: "They keep it busy {their_load} of the time."
       - "The largest are {gpu.other_programs}."
-      - if: request.decode_rate < 90% * request.decode_baseline
-        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
+      - *last_reply
     fix: Close those programs, then restart llama-server if part of its model did not fit.
 
   - id: server-overhead
@@ -88,35 +90,35 @@ rules:
       Few drafted tokens are accepted, so drafting costs more than it saves. It is quiet until there have been enough
       drafts to tell, and if replies with drafts are faster all the same.
     params: {accepted: 30%, enough: 500 tokens}
+    let:
+      drafted: sum(request.drafted_tokens where known(request.accepted_tokens), 10 requests)
+      accepted: sum(request.accepted_tokens, 10 requests)
+      rate_with_drafts: median(request.decode_rate where request.drafted_tokens > 0, 10 requests)
+      rate_without: >
+        median(request.decode_rate
+               where default(request.drafted_tokens, 0) == 0 and request.generated_tokens >= 16, 10 requests)
     while: server.busy and known(request.drafted_tokens)
     when: >
-      sum(request.drafted_tokens where known(request.accepted_tokens), 10 requests) >= params.enough
-      and sum(request.accepted_tokens, 10 requests)
-        < params.accepted * sum(request.drafted_tokens where known(request.accepted_tokens), 10 requests)
-      and default(median(request.decode_rate where request.drafted_tokens > 0, 10 requests)
-                  <= median(request.decode_rate where default(request.drafted_tokens, 0) == 0
-                            and request.generated_tokens >= 16, 10 requests), true)
+      drafted >= params.enough and accepted < params.accepted * drafted
+      and default(rate_with_drafts <= rate_without, true)
     slows: decode
     explains: [speed-regression]
     title: "Speculative decoding does not pay on {server.name}"
-    evidence: >
-      Only {sum(request.accepted_tokens, 10 requests) / sum(request.drafted_tokens, 10 requests)} of the drafted
-      tokens are accepted.
+    evidence: "Only {accepted / sum(request.drafted_tokens, 10 requests)} of the drafted tokens are accepted."
     fix: Draft fewer tokens (--spec-draft-n-max 2; --draft-max on older builds), or compare with speculation off.
 
   - id: low-bit-quant
     description: The model is quantised to 2 or 3 bits where Q4_K_M would fit. That costs quality, not speed.
     severity: info
     params: {low: 4.2, q4_k_m: 4.9, margin: 1GiB}
+    let:
+      size_at_q4: model.size * params.q4_k_m / model.bits_per_weight
     when: >
       model.bits_per_weight < params.low
       and ("Q1" in model.quantization or "Q2" in model.quantization or "Q3" in model.quantization)
-      and model.size * params.q4_k_m / model.bits_per_weight + fit.kv + default(fit.compute_gpu, 0) + params.margin
-        < fit.vram_free
+      and size_at_q4 + fit.kv + default(fit.compute_gpu, 0) + params.margin < fit.vram_free
     title: "A better quantisation of {server.name} would fit"
-    evidence: >
-      It is {model.quantization}. Q4_K_M would take about {model.size * params.q4_k_m / model.bits_per_weight},
-      of {fit.vram_free} free.
+    evidence: "It is {model.quantization}. Q4_K_M would take about {size_at_q4}, of {fit.vram_free} free."
     fix: Use Q4_K_M or Q5_K_M.
 
   - id: sampler-cost
@@ -124,23 +126,26 @@ rules:
       With top-k off, or with a penalty, the sampler goes through the whole vocabulary for each token. It speaks only
       when such requests have been measured to be slower than plain ones, each set against the usual speed at its depth.
     params: {slowed_to: 85%}
+    let:
+      is_plain: server.sampler == "plain"
+      is_costly: server.sampler != "plain"
+      of_usual: request.decode_rate / request.decode_baseline
+      plain_speed: median(of_usual where is_plain, 5 requests)
+      costly_speed: median(of_usual where is_costly, 5 requests)
     while: server.busy and known(request.decode_baseline)
     when: >
-      count(request.decode_baseline where server.sampler != "plain", 5 requests) >= 3
-      and count(request.decode_baseline where server.sampler == "plain", 5 requests) >= 3
-      and count(server.sampler != "plain" and known(request.decode_baseline), 10 requests) > 0
-      and median(request.decode_rate / request.decode_baseline where server.sampler != "plain", 5 requests)
-        < params.slowed_to * median(request.decode_rate / request.decode_baseline where server.sampler == "plain", 5 requests)
+      count(request.decode_baseline where is_costly, 5 requests) >= 3
+      and count(request.decode_baseline where is_plain, 5 requests) >= 3
+      and count(is_costly and known(request.decode_baseline), 10 requests) > 0
+      and costly_speed < params.slowed_to * plain_speed
     explains: [decode-slow, sustained-slowdown]
     slows: decode
     title: "Sampling settings slow {server.name} down"
     evidence:
       - >
-        Requests with top-k off or with a penalty reach
-        {median(request.decode_rate / request.decode_baseline where server.sampler != "plain", 5 requests)
-         / median(request.decode_rate / request.decode_baseline where server.sampler == "plain", 5 requests)}
+        Requests with top-k off or with a penalty reach {costly_speed / plain_speed}
         of the speed of the others, at like depth.
-      - if: server.sampler != "plain"
+      - if: is_costly
         text: "The last had {server.sampler}."
     fix: In the client, keep top_k on (40 is the default), and set repeat_penalty to 1 and the other penalties to 0.
 
@@ -148,11 +153,11 @@ rules:
     description: >
       The same model generates more slowly, at the same depth, since the build, the driver or a flag changed.
     params: {slowed_to: 85%}
+    let:
+      of_before: request.decode_rate / request.decode_before
     while: server.busy and known(request.decode_before) and not default(config.speculative, false)
-    when: >
-      count(request.changed != "none", 3 requests) >= 3
-      and max(request.decode_rate / request.decode_before, 3 requests) < params.slowed_to
-    clear: median(request.decode_rate / request.decode_before, 3 requests) >= params.slowed_to
+    when: count(request.changed != "none", 3 requests) >= 3 and max(of_before, 3 requests) < params.slowed_to
+    clear: median(of_before, 3 requests) >= params.slowed_to
     for: 15s
     explains: [decode-slow]
     taints_baseline: true
@@ -167,13 +172,13 @@ rules:
       Replies are well under this setup's usual speed at their depth. Replies that share the server, tiny ones and the
       warm-up do not count. With speculative decoding the speed varies with the text, so only half counts.
     params: {slowed_to: 70%, halved: 50%, recovered: 85%}
+    let:
+      of_usual: median(request.decode_rate / request.decode_baseline, 5 requests)
     while: server.busy and known(request.decode_baseline)
     when: >
       count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
-      and (median(request.decode_rate / request.decode_baseline, 5 requests) < params.halved
-           or median(request.decode_rate / request.decode_baseline, 5 requests) < params.slowed_to
-              and not default(config.speculative, false))
-    clear: median(request.decode_rate / request.decode_baseline, 5 requests) >= params.recovered
+      and (of_usual < params.halved or of_usual < params.slowed_to and not default(config.speculative, false))
+    clear: of_usual >= params.recovered
     for: 15s
     explains: [sustained-slowdown]
     taints_baseline: true
@@ -193,14 +198,18 @@ rules:
       is larger than the RAM. It also speaks when short chats stay under `floor`, though offload, waits for a CPU,
       paging and heat have all been checked, and it has never been quicker.
     params: {floor: 2 tok/s, shallow: 4096 tokens, others: 2GiB, waiting: 20%, faults: 20/s}
+    let:
+      exceeds_vram: fit.remedy == "model" and server.cpu_bound and gpu.vram_others < params.others
+      exceeds_ram: host.gpus == 0 and model.experts == 0 and model.size > host.memory_total
+      crawls: request.decode_rate < params.floor
+      has_no_excuse: >
+        request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
+        and (host.gpus == 0 and not known(gpu.name) or not server.cpu_bound and not gpu.throttled_by_heat)
+        and default(request.decode_before < params.floor, true)
+        and server.cpu_wait < params.waiting and server.major_faults < params.faults
     when: >
-      default(fit.remedy == "model" and server.cpu_bound and gpu.vram_others < params.others, false)
-      or default(host.gpus == 0 and model.experts == 0 and model.size > host.memory_total, false)
-      or count(request.decode_rate < params.floor
-               where request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
-                 and (host.gpus == 0 and not known(gpu.name) or not server.cpu_bound and not gpu.throttled_by_heat)
-                 and default(request.decode_before < params.floor, true)
-                 and server.cpu_wait < params.waiting and server.major_faults < params.faults, 5 requests) >= 5
+      default(exceeds_vram, false) or default(exceeds_ram, false)
+      or count(crawls where has_no_excuse, 5 requests) >= 5
     explains: [partial-offload, context-oversized, disk-thrash]
     slows: [prefill, decode]
     title: "The model of {server.name} is too large for this machine"
@@ -212,7 +221,7 @@ rules:
     fix:
       - if: fit.remedy == "model" and fit.model_size > 500MiB
         text: "Use a model or quantisation of up to {fit.model_size}, which fits whole."
-      - if: request.decode_rate < params.floor and default(fit.remedy != "model", true)
+      - if: crawls and default(fit.remedy != "model", true)
         text: "For {params.floor}, use a model or quantisation of about {model.size * request.decode_rate / params.floor}."
       - if: host.gpus == 0 and model.size > host.memory_total
         text: "Use a model or quantisation of up to {70% * host.memory_total}, which leaves room for its context."

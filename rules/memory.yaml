@@ -7,22 +7,27 @@ rules:
       they were with room to spare.
     about: gpu
     params: {low: 512MiB, none: 200MiB, growth: 64MiB, recent_growth: 8MiB, slowed_to: 70%, shallow: 4096 tokens}
+    let:
+      is_low: gpu.vram_free < params.low
+      growth: change(gpu.vram_used, 10m)
+      keeps_growing: change(gpu.vram_used where is_low, 10m) > params.growth and change(gpu.vram_used, 30s) > params.recent_growth
+      slower_than_usual: >
+        count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
+        and gpu.vram_free < params.none and not default(config.speculative, false)
+      when_low: is_low and request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
+      with_room: >
+        gpu.vram_free >= params.low and request.depth <= params.shallow and request.alone
+        and request.generated_tokens >= 16
+      slower_than_with_room: >
+        count(request.decode_rate where when_low, 3 requests) >= 3
+        and median(request.decode_rate where when_low, 3 requests)
+          < params.slowed_to * median(request.decode_rate where with_room, 20 requests)
+      cannot_fit: fit.remedy in ["layers", "model"]
+      fits_or_unknown: default(fit.remedy == "none", true)
     while: server.busy
     when: >
-      gpu.vram_free < params.low and not default(gpu.unified_memory and gpu.vendor != "apple", false) and (
-        (change(gpu.vram_used where gpu.vram_free < params.low, 10m) > params.growth
-         and change(gpu.vram_used, 30s) > params.recent_growth)
-        or default(count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
-                   and gpu.vram_free < params.none and not default(config.speculative, false), false)
-        or default(
-          count(request.decode_rate where gpu.vram_free < params.low and request.depth <= params.shallow
-                and request.alone and request.generated_tokens >= 16, 3 requests) >= 3
-          and median(request.decode_rate where gpu.vram_free < params.low and request.depth <= params.shallow
-                     and request.alone and request.generated_tokens >= 16, 3 requests)
-            < params.slowed_to
-              * median(request.decode_rate where gpu.vram_free >= params.low and request.depth <= params.shallow
-                       and request.alone and request.generated_tokens >= 16, 20 requests),
-          false))
+      is_low and not default(gpu.unified_memory and gpu.vendor != "apple", false)
+      and (keeps_growing or default(slower_than_usual, false) or default(slower_than_with_room, false))
     for: 40s
     clear: gpu.vram_free >= params.low
     clear_for: 30s
@@ -32,8 +37,8 @@ rules:
     title: "{gpu.name} is running out of VRAM"
     evidence:
       - "{gpu.vram_free} of {gpu.vram_total} is free."
-      - if: change(gpu.vram_used, 10m) > params.growth
-        text: "Use grew by {change(gpu.vram_used, 10m)} during the last minutes of work."
+      - if: growth > params.growth
+        text: "Use grew by {growth} during the last minutes of work."
       - "{server.name} holds {server.vram}, and other programs hold {gpu.vram_others}."
       - "The largest of those are {gpu.other_programs}."
       - "The last reply was generated at {request.decode_rate}."
@@ -48,24 +53,27 @@ rules:
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
-      - if: fit.remedy == "experts"
+      - &move_experts
+        if: fit.remedy == "experts"
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
         set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
-      - if: fit.remedy in ["layers", "model"] and fit.layers > 0
+      - &fewer_layers
+        if: cannot_fit and fit.layers > 0
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
         set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
-      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+      - &smaller_model
+        if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
       - if: fit.layers == 0 and fit.model_size <= 500MiB and not default(gpu.vram_others > params.low, false)
         text: The GPU has no room for it. Close the programs that hold its memory.
       - if: gpu.vram_others > params.low
         text: "Close other programs that use the GPU, which frees up to {gpu.vram_others}."
-      - if: default(fit.remedy == "none", true) and default(config.cache_type_k, "f16") in ["f16", "f32", "bf16"]
+      - if: fits_or_unknown and default(config.cache_type_k, "f16") in ["f16", "f32", "bf16"]
         text: Use a q8_0 KV cache (-ctk q8_0 -ctv q8_0, with flash attention), which halves what the context takes.
         set: {cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
-      - if: default(fit.remedy == "none", true)
+      - if: fits_or_unknown
         text: Lower the context (-c); the KV cache shrinks in proportion.
 
   - id: vram-spill
@@ -75,21 +83,25 @@ rules:
       what the server pins on purpose. Under WSL2, and with CUDA's unified memory, it can only be suspected.
       GPUs that share the host's RAM cannot spill.
     params: {spilt: 256MiB, unexplained: 1GiB, full: 1GiB, very_full: 300MiB, growth: 512MiB, traffic: 1GiB/s}
+    let:
+      is_full: gpu.vram_free < params.full
+      pinned: default(fit.pinned, 0)
+      off_cpu: not default(server.cpu_bound, false)
+      can_tell: known(fit.pinned) or off_cpu
+      beyond_pinned: known(fit.pinned) or server.vram_spill > params.unexplained and off_cpu
+      measured: server.vram_spill > params.spilt and (default(host.platform != "windows", true) or is_full and beyond_pinned)
+      card_shares: gpu.shared_used - pinned > params.unexplained and is_full and can_tell
+      suspected: >
+        server.spill_possible and gpu.vram_free < params.very_full
+        and default(median(gpu.link_received, 20s) > params.traffic, true)
+      vulkan_shares: config.vulkan_host_memory and is_full and server.shared_memory - pinned > params.unexplained and can_tell
+      growth: change(server.shared_memory, 5m)
+      keeps_growing: growth > params.growth and change(server.shared_memory, 1m) > 0 and gpu.unified_memory == false
+      cannot_fit: fit.remedy in ["layers", "model"]
     while: server.busy and not default(gpu.unified_memory, false)
     when: >
-      default(server.vram_spill > params.spilt
-              and (default(host.platform != "windows", true)
-                   or gpu.vram_free < params.full and (known(fit.pinned) or server.vram_spill > params.unexplained
-                                                       and not default(server.cpu_bound, false))),
-              default(gpu.shared_used - default(fit.pinned, 0) > params.unexplained and gpu.vram_free < params.full
-                      and (known(fit.pinned) or not default(server.cpu_bound, false)), false)
-              or server.spill_possible and gpu.vram_free < params.very_full
-                 and default(median(gpu.link_received, 20s) > params.traffic, true))
-      or default(config.vulkan_host_memory and gpu.vram_free < params.full
-                 and server.shared_memory - default(fit.pinned, 0) > params.unexplained
-                 and (known(fit.pinned) or not default(server.cpu_bound, false)), false)
-      or default(change(server.shared_memory, 5m) > params.growth and change(server.shared_memory, 1m) > 0
-                 and gpu.unified_memory == false, false)
+      default(measured, default(card_shares, false) or suspected)
+      or default(vulkan_shares, false) or default(keeps_growing, false)
     for: 10s
     clear_for: 20s
     explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
@@ -103,13 +115,14 @@ rules:
         text: "The card uses {gpu.shared_used} of system RAM."
       - if: config.vulkan_host_memory
         text: "Vulkan may use host memory, and holds {server.shared_memory} there."
-      - if: change(server.shared_memory, 5m) > params.growth
-        text: "Its shared GPU memory has grown by {change(server.shared_memory, 5m)}, and keeps growing."
+      - if: growth > params.growth
+        text: "Its shared GPU memory has grown by {growth}, and keeps growing."
       - if: not known(server.vram_spill) and not known(gpu.shared_used) and server.spill_possible
         text: A spill into system RAM is only suspected, since this driver gives no figure for it.
       - "{gpu.vram_free} of {gpu.vram_total} is free."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
-      - if: request.decode_rate < 90% * request.decode_baseline
+      - &last_reply
+        if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - if: fit.remedy == "context"
@@ -118,16 +131,9 @@ rules:
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
-      - if: fit.remedy == "experts"
-        text: >
-          Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
-          {fit.remedy_context}.
-        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
-      - if: fit.remedy in ["layers", "model"] and fit.layers > 0
-        text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
-      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
-        text: "A model or quantisation of up to {fit.model_size} would fit whole."
+      - *move_experts
+      - *fewer_layers
+      - *smaller_model
       - if: fit.layers == 0 and fit.model_size <= 500MiB
         text: The GPU has no room for it. Close the programs that hold its memory.
       - if: default(fit.remedy == "none", true)
@@ -173,11 +179,11 @@ rules:
       The server's own memory is read back from swap while it works, which can cost nine tenths of its speed.
       Pages that lie in swap and are never touched do no harm.
     params: {swapped: 16MiB, faults: 20/s, swap_in: 256KiB/s}
+    let:
+      faults: median(server.major_faults, 20s)
+      swap_in: median(host.swap_in, 20s)
     while: server.busy
-    when: >
-      server.swap > params.swapped
-      and median(server.major_faults, 20s) > params.faults
-      and default(median(host.swap_in, 20s) > params.swap_in, true)
+    when: server.swap > params.swapped and faults > params.faults and default(swap_in > params.swap_in, true)
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
@@ -186,12 +192,11 @@ rules:
     slows: [prefill, decode]
     title: "{server.name} is running from swap"
     evidence:
-      - "{server.swap} of its memory is in swap, and its major page faults run at {median(server.major_faults, 20s)}."
-      - "The machine reads {median(host.swap_in, 20s)} from swap, and has {host.memory_available} available."
+      - "{server.swap} of its memory is in swap, and its major page faults run at {faults}."
+      - "The machine reads {swap_in} from swap, and has {host.memory_available} available."
       - "The largest programs are {host.top_memory}."
       - "It generates at {server.decode_rate}."
-      - if: request.decode_rate < 90% * request.decode_baseline
-        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
+      - *last_reply
     fix:
       - Close the programs that hold the most memory, or raise the server's memory limit if it has one.
       - Use a smaller model or quantisation, or a smaller context (-c).
@@ -201,10 +206,10 @@ rules:
       The weights are mapped from their file, and do not all stay in RAM, so they are read from disk again for every
       token. Reading them once, at the load or in the first requests, is normal.
     params: {reading: 5MiB/s, again: 150%}
+    let:
+      reading: median(server.disk_read, 20s)
     while: server.busy
-    when: >
-      median(server.disk_read, 20s) > params.reading
-      and default(server.disk_read_total > params.again * model.size, true)
+    when: reading > params.reading and default(server.disk_read_total > params.again * model.size, true)
     for: 20s
     clear: server.disk_read < params.reading
     clear_for: 1m
@@ -213,12 +218,11 @@ rules:
     slows: [prefill, decode]
     title: "{server.name} keeps reading its model from disk"
     evidence:
-      - "It reads {median(server.disk_read, 20s)} while it works; the model is {model.size}."
+      - "It reads {reading} while it works; the model is {model.size}."
       - "Its memory is limited to {server.memory_limit}."
       - "The largest programs are {host.top_memory}."
       - "It generates at {default(server.decode_rate, request.decode_rate)}."
-      - if: request.decode_rate < 90% * request.decode_baseline
-        text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
+      - *last_reply
     fix:
       - if: known(server.memory_limit) and server.memory_limit < host.memory_total
         text: "Raise its memory limit above {model.size + server.own_memory} (MemoryMax= in a unit, --memory in Docker)."
@@ -229,13 +233,15 @@ rules:
       llama-server keeps old prompts in RAM, up to 8 GiB by default. That is no leak, and does no harm until it is
       what uses up the machine's memory or the server's limit.
     params: {large: 1GiB, short: 5%, of_the_limit: 25%, near_the_limit: 85%}
+    let:
+      growth: change(server.own_memory, 2h)
+      cache: default(server.prompt_cache, growth)
+      fills_machine: cache > params.large and host.memory_available < params.short * host.memory_total
+      fills_limit: >
+        cache > params.of_the_limit * server.memory_limit
+        and server.own_memory > params.near_the_limit * server.memory_limit
     while: server.busy
-    when: >
-      default(config.cache_ram > 0, true) and (
-        default(server.prompt_cache, change(server.own_memory, 2h)) > params.large
-        and host.memory_available < params.short * host.memory_total
-        or default(default(server.prompt_cache, change(server.own_memory, 2h)) > params.of_the_limit * server.memory_limit
-                   and server.own_memory > params.near_the_limit * server.memory_limit, false))
+    when: default(config.cache_ram > 0, true) and (fills_machine or default(fills_limit, false))
     for: 10s
     clear_for: 1m
     explains: [memory-pressure, swapping, disk-thrash]
@@ -243,10 +249,10 @@ rules:
     evidence:
       - "It holds {server.prompt_cache}."
       - if: not known(server.prompt_cache)
-        text: "The server has grown by {change(server.own_memory, 2h)} while it worked."
+        text: "The server has grown by {growth} while it worked."
       - "{host.memory_available} of {host.memory_total} is available."
       - "The server holds {server.own_memory} of its limit of {server.memory_limit}."
     fix:
-      - text: "Bound the cache to {default(server.prompt_cache, change(server.own_memory, 2h)) / 4} with --cache-ram (in MiB)."
-        set: {cache_ram: "{default(server.prompt_cache, change(server.own_memory, 2h)) / 4}"}
+      - text: "Bound the cache to {cache / 4} with --cache-ram (in MiB)."
+        set: {cache_ram: "{cache / 4}"}
       - If that is not enough, keep fewer context checkpoints (--ctx-checkpoints), which lie in RAM too.

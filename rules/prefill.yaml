@@ -6,22 +6,22 @@ rules:
       the batching is lost. Short or cached prompts always look slow, and so does a warm-up of some seconds.
       It also speaks when large prompts are read at half their usual speed.
     params: {large: 512 tokens, noticeable: 10s, warm_up: 1m, barely_faster: 2, halved: 50%}
+    let:
+      is_large: request.prompt_tokens >= params.large
+      is_warm_up: default(request.first and request.prefill_time < params.warm_up, false)
+      is_fair: is_large and request.generated_tokens >= 8 and default(request.alone, true) and not is_warm_up
+      times_faster: median(request.prefill_rate / request.decode_rate where is_fair, 3 requests)
+      longest_wait: max(request.prefill_time where is_large, 3 requests)
+      at_half_speed: count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2
     while: server.busy
-    when: >
-      median(request.prefill_rate / request.decode_rate
-             where request.prompt_tokens >= params.large and request.generated_tokens >= 8
-               and default(request.alone, true)
-               and not default(request.first and request.prefill_time < params.warm_up, false), 3 requests)
-        < params.barely_faster
-      and max(request.prefill_time where request.prompt_tokens >= params.large, 3 requests) > params.noticeable
-      or default(count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2, false)
+    when: times_faster < params.barely_faster and longest_wait > params.noticeable or default(at_half_speed, false)
     explains: [first-token-slow]
     slows: prefill
     title: "{server.name} reads prompts slowly"
     evidence:
       - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."
       - >
-        Large prompts are read at {median(request.prefill_rate where request.prompt_tokens >= params.large, 3 requests)},
+        Large prompts are read at {median(request.prefill_rate where is_large, 3 requests)},
         and replies written at {median(request.decode_rate where request.generated_tokens >= 8, 3 requests)}.
     fix:
       - >
@@ -34,34 +34,35 @@ rules:
       start. The wait for a slot is estimated from the queue and the time that a request takes. One long document now
       and then is expected.
     params: {limit: 1m, often: 3}
+    let:
+      slow_prompt: request.prefill_time > params.limit
+      queue_time: server.queued / config.slots * (request.prefill_time + request.decode_time)
+      slow_queue: default(server.queued_for > params.limit and queue_time > params.limit, false)
+      is_first: default(request.first, false)
+      waits_for_prompt: count(slow_prompt and not is_first, 5 requests) > 0
+      waits_for_slot: count(slow_queue, 5 requests) > 0
+      waits_for_start: count(slow_prompt and is_first, 5 requests) > 0
     while: server.busy and known(request.prefill_time)
-    when: >
-      count(request.prefill_time > params.limit
-            or default(server.queued_for > params.limit
-                       and server.queued / config.slots * (request.prefill_time + request.decode_time) > params.limit, false),
-            5 requests) >= params.often
+    when: count(slow_prompt or slow_queue, 5 requests) >= params.often
     title: "{server.name} often takes over {params.limit} to the first token"
     evidence:
-      - if: &for_the_prompt count(request.prefill_time > params.limit and not default(request.first, false), 5 requests) > 0
+      - if: waits_for_prompt
         text: >
           The wait is for the prompt: typically
-          {median(request.prompt_tokens where request.prefill_time > params.limit, 3 requests)}, read at
-          {median(request.prefill_rate where request.prefill_time > params.limit, 3 requests)}.
-      - if: &for_a_slot >
-          count(default(server.queued_for > params.limit
-                        and server.queued / config.slots * (request.prefill_time + request.decode_time) > params.limit, false),
-                5 requests) > 0
+          {median(request.prompt_tokens where slow_prompt, 3 requests)}, read at
+          {median(request.prefill_rate where slow_prompt, 3 requests)}.
+      - if: waits_for_slot
         text: "The wait is for a slot: other requests are ahead in the queue."
-      - if: &for_a_start count(request.prefill_time > params.limit and default(request.first, false), 5 requests) > 0
+      - if: waits_for_start
         text: "The wait is for a cold start: the first request after a load finds nothing cached."
       - if: count(event.load, 30m) > 0
         text: "The model last took {event.load} to load."
     fix:
-      - if: *for_the_prompt
+      - if: waits_for_prompt
         text: Send less text with each request, and keep what repeats at the start of the prompt, where it is cached.
-      - if: *for_a_slot
+      - if: waits_for_slot
         text: Add slots (-np) with the context that they need, or have clients send fewer requests at once.
-      - if: *for_a_start
+      - if: waits_for_start
         text: Keep the model loaded between requests (ttl in llama-swap, OLLAMA_KEEP_ALIVE in Ollama).
 
   - id: small-batch
@@ -70,16 +71,18 @@ rules:
       several times slower, while generation stays as it was. From 128 up the gain is small, except with MoE experts
       on the CPU, where larger steps than the default still pay; that is a hint, given when there is VRAM for them.
     params: {smallest: 128, for_cpu_experts: 2048, room: 1GiB}
+    let:
+      step: default(config.ubatch, config.batch)
     when: >
-      default(config.ubatch, config.batch) < params.smallest
+      step < params.smallest
       or default(config.experts_on_cpu and config.ubatch <= 512 and gpu.vram_free > params.room, false)
     hint_if: config.ubatch >= params.smallest
     explains: [prefill-slow, first-token-slow, gpu-underused]
     slows: prefill
     title: "{server.name} reads prompts in small steps"
     evidence:
-      - if: default(config.ubatch, config.batch) < params.smallest
-        text: "It takes {default(config.ubatch, config.batch)} at a time, where the default is 512."
+      - if: step < params.smallest
+        text: "It takes {step} at a time, where the default is 512."
       - if: config.experts_on_cpu
         text: With experts on the CPU, their weights are copied to the GPU once for every step.
       - >
@@ -123,8 +126,10 @@ rules:
     description: >
       An f32 cache takes twice the memory and time for nothing. CUDA and ROCm builds have flash attention for only
       some pairs of types. Mixed types are fine on Vulkan.
+    let:
+      is_f32: config.cache_type_k == "f32" or config.cache_type_v == "f32"
     when: >
-      config.cache_type_k == "f32" or config.cache_type_v == "f32"
+      is_f32
       or default(not config.cache_types_native and server.flash_attention and server.backend in ["cuda", "rocm"], false)
     explains: [prefill-slow, speed-regression]
     slows: [prefill, decode]
@@ -134,10 +139,10 @@ rules:
       - if: not config.cache_types_native
         text: This build has no GPU kernel for that pair.
     fix:
-      - if: config.cache_type_k == "f32" or config.cache_type_v == "f32"
+      - if: is_f32
         text: Use f16, the default, for both.
         set: {cache_type_k: f16, cache_type_v: f16}
-      - if: not default(config.cache_type_k == "f32" or config.cache_type_v == "f32", false)
+      - if: not default(is_f32, false)
         text: Use q8_0 for both (-ctk q8_0 -ctv q8_0), or f16.
         set: {cache_type_k: q8_0, cache_type_v: q8_0}
 
@@ -149,20 +154,24 @@ rules:
       grow only a little; else four.
     params:
       {long: 500 tokens, without_timings: 3000 tokens, very_long: 4096 tokens, of_the_prompt: 25%, mostly: 75%, lost: 2s}
+    let:
+      is_long: request.prompt_tokens >= params.long
+      missed_much: >
+        request.missed_tokens >= params.long
+        and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens)
+      time_missed: sum(request.missed_tokens / request.prefill_rate where missed_much, 5m)
+      read_again: request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
+      barely_grew: >
+        request.prompt_growth == 0
+        or request.prompt_tokens >= params.very_long and request.prompt_growth < 10% * request.prompt_tokens
+      in_a_row: >
+        count(read_again and barely_grew where is_long and request.alone, 2 requests) == 2
+        or count(read_again where is_long and request.alone, 4 requests) == 4
+      server_knew_it: request.missed_tokens >= params.long or known(server.reprocessing)
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
-      default(server.reprocessing >= params.without_timings, false)
-      or sum(request.missed_tokens / request.prefill_rate
-          where request.missed_tokens >= params.long
-            and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens), 5m)
-        > params.lost
-      or count(request.prompt_tokens >= params.long, 5 requests) > 0 and (
-         count(request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
-               and (request.prompt_growth == 0
-                    or request.prompt_tokens >= params.very_long and request.prompt_growth < 10% * request.prompt_tokens)
-               where request.prompt_tokens >= params.long and request.alone, 2 requests) == 2
-         or count(request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
-                  where request.prompt_tokens >= params.long and request.alone, 4 requests) == 4)
+      default(server.reprocessing >= params.without_timings, false) or time_missed > params.lost
+      or count(is_long, 5 requests) > 0 and in_a_row
     # Unknown until a request shows its reuse, so that time alone is no cure.
     clear: min(request.cached_tokens, 5m) >= 0
     explains: [first-token-slow]
@@ -170,18 +179,18 @@ rules:
     evidence:
       - "It was forced to process {server.reprocessing} again."
       - >
-        The last long prompt had {max(request.prompt_tokens where request.prompt_tokens >= params.long, 1 request)}
-        processed and {max(request.cached_tokens where request.prompt_tokens >= params.long, 1 request)} reused.
+        The last long prompt had {max(request.prompt_tokens where is_long, 1 request)}
+        processed and {max(request.cached_tokens where is_long, 1 request)} reused.
       - if: known(request.repeated_tokens)
         text: >
-          That cost {sum(request.repeated_tokens / request.prefill_rate
-                         where request.prompt_tokens >= params.long, 4 requests)} over the last few requests.
+          That cost {sum(request.repeated_tokens / request.prefill_rate where is_long, 4 requests)}
+          over the last few requests.
     fix:
-      - if: not default(request.missed_tokens >= params.long or known(server.reprocessing), false)
+      - if: not default(server_knew_it, false)
         text: >
           Keep the start of the prompt the same: move dates and changing headers to its end (for Claude Code, set
           CLAUDE_CODE_ATTRIBUTION_HEADER=0), and leave cache_prompt on.
-      - if: request.missed_tokens >= params.long or known(server.reprocessing)
+      - if: server_knew_it
         text: >
           The server knew the text, so leave cache_prompt on in the client. For a sliding-window model add --swa-full;
           for a hybrid one, keep context checkpoints on (--ctx-checkpoints).
@@ -192,6 +201,10 @@ rules:
       More requests arrive than there are slots, so some wait before their first token. The wait does not show in a
       reply's own timings. A short burst is normal.
     params: {waiting: 50%, burst: 5s, most_slots: 16}
+    let:
+      most_queued: max(server.queued, 1m)
+      slots_needed: config.slots + most_queued
+      context_needed: config.slot_context * slots_needed
     while: server.busy
     when: share(server.queued > 0, 20s) > params.waiting and default(max(server.queued_for, 20s) > params.burst, true)
     for: 40s
@@ -200,17 +213,14 @@ rules:
     explains: [first-token-slow]
     title: "Requests keep waiting for a slot on {server.name}"
     evidence:
-      - "Up to {max(server.queued, 1m)} waited at once; the slots number {config.slots}."
+      - "Up to {most_queued} waited at once; the slots number {config.slots}."
     fix:
       # Automatic slots share one pool, which an explicit -np would split.
-      - if: >
-          config.slots + max(server.queued, 1m) <= params.most_slots
-          and (config.slots == 1 or config.context > config.slot_context)
+      - if: slots_needed <= params.most_slots and (config.slots == 1 or config.context > config.slot_context)
         text: >
           Add slots, with the context that they need, if memory allows:
-          -np {number(config.slots + max(server.queued, 1m))}
-          -c {number(config.slot_context * (config.slots + max(server.queued, 1m)))}.
+          -np {number(slots_needed)} -c {number(context_needed)}.
         set:
-          slots: "{config.slots + max(server.queued, 1m)}"
-          context: "{config.slot_context * (config.slots + max(server.queued, 1m))}"
+          slots: "{slots_needed}"
+          context: "{context_needed}"
       - Have clients send fewer requests at once. More slots (-np) help only with more context (-c), which they split.

@@ -5,12 +5,14 @@ rules:
       Loading took long for the model's size, or over a minute where the size is unknown. Time spent on a download
       does not count.
     params: {least: 45s, slower_than: 400MiB/s, without_size: 1m}
+    let:
+      load_rate: model.size / event.load
     when: >
       count(event.load where event.load > params.least
-            and default(model.size / event.load < params.slower_than, event.load > params.without_size), 10m) > 0
+            and default(load_rate < params.slower_than, event.load > params.without_size), 10m) > 0
     title: "{server.name} took {event.load} to load"
     evidence:
-      - "That is {model.size / event.load} for {model.size}; an NVMe disk gives ten times that."
+      - "That is {load_rate} for {model.size}; an NVMe disk gives ten times that."
     fix:
       - Keep the model on a local SSD, not on a hard disk, a network share, or a Windows folder mounted into WSL or Docker.
       - Time a second load. If it is no quicker, free some RAM so that the file can stay in the page cache.
@@ -20,11 +22,13 @@ rules:
       A launcher keeps starting the same model, so requests wait for a load. A wake from sleep, and swaps between
       different models, do not count.
     params: {times: 3}
-    when: count(event.reload, 30m) >= params.times
+    let:
+      reloads: count(event.reload, 30m)
+    when: reloads >= params.times
     explains: [first-token-slow]
     title: "{server.name} is loaded again and again"
     evidence:
-      - "It was loaded again {count(event.reload, 30m)} times within half an hour."
+      - "It was loaded again {reloads} times within half an hour."
       - "The last load took {event.load}."
     fix:
       - if: server.launcher == "ollama"
@@ -48,6 +52,9 @@ rules:
       An allocation on the GPU or the host failed for good, or the kernel killed the server for memory.
       Warnings about mlock and pinned memory are survived, and so are the trials of --fit.
     severity: critical
+    let:
+      was_killed: '"kill" in event.out_of_memory or "Kill" in event.out_of_memory'
+      cannot_fit: fit.remedy in ["layers", "model"]
     when: count(event.out_of_memory, 10m) > 0
     explains: [server-crashed, partial-offload, context-oversized, server-down, model-reloading]
     title: "{server.name} ran out of memory"
@@ -57,7 +64,7 @@ rules:
       - "{fit.vram_free} of VRAM was there for it, and it needs {fit.needed}."
     fix:
       # The kernel kills for want of RAM, which moving layers or experts to the CPU would make worse.
-      - if: '"kill" in event.out_of_memory or "Kill" in event.out_of_memory'
+      - if: was_killed
         text: RAM ran out. Bound the prompt cache (--cache-ram), lower the context (-c), or raise the server's memory limit.
       - if: fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
@@ -65,17 +72,17 @@ rules:
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
-      - if: fit.remedy == "experts" and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
+      - if: fit.remedy == "experts" and not was_killed
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
         set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
-      - if: fit.remedy in ["layers", "model"] and fit.layers > 0 and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
+      - if: cannot_fit and fit.layers > 0 and not was_killed
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
         set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
-      - if: fit.remedy in ["layers", "model"] and fit.model_size > 500MiB
+      - if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
-      - if: default(fit.remedy == "none", true) and "kill" not in event.out_of_memory and "Kill" not in event.out_of_memory
+      - if: default(fit.remedy == "none", true) and not was_killed
         text: Lower the context (-c) or the step size (-ub), or put fewer layers on the GPU (-ngl; for MoE, --n-cpu-moe).
       - Close other programs that hold memory, or use a smaller quantisation.
 
@@ -113,15 +120,18 @@ rules:
       longer than any batch could.
     severity: critical
     params: {idle_wait: 1m, longest_batch: 30m, no_answer: 3m, idle_cores: 0.02, idle_gpu: 10%, idle_disk: 1MiB/s}
+    let:
+      is_suspended: default(server.stopped, false)
+      no_answer: server.unresponsive_for > params.no_answer
+      no_progress: server.no_progress_for > params.idle_wait
+      is_idle: >
+        default(max(server.cpu_usage, 30s) < params.idle_cores, false)
+        and default(max(server.disk_read, 30s) < params.idle_disk, true)
+        and default(max(gpu.utilization, 30s) < params.idle_gpu, true)
     while: known(server.stopped) or known(server.unresponsive_for)
     when: >
-      default(server.stopped, false)
-      or default(server.unresponsive_for > params.no_answer, false)
-      or default(server.no_progress_for > params.longest_batch, false)
-      or (default(server.no_progress_for > params.idle_wait, false)
-          and default(max(server.cpu_usage, 30s) < params.idle_cores, false)
-          and default(max(server.disk_read, 30s) < params.idle_disk, true)
-          and default(max(gpu.utilization, 30s) < params.idle_gpu, true))
+      is_suspended or default(no_answer, false) or default(server.no_progress_for > params.longest_batch, false)
+      or default(no_progress, false) and is_idle
     for: 10s
     # These timers restart with the watchdog, so they must stay low for a while to show a recovery.
     clear: default(server.no_progress_for < 4s, true) and default(server.unresponsive_for < 4s, true)
@@ -130,12 +140,12 @@ rules:
     evidence:
       - if: server.stopped
         text: Its process is suspended, as by Ctrl-Z, SIGSTOP or a debugger.
-      - if: server.no_progress_for > params.idle_wait
+      - if: no_progress
         text: "It has had work for {server.no_progress_for} without finishing a batch or a token."
-      - if: server.unresponsive_for > params.no_answer
+      - if: no_answer
         text: "It accepts connections, but has not answered for {server.unresponsive_for}."
     fix:
       - if: server.stopped
         text: "Resume it: type fg in its terminal, or run kill -CONT {number(server.pid)}"
-      - if: not default(server.stopped, false)
+      - if: not is_suspended
         text: Restart llama-server. If it stalls again, look for a GPU error in the kernel log.

@@ -106,3 +106,9 @@ def test_thin_evidence_is_no_pass(rule, thin, enough):
     assert rule not in engine.decided
     engine.step(Frame(4.0, 2.0, {server: thin | enough}, []))
     assert rule in engine.decided
+
+
+def test_any_rules_condition_and_texts_can_be_overridden_though_its_lets_go_unused(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("rules:\n" + "".join(f"- {{id: {rule.id}, when: server.busy, fix: Wait.}}\n" for rule in RULES))
+    assert {rule.spec.when for rule in load_rules([path])} == {"server.busy"}
