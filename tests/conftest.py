@@ -1,10 +1,13 @@
 import os
 import signal
+from functools import cache
 
 import pytest
 from hypothesis import settings
 
+from llama_watchdog.shipped import shipped_folder
 from llama_watchdog.sources.gpu.nvidia import NvidiaSource
+from llama_watchdog.userfiles.document import Document
 from tests.support import needs, nvml
 from tests.support.hardware import Sysfs
 from tests.support.processes import Launcher
@@ -33,6 +36,15 @@ def _signals_reach_children():
     for number in (signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _shipped_rules_are_parsed_once():
+    """Hundreds of tests load the rules, and would spend most of their time on the same YAML."""
+    read, read_once, shipped = Document.read, cache(Document.read), shipped_folder("rules")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Document, "read", lambda path: read_once(path) if path.parent == shipped else read(path))
+        yield
 
 
 @pytest.fixture(autouse=True)
