@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Mapping
 
-from llama_watchdog.advice.command import flag_value, flag_words, shell_line
 from llama_watchdog.llama.flags import ALL_LAYERS, FLAGS
+from llama_watchdog.runtimes.llama_server.command import flag_value, flag_words, shell_line
 from llama_watchdog.signals.samples import Home, Launch
 
 _OLLAMA_VARIABLES = {

@@ -3,8 +3,8 @@
 from collections.abc import Container
 from typing import NotRequired, TypedDict
 
-from llama_watchdog.advice.command import shell_line
 from llama_watchdog.llama.flags import MASK
+from llama_watchdog.runtimes.llama_server.command import shell_line
 
 SAME_COMMAND = "  (the command above does this too)"
 

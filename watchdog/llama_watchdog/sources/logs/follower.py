@@ -13,7 +13,7 @@ from llama_watchdog.sources.logs.command_reader import CommandReader
 from llama_watchdog.sources.logs.file_reader import FileReader
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.logs.reader import Age, Position, Reader
-from llama_watchdog.sources.logs.swap_reader import SwapReader
+from llama_watchdog.sources.logs.stream_reader import SwapReader
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
 _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth

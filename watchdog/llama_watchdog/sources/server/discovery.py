@@ -9,12 +9,12 @@ import psutil
 
 from llama_watchdog.config.load import first_key
 from llama_watchdog.llama import flags
+from llama_watchdog.runtimes.llama_server.config_ini import ini_options
 from llama_watchdog.signals.samples import Home, Values
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.server import launchers
 from llama_watchdog.sources.server.address import Address, find_address
-from llama_watchdog.sources.server.config_ini import ini_options
 
 # A wrapper script keeps its pid when it execs the server, so a new process is looked at for a while.
 _YOUNG_FOR = 10.0
