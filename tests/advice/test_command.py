@@ -1,10 +1,10 @@
 import pytest
 
 from llama_watchdog.advice.alerts import report_finding
-from llama_watchdog.advice.launchers import where_it_goes
 from llama_watchdog.engine.rule import Finding
 from llama_watchdog.llama import flags
-from llama_watchdog.runtimes.llama_server.command import fixed_command, shell_line
+from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
+from llama_watchdog.runtimes.shell import shell_line
 from llama_watchdog.signals.samples import Launch, Severity
 from llama_watchdog.sources.server.launchers import home_in
 

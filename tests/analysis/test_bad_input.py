@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llama_watchdog.llama.log.parser import LogParser
-from llama_watchdog.llama.log.patterns import PATTERNS
+from llama_watchdog.llama.log.patterns import all_patterns
 from tests.support.logs import analyze, request, rules_in, run_analyze, start
 
 LOG = start(on_gpu=20) + request(cached=40) + request(task=2, prompt=900, prefill_rate=123.45)
@@ -148,5 +148,5 @@ def test_lines_in_any_order_with_any_numbers_give_a_report_or_a_refusal(lines, n
 
 
 def test_no_pattern_depends_on_the_value_of_a_digit():
-    for pattern in PATTERNS:
-        assert not re.search(r"[1-9]", re.sub(r"\{\d*,?\d*\}", "", pattern.regex.pattern)), pattern.kind
+    for pattern in all_patterns():
+        assert not re.search(r"[1-9]", re.sub(r"\{\d*,?\d*\}", "", pattern.regex.pattern)), pattern.row.kind

@@ -5,7 +5,7 @@ from llama_watchdog.llama.log import matcher
 
 def test_the_prompt_caches_addresses_are_no_new_shapes_to_search_for(monkeypatch):
     searched, classify = [], matcher._classify
-    monkeypatch.setattr(matcher, "_classify", lambda key: searched.append(key) or classify(key))
+    monkeypatch.setattr(matcher, "_classify", lambda key, rows: searched.append(key) or classify(key, rows))
     chance = random.Random(1)
     listing = "srv        update:    - prompt 0x{:012x}:     601 tokens, checkpoints:  0,     1.181 MiB"
     lines = [listing.format(chance.getrandbits(48)).encode() for _ in range(200)]

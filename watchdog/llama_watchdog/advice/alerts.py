@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from llama_watchdog.advice.launchers import where_it_goes
 from llama_watchdog.advice.report import FindingReport
 from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.rule import Finding
-from llama_watchdog.runtimes.llama_server.command import fixed_command
+from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
 from llama_watchdog.signals.samples import Launch, Severity, Subject
 
 

@@ -4,7 +4,7 @@ from collections.abc import Container
 from typing import NotRequired, TypedDict
 
 from llama_watchdog.llama.flags import MASK
-from llama_watchdog.runtimes.llama_server.command import shell_line
+from llama_watchdog.runtimes.shell import shell_line
 
 SAME_COMMAND = "  (the command above does this too)"
 

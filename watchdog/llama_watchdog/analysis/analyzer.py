@@ -9,7 +9,7 @@ from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.insight.memory import ServerMemory
 from llama_watchdog.insight.placement import place_models
-from llama_watchdog.llama.log.run import Moment, Run
+from llama_watchdog.llama.log.run import Moment
 from llama_watchdog.signals.samples import (
     Frame,
     Observation,
@@ -49,7 +49,7 @@ class Analyzer:
         self._memory = ServerMemory()
 
     def take(self, moment: Moment) -> None:
-        subject = subject_of(Side.SERVER, _name(moment.run))
+        subject = subject_of(Side.SERVER, moment.run.name)
         observation = _observation(subject, moment)
         place_models(observation)
         self._memory.enrich(observation)
@@ -90,19 +90,12 @@ class Analyzer:
                 self._verdicts.setdefault(key, verdict)
 
 
-def _name(run: Run) -> str:
-    model = run.model
-    if run.launcher == "router":
-        return f"router/{model or 'child'}"
-    return model or "llama-server"
-
-
 def _observation(subject: Subject, moment: Moment) -> Observation:
     run, values = moment.run, dict(moment.facts.values)
     points = [point_of(subject, point.values) for point in moment.points]
     values |= {
-        "server.name": _name(run),
-        "server.launcher": run.launcher or "direct",
+        "server.name": run.name,
+        "server.launcher": run.runtime.name,
         "server.log": "this log",
         "server.started": run.number,
         "server.setup": digest(*map(values.get, _SETUP_SIGNALS)),

@@ -7,7 +7,7 @@ from llama_watchdog.cli.analyze_page import speed_row
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.status_page import describe_request
 from llama_watchdog.notify.dialects import markdown_text
-from llama_watchdog.runtimes.llama_server.command import shell_line
+from llama_watchdog.runtimes.shell import shell_line
 from llama_watchdog.signals.wording import printable
 
 Data = dict[str, Any]

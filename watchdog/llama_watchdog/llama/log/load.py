@@ -88,9 +88,6 @@ class Load:
             self.facts.add("fit.pinned", size, line)
         self.facts.set("server.backend", backend_of(device), line)
 
-    def on_ollama_buffer(self, line: Line) -> None:
-        self.on_buffer(line)
-
     def on_context(self, line: Line) -> None:
         self.facts.set(_CONTEXT_KEYS[str(line.text("key"))], line.count("number") or None, line)
 
@@ -102,7 +99,7 @@ class Load:
     def on_flash_attention_settled(self, line: Line) -> None:
         self.facts.set("server.flash_attention", line.text("state") == "enabled", line)
 
-    def on_ollama_request(self, line: Line) -> None:
+    def on_load_settings(self, line: Line) -> None:
         self.facts.set("config.batch", line.count("batch") or None, line)
         self.facts.set("config.context", line.count("context") or None, line)
         self.on_flash_attention(line)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.llama.log import wrappers
 from llama_watchdog.llama.log.lines import KEPT_OF_A_LINE
-from llama_watchdog.llama.log.patterns import PATTERNS, Pattern
+from llama_watchdog.llama.log.patterns import OTHER, Pattern, all_patterns
 from llama_watchdog.llama.log.wrappers import Wrapper
 from llama_watchdog.signals.wording import printable, shortened
 
@@ -25,6 +25,7 @@ class Line:
     match: re.Match[str]
     fields: dict[str, str | None]
     wrapper: Wrapper
+    pattern: Pattern
 
     def text(self, group: str) -> str | None:
         return self.fields.get(group)
@@ -44,7 +45,7 @@ class Line:
     def quote(self) -> str:
         """The matched words alone, in one spelling however the log was saved."""
         words = " ".join(self.match[0].split()).partition(" | tid=")[0]
-        if self.kind == "runner":
+        if self.kind == "command":
             return "starting llama server"  # its command line could hold a key
         return printable(shortened(_DECIMAL_COMMA.sub(".", words), 200))
 
@@ -58,7 +59,7 @@ class _Shape:
 
 
 _NOTHING = _Shape()
-_OTHER = _Shape(PATTERNS[-1])  # llama.cpp's own, and of no interest
+_OTHER = _Shape(OTHER)  # llama.cpp's own, and of no interest
 
 
 class Matcher:
@@ -66,6 +67,7 @@ class Matcher:
         self.lines_read = 0
         self.is_llama_log = False
         self._shapes: dict[bytes, _Shape] = {}
+        self._patterns = all_patterns()
         self._in_text = False
 
     def match(self, lines: list[bytes]) -> Iterator[Line]:
@@ -90,18 +92,18 @@ class Matcher:
         if shape.pattern is None or shape.wrapper is None:
             self._in_text = self._in_text and shape is not _OTHER
             return None
-        kind = shape.pattern.kind
-        if self._in_text and shape.pattern.generic and not shape.wrapper.uptime:
+        kind = shape.pattern.row.kind
+        if self._in_text and shape.pattern.row.generic and not shape.wrapper.uptime:
             return None
         self._in_text = kind == "text_begins"
         if self._in_text:
             return None
         match = shape.pattern.regex.match(raw[:KEPT_OF_A_LINE].decode(errors="replace"), shape.start)
-        return Line(number, kind, match, match.groupdict(), shape.wrapper) if match else None
+        return Line(number, kind, match, match.groupdict(), shape.wrapper, shape.pattern) if match else None
 
     def _learn(self, key: bytes) -> _Shape:
-        shape = _classify(key)
-        if shape.pattern and not shape.pattern.generic and shape.pattern.kind != "text_begins":
+        shape = _classify(key, self._patterns)
+        if shape.pattern and not shape.pattern.row.generic and shape.pattern.row.kind != "text_begins":
             self.is_llama_log = True
         if len(key) <= KEPT_OF_A_LINE:
             if len(self._shapes) >= _MOST_SHAPES:
@@ -110,11 +112,11 @@ class Matcher:
         return shape
 
 
-def _classify(key: bytes) -> _Shape:
+def _classify(key: bytes, patterns: list[Pattern]) -> _Shape:
     if (start := wrappers.json_record_start(key)) is not None:
         return _Shape(json_start=start)
     text = key[:KEPT_OF_A_LINE].decode(errors="replace")
-    for pattern in PATTERNS:
+    for pattern in patterns:
         if (match := pattern.regex.search(text)) and (wrapper := wrappers.read_wrapper(text, match.start())):
-            return _OTHER if pattern is _OTHER.pattern else _Shape(pattern, match.start(), wrapper)
+            return _OTHER if pattern is OTHER else _Shape(pattern, match.start(), wrapper)
     return _NOTHING

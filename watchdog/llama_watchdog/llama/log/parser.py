@@ -6,12 +6,11 @@ from llama_watchdog.llama.log.clock import Clock
 from llama_watchdog.llama.log.lines import LineSplitter
 from llama_watchdog.llama.log.matcher import Line, Matcher
 from llama_watchdog.llama.log.run import TASK_KINDS, Moment, Run
+from llama_watchdog.runtimes.registry import runtime_named
 
 _MOST_STREAMS = 256
-_ROUTINE_KINDS = TASK_KINDS - {"prompt_size", "overflow"}  # these two can tell the launcher
-_ROUTER_KINDS = ("router", "router_spawns", "router_stops", "router_child_exits")
-_OLLAMA_HARDWARE = ("ollama_gpu", "ollama_no_gpu", "ollama_cuda_error")
-_LAUNCHERS = {"runner": "ollama", "lm_studio": "lm-studio", "prompt_size": "lm-studio", "swap": "llama-swap"}
+# A launcher's lines about itself, and about the children that it calls by name.
+_LAUNCHER_KINDS = ("launcher_starts", "child_named", "child_stops", "child_exits")
 
 
 class LogParser:
@@ -19,12 +18,12 @@ class LogParser:
         self.splitter = LineSplitter()
         self.matcher = Matcher()
         self.clock = Clock()
-        self.runs: dict[str, Run] = {}  # the latest of each stream: a router's port, a Compose service, or ""
-        self._launcher: str | None = None
-        self._aliases: dict[str, str] = {}  # a router's models, by port
-        self._hardware: dict[str, Line] = {}  # Ollama lists it once, for all its runners
+        self.runs: dict[str, Run] = {}  # the latest of each stream: a child's port, a Compose service, or ""
+        self._runtime = runtime_named(None)
+        self._aliases: dict[str, str] = {}  # the names of a launcher's children, by port
+        self._lasting: dict[str, Line] = {}  # by kind: the lines that hold for every later run
         self._run_count = 0
-        self._router_stream: str | None = None
+        self._launcher_stream: str | None = None
 
     def feed(self, data: bytes) -> Iterator[Moment]:
         for line in self.matcher.match(self.splitter.feed(data)):
@@ -53,7 +52,7 @@ class LogParser:
         stream = line.match.string[line.wrapper.stream] if line.wrapper.stream else ""
         run = self.runs.get(stream)
         moments: list[Moment] = []
-        if run and line.kind in _ROUTINE_KINDS:  # nearly all lines of a long log
+        if run and line.kind in TASK_KINDS and not line.pattern.runtime:  # nearly all lines of a long log
             run.take(line, self.clock.read(line, stream))
             return run.moments(self.clock.now) if run.tasks.points or run.tasks.speeds else moments
         if run and run.is_ended_by(line):
@@ -61,10 +60,10 @@ class LogParser:
             self.clock.forget(stream)
         now = self.clock.read(line, stream)
 
-        if line.kind in _ROUTER_KINDS or line.kind == "container_exits":
+        if line.kind in _LAUNCHER_KINDS or line.kind == "container_exits":
             run = self._run_spoken_of(line, stream)
-        elif line.kind == "listening" and stream == self._router_stream:
-            run = self._router_stream = None  # a router listens too, but is no server
+        elif line.kind == "listening" and stream == self._launcher_stream:
+            run = self._launcher_stream = None  # a launcher listens too, but is no server
         else:
             if run is None and len(self.runs) >= _MOST_STREAMS and stream not in self.runs:
                 oldest = next(iter(self.runs))
@@ -72,7 +71,7 @@ class LogParser:
                 self.clock.forget(oldest)
                 del self.runs[oldest]
             run = run or self._start_run(stream)
-            self._note_launcher(run, line)
+            self._note_runtime(run, line)
         if run:
             run.take(line, now)
             moments += run.moments(self.clock.now)
@@ -81,25 +80,25 @@ class LogParser:
     def _start_run(self, stream: str) -> Run:
         self._run_count += 1
         self.runs.pop(stream, None)  # so that the order is that of their starts
-        launcher = "router" if stream.isdecimal() else self._launcher
-        run = self.runs[stream] = Run(self._run_count, stream, launcher, self._aliases.get(stream))
-        for line in self._hardware.values():
+        run = self.runs[stream] = Run(self._run_count, stream, self._runtime, self._aliases.get(stream))
+        for line in self._lasting.values():
             run.take(line, None)
         return run
 
-    def _note_launcher(self, run: Run, line: Line) -> None:
-        is_ollama = line.wrapper.is_ollamas or line.kind.startswith("ollama") or line.match[0].startswith('msg="')
-        if launcher := "ollama" if is_ollama else _LAUNCHERS.get(line.kind):
-            run.launcher = self._launcher = launcher
-        if line.kind in _OLLAMA_HARDWARE:
-            self._hardware[line.kind] = line
+    def _note_runtime(self, run: Run, line: Line) -> None:
+        if runtime := line.wrapper.runtime or line.pattern.runtime:
+            run.runtime = runtime
+            if not runtime.port_tag:  # a port tag speaks for its own stream only
+                self._runtime = runtime
+        if line.pattern.row.lasts:
+            self._lasting[line.kind] = line
 
     def _run_spoken_of(self, line: Line, stream: str) -> Run | None:
         """A launcher's line about one of its children."""
         if line.kind == "container_exits":
             return self.runs.get(str(line.text("service")))
-        if line.kind == "router":
-            self._router_stream = stream
+        if line.kind == "launcher_starts":
+            self._launcher_stream = stream
         name, port = line.text("name"), line.text("port")
         if name and port:
             self._aliases = {other: alias for other, alias in self._aliases.items() if alias != name}

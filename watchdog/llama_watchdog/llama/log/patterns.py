@@ -1,4 +1,4 @@
-"""The log lines that mean something, as a table. The first row that matches wins.
+"""llama.cpp's log lines that mean something, as a table. Each runtime adds its own. The first row that matches wins.
 
 A row's kind names its handler, and its groups are that handler's fields. In a pattern, a space stands for any
 white space, `#` for a whole number and `~` for one that may have a decimal point or comma. No pattern may depend
@@ -8,24 +8,29 @@ Function names change between builds, so rows match the message. Only matched te
 
 import re
 from dataclasses import dataclass
+from functools import cache
+
+from llama_watchdog.runtimes.interface import Row, Runtime
+from llama_watchdog.runtimes.registry import RUNTIMES
 
 
 @dataclass(frozen=True)
 class Pattern:
-    kind: str
+    row: Row
     regex: re.Pattern[str]
-    generic: bool  # other programs print it too, so it does not make a file a llama.cpp log
+    runtime: Runtime | None  # set if the line shows that the log is this runtime's
 
 
-def _rows(*rows: tuple[str, str], generic: bool = False, before: str = "") -> list[Pattern]:
-    def expand(text: str) -> str:
-        text = text.replace(" ?", r"\s*").replace(" ", r"\s+")
-        return text.replace("#", r"\d{1,15}").replace("~", r"(?:\d{1,15}(?:[.,]\d{1,20})?|-?nan(?:\(ind\))?|inf)")
-
+@cache
+def _compiled(row: Row, runtime: Runtime | None = None) -> Pattern:
+    text = row.pattern.replace(" ?", r"\s*").replace(" ", r"\s+")
+    text = text.replace("#", r"\d{1,15}").replace("~", r"(?:\d{1,15}(?:[.,]\d{1,20})?|-?nan(?:\(ind\))?|inf)")
     # A match starts a word, though progress dots may run into it.
-    return [
-        Pattern(kind, re.compile(r"(?<![A-Za-z])" + expand(before + text), re.ASCII), generic) for kind, text in rows
-    ]
+    return Pattern(row, re.compile(r"(?<![A-Za-z])" + text, re.ASCII), None if row.generic else runtime)
+
+
+def _rows(*rows: tuple[str, str], generic: bool = False, starts: bool = False, before: str = "") -> list[Pattern]:
+    return [_compiled(Row(kind, before + text, starts=starts, generic=generic)) for kind, text in rows]
 
 
 _SLOT = r"slot [\w()]+: ?id (?P<slot>#) ?\| ?task (?P<task>-?#) ?\| ?"
@@ -38,7 +43,6 @@ _INFO = r"(?:print_info|llm_load_print_meta): "
 _BUFFER = r"(?P<device>[A-Za-z][\w\[\].:-]{0,40}) "
 _SIZE = r" ?= ?(?P<size>~) (?P<unit>[MG]i?B)"
 _NAME = r"[^|\"]{1,80}?"
-_OLLAMA = r'msg="'
 
 # Lines about one slot, after its "id N | task N |".
 _SLOT_LINES = _rows(
@@ -72,7 +76,7 @@ _REQUEST_LINES = _rows(
     ("launch", r"slot (?P<slot>#) is processing \[task id: #\]"),
     ("position", r"slot (?P<slot>#) : kv cache rm - \[(?P<position>#), end\)"),
     ("release", r"slot (?P<slot>#) released \((?P<depth>#) tokens in cache\)"),
-    # A whole context's totals, from LM Studio, llama-cli and the language bindings.
+    # A whole context's totals, from llama-cli and the programs that embed llama.cpp.
     ("prompt_timing", r"(?P<totals>llama_print_timings|\w+_perf(?:_context)?_print): prompt eval time" + _TIME),
     ("decode_timing", r"(?P<totals>llama_print_timings|\w+_perf(?:_context)?_print): eval time" + _TIME),
     ("prompt_timing", r"prompt eval time" + _TIME),
@@ -80,7 +84,6 @@ _REQUEST_LINES = _rows(
     ("drafts", _DRAFTS),
     ("idle", r"all slots are idle"),
     ("prompt_cache", r"cache state: # prompts, (?P<size>~) MiB"),
-    ("prompt_size", r"Total prompt tokens: (?P<tokens>#)"),
     ("overflow", r"(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
     (
         "overflow",
@@ -90,10 +93,6 @@ _REQUEST_LINES = _rows(
     ("overflow", r"error: (?P<failed>context shift is disabled)"),
     ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
     ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
-    ("overflow", r"(?P<refused>Trying) to keep the first (?P<tokens>#) tokens when context (?:the )?overflows"),
-    ("overflow", _OLLAMA + r'(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)'),
-    ("overflow", _OLLAMA + r"(?P<truncated>truncating (?:input|native chat) messages)"),
-    ("overflow", _OLLAMA + r"context limit hit - (?P<shifted>shifting)"),
 )
 
 # Lines that a process prints before or as it starts to load. One of them after a load means a new start.
@@ -119,15 +118,12 @@ _START_LINES = _rows(
         r"load_backend: (?P<problem>failed to load) \S*ggml-(?P<library>cuda|hip|vulkan|sycl)\.\w+(?:: [\w.]+: cannot open)?",
     ),
     ("loading", r"load_model: loading model '(?P<path>[^']{1,400})'"),
-    ("runner", _OLLAMA + r'starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"'),
-    ("runner", _OLLAMA + r'using llama-server for model" model="?(?P<path>[^"\s]{1,400})'),
-    ("lm_studio", r"\[LM Studio\] GPU Configuration|LlamaV\d::load called"),
+    starts=True,
 )
 
 _LOAD_LINES = _rows(
     ("draft_model", r"loading draft model|creating MTP draft context"),
     ("vocabulary_only", r"vocab only - skipping tensors"),
-    ("load_awaited", _OLLAMA + r"waiting for llama(?: runner|-server) to start responding"),
     ("download", r"(?:common|llama)_download_\w+: (?:trying to download|downloading|download(?:ed)? from)"),
     ("fit_begins", r"fitting params to device memory"),
     ("fit_ends", r"(?:successfully fit|failed to fit|fitting) params to free (?:device )?memory"),
@@ -159,7 +155,7 @@ _LOAD_LINES = _rows(
     ("flash_attention", _CONTEXT + r"flash_attn ?= (?P<state>\d|auto|enabled|disabled)"),
     ("flash_attention_settled", r"Flash Attention (?:was auto|not supported), set to (?P<state>enabled|disabled)"),
     ("kv_cache", r"(?:KV self )?size" + _SIZE + r".{0,60}?, K \((?P<k>\w+)\): ?~ [MG]i?B, V \((?P<v>\w+)\)"),
-    ("kv_offload", r"kv_size = #, offload = (?P<state>\d)|Offload KV Cache to GPU: (?P<word>ON|OFF)"),
+    ("kv_offload", r"kv_size = #, offload = (?P<state>\d)"),
     (
         "splits",
         r"(?:llama_\w+|sched_reserve): graph (?:splits(?: \(measure\))? ?[=:]|\(pp [^:]*: nodes = # / #, splits =) (?P<splits>#)\b",
@@ -169,50 +165,8 @@ _LOAD_LINES = _rows(
     ("cache_ram", r"prompt cache is enabled, size limit: (?P<size>#) MiB"),
     ("ready", rf"(?:(?:main|srv [\w()]+): |{_OLD})model loaded"),
     ("listening", r"(?:main|srv [\w()]+): (?:server is )?listening on https?://\S+:(?P<port>#)\b"),
-    ("ready", _OLLAMA + r"llama(?: runner|-server) started in (?P<seconds>~) seconds"),
     ("sleeping", r"server is (?:entering|exiting) sleeping state"),
-    (
-        "load_timeout",
-        _OLLAMA + r'error loading llama server" error="timed out waiting for llama(?: runner|-server) to start',
-    ),
     ("exiting", r"cleaning up before exit|exit command received|Received second interrupt"),
-)
-
-_LAUNCHER_LINES = _rows(
-    ("router_spawns", r"spawning server instance with name=(?P<name>\S{1,200}) on port (?P<port>#)"),
-    ("router_spawns", r"proxying request to model (?P<name>\S{1,200}) on port (?P<port>#)"),
-    ("router_child_exits", r"instance name=(?P<name>\S{1,200}) exited with status (?P<status>-?#)"),
-    ("router_stops", r"(?:force-killing|stopping) model instance name=(?P<name>\S{1,200})"),
-    ("router", r"starting server in router mode"),
-    ("swap_exit", r"<[^>]{1,200}> (?:ExitError >>|cmd.Wait\(\) returned error:) (?P<how>signal: [a-z]+(?: fault)?)"),
-    ("swap", r"\[INFO\] <[^>]{1,200}> (?:Health check passed|Unloading model)"),
-    (
-        "ollama_gpu",
-        _OLLAMA + r'inference compute" .*?library=(?P<library>\w+)(?:.*?(?:description|name)="(?P<name>[^"]{0,80})")?',
-    ),
-    ("ollama_no_gpu", _OLLAMA + r"no compatible GPUs were discovered"),
-    (
-        "ollama_no_gpu",
-        r"(?P<problem>cuda driver library init failure: #|(?:cudart|cuda) init failure: #|amdgpu is not supported)",
-    ),
-    ("ollama_no_gpu", _OLLAMA + r"(?P<problem>failure during (?:llama-server )?GPU discovery)"),
-    ("ollama_no_gpu", _OLLAMA + r"(?:\[#\] )?(?P<problem>CUDA GPU is too old|amdgpu too old)"),
-    ("ollama_cuda_error", r"(?:cudaSetDevice err:|cuInit err:|library failed to get device context) (?P<code>#)"),
-    ("ollama_plan", _OLLAMA[:-1] + r'"?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b'),
-    (
-        "ollama_request",
-        r"request=\"\{Operation:(?P<operation>\w+) .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)",
-    ),
-    (
-        "ollama_buffer",
-        _OLLAMA
-        + r'(?P<use>model weights|kv cache|compute graph)" (?:device|buffer)=(?P<device>\w+) size="(?P<size>~) (?P<unit>[MG]iB)"',
-    ),
-    (
-        "ollama_runner_died",
-        r"(?:msg=\"[\w\s]{1,40}\" error=\")?llama(?: runner|-server) (?:process has )?terminated(?:: |\" error=\")(?P<how>[\w\s:()-]{1,80})",
-    ),
-    ("load_failed", r"(?P<memory>model requires more system memory) \(~ [MG]iB\) than is available \(~ [MG]iB\)"),
 )
 
 _DRIVER = (
@@ -244,7 +198,6 @@ _ERROR_LINES = _rows(
         "recovered",
         r"[Ff]ailed to allocate (?:~ MiB of )?pinned memory|failed to mlock|retrying without pipeline parallelism",
     ),
-    ("recovered", r"model layout did not fit, applying backoff"),
     ("allocation_failed", r"allocating ~ MiB on device #: \w+ failed: out of memory"),
     ("allocation_failed", r"ggml_vulkan: Device memory allocation of size # failed"),
     (
@@ -265,7 +218,6 @@ _ERROR_LINES = _rows(
     ("load_failed", r"init_from_\w*params: (?:error: )?failed to (?:load model|create context)"),
     ("crash", r"(?:GGML|LLAMA)_ASSERT[(:][^\"]{0,120}|llama.cpp abort:#: [\w\s]{1,60}"),
     ("crash", r"(?:ggml|llama|server)[\w-]*\.(?:cu|cuh|cpp|c|m):#: (?:(?:CUDA|ROCm|SYCL|MUSA) error|fatal error)"),
-    ("crash", r"The model has crashed"),
 )
 
 _GENERIC_LINES = _rows(
@@ -289,11 +241,10 @@ _GENERIC_LINES = _rows(
     ("container_exits", r"(?P<service>[\w.-]{1,80}) exited with code (?P<status>#)\b"),
     (
         "killed_for_memory",
-        r"[Oo]ut of memory: Killed process # \(o?llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'",
+        r"[Oo]ut of memory: Killed process # \(llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'",
     ),
     ("cause", rf"(?:{_DRIVER}|{_LOST})"),
     ("cause", r"what\(\): [\w\s:]{1,80}"),
-    ("clock", r"\[(?:DEBUG|INFO|WARN|ERROR)\] ?$"),  # LM Studio puts the time on a line of its own
     generic=True,
 )
 
@@ -307,19 +258,12 @@ _TEXT_LINES = _rows(
 )
 
 # Any other line of llama.cpp's, which shows whose log this is and that quoted text has ended.
-_OTHER_LINES = _rows(
-    ("other", r"(?:srv|slot|que|res|cmn) [\w()]+: |(?:llama|llm|ggml)[_-][\w.-]+:|" + _OLD + r".*\| ?tid=")
+OTHER = _compiled(
+    Row("other", r"(?:srv|slot|que|res|cmn) [\w()]+: |(?:llama|llm|ggml)[_-][\w.-]+:|" + _OLD + r".*\| ?tid=")
 )
 
-PATTERNS = [
-    *_TEXT_LINES,
-    *_SLOT_LINES,
-    *_REQUEST_LINES,
-    *_LAUNCHER_LINES,
-    *_START_LINES,
-    *_LOAD_LINES,
-    *_ERROR_LINES,
-    *_GENERIC_LINES,
-    *_OTHER_LINES,
-]
-START_KINDS = frozenset(pattern.kind for pattern in _START_LINES)
+
+def all_patterns() -> list[Pattern]:
+    added = [_compiled(row, runtime) for runtime in RUNTIMES.values() for row in runtime.log_rows]
+    patterns = [*_TEXT_LINES, *_SLOT_LINES, *_REQUEST_LINES, *added, *_START_LINES, *_LOAD_LINES, *_ERROR_LINES]
+    return [*sorted([*patterns, *_GENERIC_LINES], key=lambda pattern: pattern.row.generic), OTHER]

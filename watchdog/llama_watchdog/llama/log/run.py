@@ -7,10 +7,10 @@ from llama_watchdog.llama import flags
 from llama_watchdog.llama.log.facts import Facts, event
 from llama_watchdog.llama.log.load import Load
 from llama_watchdog.llama.log.matcher import Line
-from llama_watchdog.llama.log.patterns import START_KINDS
 from llama_watchdog.llama.log.startup import Startup
 from llama_watchdog.llama.log.tasks import Tasks
 from llama_watchdog.llama.log.troubles import Troubles
+from llama_watchdog.runtimes.interface import Runtime
 from llama_watchdog.signals.wording import printable, shortened
 
 # A process prints each of these once, so a second one means that it died while loading and started again.
@@ -37,10 +37,10 @@ class Moment:
 
 
 class Run:
-    def __init__(self, number: int, stream: str, launcher: str | None = None, alias: str | None = None) -> None:
+    def __init__(self, number: int, stream: str, runtime: Runtime, alias: str | None) -> None:
         self.number = number
         self.stream = stream
-        self.launcher = launcher
+        self.runtime = runtime
         self.alias = alias
         self.port: int | None = None
         self.is_ready = False
@@ -63,6 +63,13 @@ class Run:
         return printable(shortened(name, 120)) if name else None
 
     @property
+    def name(self) -> str:
+        """What the server is called in a saved log."""
+        if self.runtime.port_tag:
+            return f"{self.runtime.name}/{self.model or 'child'}"
+        return self.model or "llama-server"
+
+    @property
     def has_served(self) -> bool:
         return self.is_ready or self.tasks.has_slots or self.tasks.finished > 0
 
@@ -81,7 +88,7 @@ class Run:
     def is_ended_by(self, line: Line) -> bool:
         """Whether this line must be the next process's."""
         kind = line.kind
-        if self._is_asleep or not (kind in START_KINDS or kind in _OPENS_A_LOAD or kind == "ollama_plan"):
+        if self._is_asleep or not (line.pattern.row.starts or kind in _OPENS_A_LOAD):
             return False
         if self.troubles.exiting or self.troubles.failure:
             return True
@@ -99,8 +106,8 @@ class Run:
             if kind == "decode_timing":
                 self.troubles.clear(self.startup.gpu_found)
             return
-        if line.text("library") and kind == "no_gpu" and self.launcher == "ollama":
-            return  # Ollama tries every back end, also on a machine without a GPU
+        if self.runtime.ignores(line):
+            return
         self._settled = None
         self._follow_loading(line, now)
         if (handler := _STARTUP.get(kind)) and not (self._is_load_over and kind == "loading"):
@@ -110,6 +117,8 @@ class Run:
             self._is_load_over = self._load.is_complete and self._load.is_real and not self._is_fitting
         if (handler := _TROUBLES.get(kind)) and not (self._is_fitting and kind == "allocation_failed"):
             handler(self.troubles, line)
+        if handler := line.pattern.row.handler:
+            handler(self, line)
         self._seen.add(kind)
 
     def finish(self) -> None:
@@ -176,13 +185,13 @@ class Run:
         elif kind == "load_timeout" and now is not None and self._load_began:
             self._points.append(event("load", now - self._load_began[0], self._load_began[1], line))
         elif kind == "vocabulary_only":
-            self._load, self.startup.path = Load(), self.startup.path if self._seen & {"loading", "runner"} else None
+            self._load, self.startup.path = Load(), self.startup.path if self._seen & {"loading", "command"} else None
         elif kind == "draft_model":
             self._is_load_over = True
         elif kind in _OPENS_A_LOAD:
             self._open_load(line)
         if (
-            kind in ("loading", "runner", "load_awaited", "metadata", "build")
+            kind in ("loading", "command", "load_awaited", "metadata", "build")
             and now is not None
             and not self._load_began
         ):
@@ -200,9 +209,9 @@ class Run:
 
     def _become_ready(self, line: Line, now: float | None) -> None:
         self.port = int(line.count("port")) if line.kind == "listening" else self.port
-        # Ollama's own figure comes after the server's line, and includes what it waited for.
         seconds, lines = line.value("seconds"), [line]
-        if seconds is None and now is not None and self._load_began and not self.is_ready and self.launcher != "ollama":
+        is_untimed = seconds is None and not self.runtime.logs_load_time
+        if is_untimed and now is not None and self._load_began and not self.is_ready:
             seconds, lines = now - self._load_began[0], [self._load_began[1], line]
         if seconds is not None and self.load_seconds is None and not self._was_downloaded:
             self.load_seconds = seconds

@@ -9,7 +9,6 @@ from llama_watchdog.llama.log.matcher import Line
 from llama_watchdog.signals.units import MIB
 
 _DEBUG_VERBOSITY = 5
-_CUDA_UNKNOWN_ERROR = 999
 _USUAL_KERNELS = "f16-f16,bf16-bf16,q8_0-q8_0,q4_0-q4_0"
 
 
@@ -54,15 +53,15 @@ class Startup:
         self.gpus.pop("", None)
         if len(self.gpus) < 64:
             self.gpus[str(line.text("id"))] = _tidy(line.text("name"))
-        self._found(line.text("id"), line)
+        self.note_gpu(line.text("id"), line)
 
     def on_gpu_name(self, line: Line) -> None:
         self.gpus = self.gpus or {"": _tidy(line.text("name"))}
-        self._found(line.match[0], line)
+        self.note_gpu(line.match[0], line)
 
     def on_backend(self, line: Line) -> None:
         if line.count("count"):
-            self._found(line.text("id"), line)
+            self.note_gpu(line.text("id"), line)
 
     def on_no_device(self, line: Line) -> None:
         if not self.gpu_found:
@@ -72,28 +71,6 @@ class Startup:
         self.on_no_device(line)
         if line.text("problem") and "server.gpu_problem" not in self.facts.values:
             self.facts.set("server.gpu_problem", line.quote, line)
-
-    def on_ollama_gpu(self, line: Line) -> None:
-        if line.text("library") == "cpu":
-            self.on_no_device(line)
-        else:
-            self.gpus = self.gpus or {"": _tidy(line.text("name")) or "GPU"}
-            self._found(line.text("library"), line)
-
-    def on_ollama_no_gpu(self, line: Line) -> None:
-        self.on_no_gpu(line)
-
-    def on_ollama_cuda_error(self, line: Line) -> None:
-        """Ollama tries CUDA on every machine, so the other codes only say that there is no such card."""
-        if line.count("code") == _CUDA_UNKNOWN_ERROR:
-            self.on_no_device(line)
-            self.facts.set("server.gpu_problem", f"CUDA fails with an unknown error ({line.quote})", line)
-
-    def on_ollama_plan(self, line: Line) -> None:
-        self.plan.set("server.gpu_layers", min(line.count("on_gpu"), line.count("layers")), line)
-        self.plan.set("model.layers", line.count("layers"), line)
-        if line.count("on_gpu"):
-            self._found(line.match[0], line)
 
     def on_fit_layers(self, line: Line) -> None:
         self._fitted_layers[line.text("id")] = line.count("layers")  # a MoE model is fitted in two passes
@@ -105,7 +82,7 @@ class Startup:
         self.facts.set("fit.context_wanted", line.count("wanted"), line)
 
     def on_kv_offload(self, line: Line) -> None:
-        self.facts.set("config.kv_offload", line.text("state") == "1" or line.text("word") == "ON", line)
+        self.facts.set("config.kv_offload", line.text("state") in ("1", "ON"), line)
 
     def on_slots(self, line: Line) -> None:
         self.facts.set("config.slots", line.value("slots") or None, line)
@@ -117,7 +94,7 @@ class Startup:
     def on_loading(self, line: Line) -> None:
         self.path = line.text("path")
 
-    def on_runner(self, line: Line) -> None:
+    def on_command(self, line: Line) -> None:
         options = flags.read_options((line.text("command") or "").split(), {})
         self.path = line.text("path") or options.get("model")
         for name, value in flags.config_signals(options, complete=False).items():
@@ -131,7 +108,7 @@ class Startup:
             is_native = kernels == "all" or "-".join(map(str, types)).replace("f32", "f16") in kernels.split(",")
             facts.set("config.cache_types_native", is_native, *facts.lines("config.cache_type_k"))
 
-    def _found(self, device: str | None, line: Line) -> None:
+    def note_gpu(self, device: str | None, line: Line) -> None:
         self.facts.set("server.gpu_found", True, line)
         self.facts.set("server.backend", backend_of(device or ""), line)
 

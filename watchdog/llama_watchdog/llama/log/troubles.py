@@ -35,14 +35,19 @@ class Troubles:
     def note_causes(self, line: Line) -> None:
         for cause in CAUSES:
             if cause.regex.search(line.match[0]):
-                if cause.kind in ("driver_mismatch", "gpu_error"):
-                    self._raise(cause.kind, line)
+                if cause.row.kind in ("driver_mismatch", "gpu_error"):
+                    self._raise(cause.row.kind, line)
                 else:
-                    self._suspects.setdefault(cause.kind, line)
+                    self._suspects.setdefault(cause.row.kind, line)
 
     def note_breaking_off(self) -> None:
         if not self.failure:
             self._crash("none; it vanished in the middle of a request, as when it is killed", self._last_error)
+
+    def note_end(self, how: str, line: Line) -> None:
+        """`how` is a launcher's account of its child's end, such as "signal: aborted"."""
+        if not how.endswith(_ASKED_TO_STOP):
+            self._crash(how, line)
 
     def on_recovered(self, line: Line) -> None:
         self._suspects.pop("out_of_memory", None)
@@ -88,37 +93,17 @@ class Troubles:
         if name := _FATAL_STATUSES.get(int(line.count("status"))):
             self._crash(f"it ended on {name}", line)
 
-    def on_router_child_exits(self, line: Line) -> None:
+    def on_child_exits(self, line: Line) -> None:
         if line.count("status") != 0 and not self.failure:
             self._crash(line.quote, line)
-
-    def on_swap_exit(self, line: Line) -> None:
-        # llama-swap itself kills a server that is slow to stop.
-        if not str(line.text("how")).endswith((*_ASKED_TO_STOP, "killed")):
-            self._crash(str(line.text("how")), line)
-
-    def on_ollama_runner_died(self, line: Line) -> None:
-        how = " ".join(str(line.text("how")).split())
-        self.note_causes(line)
-        if how.startswith(("error", "cudaMalloc", "this model", "exit status 1")):
-            self.on_load_failed(line)
-        elif not how.endswith(_ASKED_TO_STOP):
-            self._crash(how, line)
-
-    def on_ollama_request(self, line: Line) -> None:
-        if line.text("operation") in ("fit", "commit"):  # its allocations before this were trials
-            self.clear()
-
-    def on_load_timeout(self, line: Line) -> None:
-        self.failure = self.failure or "Ollama gave up waiting for the load"
 
     def on_no_gpu(self, line: Line) -> None:
         """Another back end may yet take the model."""
         for cause in CAUSES:
-            if cause.kind == "driver_mismatch" and cause.regex.search(line.match[0]):
-                self._suspects.setdefault(cause.kind, line)
+            if cause.row.kind == "driver_mismatch" and cause.regex.search(line.match[0]):
+                self._suspects.setdefault(cause.row.kind, line)
 
-    def on_router_stops(self, line: Line) -> None:
+    def on_child_stops(self, line: Line) -> None:
         self.exiting = True
 
     def on_exiting(self, line: Line) -> None:

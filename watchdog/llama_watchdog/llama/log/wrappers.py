@@ -6,6 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.registry import RUNTIMES
+
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 
 # Time since the server's start, as M.SS.mmm.uuu.
@@ -15,7 +18,6 @@ _WALL_CLOCK = re.compile(
     r"(?<![\d:])(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
 )
 _UNIX_TIME = re.compile(r"\btimestamp=(\d{10})\b")
-_ROUTER_PORT = re.compile(r"(?<![\w\]])\[ ?(\d{4,5})\] ")
 _COMPOSE_SERVICE = re.compile(r"^[>\s]*([A-Za-z][\w.-]*) +\| ")
 
 # Text that leads up to a prompt or a reply, which may quote anything, even a log.
@@ -23,8 +25,6 @@ _LEADS_TO_CONTENT = re.compile(
     r"""["{]|\\n|: '|(?i:\b(?:prompt|content|request|response|reply|body|token)\b ?[:=]|\bpars(?:ing|ed)\b)"""
 )
 _WRAPPING_QUOTE = re.compile(r'\b(?:msg|line|message)="$')
-_OLLAMA_FAILURE = re.compile(r'msg="(?:Load|NewLlamaServer) failed" [^"]*error="$')
-_OLLAMA_TAG = re.compile(r"\bollama(?:\[\d+\]:|[-\w]* +\|)")
 _LONGEST_WRAPPER = 240
 
 _JSON_RECORD = re.compile(rb'\{ ?"(?:type" ?: ?"log|log"|tid"|timestamp" ?: ?\d|__CURSOR"|MESSAGE"|_[A-Z_]+")')
@@ -37,22 +37,29 @@ class Wrapper:
     uptime: slice | None
     wall_clock: slice | None
     stream: slice | None  # tells apart the servers that write to one log
-    is_ollamas: bool
+    runtime: Runtime | None  # whose tag the line has
 
 
 def read_wrapper(line: str, start: int) -> Wrapper | None:
     """What precedes a match at `start`. None if that is no wrapper, and so the match is only quoted."""
-    prefix = _OLLAMA_FAILURE.sub("", line[:start])
+    prefix = line[:start]
+    for runtime in RUNTIMES.values():
+        prefix = runtime.log_quoting.sub("", prefix) if runtime.log_quoting else prefix
     if len(prefix) > _LONGEST_WRAPPER or _LEADS_TO_CONTENT.search(_WRAPPING_QUOTE.sub("", prefix)):
         return None
     uptime, wall = _UPTIME.search(prefix), _WALL_CLOCK.search(prefix)
     unix = _UNIX_TIME.search(line)
-    stream = _ROUTER_PORT.search(prefix) or _COMPOSE_SERVICE.search(prefix)
+    stream, tagged = _COMPOSE_SERVICE.search(prefix), None
+    for runtime in RUNTIMES.values():
+        if runtime.port_tag and (port := runtime.port_tag.search(prefix)):
+            stream, tagged = port, runtime
+        elif runtime.log_tag and runtime.log_tag.search(prefix):
+            tagged = runtime
     return Wrapper(
         uptime=slice(*uptime.span()) if uptime else None,
         wall_clock=slice(*wall.span()) if wall else slice(*unix.span(1)) if unix else None,
         stream=slice(*stream.span(1)) if stream else None,
-        is_ollamas=bool(_OLLAMA_TAG.search(prefix)),
+        runtime=tagged,
     )
 
 

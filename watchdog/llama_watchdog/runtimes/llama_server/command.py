@@ -1,20 +1,13 @@
 """Applies a fix's settings to a server's own command line, in the syntax that its build accepts."""
 
-import shlex
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 
 from llama_watchdog.llama import flags
 from llama_watchdog.signals.samples import Launch
 from llama_watchdog.signals.units import MIB, parse_truth
-from llama_watchdog.signals.wording import printable
 
 
-def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[str] | None:
-    # A launcher writes its child's command line itself, with a port of its choosing.
-    if launch is None or launch.launcher != "direct" or not launch.argv or not settings:
-        return None
+def with_settings(launch: Launch, settings: Mapping[str, str]) -> list[str]:
     argv, placed = list(launch.argv), set()
     # From the end, so that earlier positions stay valid. The last mention is the one in force, and keeps its place.
     for argument in reversed(flags.find_arguments(launch.argv)):
@@ -62,7 +55,3 @@ def flag_value(key: str, value: str) -> str:
         return "on" if truth else "off"
     is_number = value.replace(".", "", 1).isdecimal()
     return str(round(float(value) / (MIB if key == "cache_ram" else 1))) if is_number else value
-
-
-def shell_line(argv: Sequence[str]) -> str:
-    return printable(subprocess.list2cmdline(argv) if sys.platform == "win32" else shlex.join(argv))

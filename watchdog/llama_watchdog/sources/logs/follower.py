@@ -13,7 +13,7 @@ from llama_watchdog.sources.logs.command_reader import CommandReader
 from llama_watchdog.sources.logs.file_reader import FileReader
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.logs.reader import Age, Position, Reader
-from llama_watchdog.sources.logs.stream_reader import SwapReader
+from llama_watchdog.sources.logs.stream_reader import StreamReader
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
 _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth
@@ -53,8 +53,8 @@ class Batch:
 def _reader(origin: LogOrigin, position: Position | None, server_started: float | None) -> Reader:
     if origin.kind == "file":
         return FileReader(Path(origin.target), Path(origin.label), position)
-    if origin.kind == "llama-swap":
-        return SwapReader(origin.target, position)
+    if origin.stream:
+        return StreamReader(origin.target, origin.stream, position)
     return CommandReader(origin, position, server_started)
 
 

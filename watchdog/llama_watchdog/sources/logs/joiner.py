@@ -4,6 +4,7 @@ import time
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Subject, Values, point_of
 from llama_watchdog.sources.logs.follower import Entry, Follower, RunView
 from llama_watchdog.sources.logs.origin import LogOrigin
@@ -147,7 +148,7 @@ class Joiner:
 
 
 def _author(stream: str, links: list[_Link], runs: Mapping[str, RunView]) -> _Link | None:
-    """Whose an entry is. Ollama's children write untagged lines to one log, which tell only while one runs."""
+    """Whose an entry is. A launcher's children may write untagged lines to one log, which tell only while one runs."""
     candidates = [link for link in links if link.writer.stream == stream]
     running = [link for link in candidates if link.gone_at is None]
     if len(candidates) > 1 and stream in runs and len(running) <= 1:
@@ -190,7 +191,7 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
         values["server.log"] = writer.origin.label
         link.was_read = link.was_read or bool(run)
     elif values.get("server.state") != "down":
-        fix = "Name its log with `log:` in its entry under `servers`, or start it with --log-file FILE."
+        fix = runtime_named(values.get("server.launcher")).remedies.unread_log
         problem = f"Its log is unread: {follower.problem}."
         observation.blind_spots.append(BlindSpot(subject, problem, fix, FROM_THE_LOG, link.was_read))
 

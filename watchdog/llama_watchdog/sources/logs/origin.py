@@ -10,18 +10,20 @@ from typing import Literal
 
 import psutil
 
+from llama_watchdog.runtimes.interface import LogStream
 from llama_watchdog.sources.files import read_text
 
 
 @dataclass(frozen=True)
 class LogOrigin:
-    kind: Literal["file", "journal", "docker", "llama-swap"]
+    kind: Literal["file", "journal", "docker", "stream"]
     target: str  # a path, the journal's matches, a container or a URL
     label: str  # for people; a file's own path
     key: str  # names its bookmark
     is_launchers: bool = False  # a launcher's log, which its other children write to as well
     # The server's pid, if its last words reach the file. `tee` dies of a Ctrl-C before they come.
     last_words_of: int | None = None
+    stream: LogStream | None = None
 
 
 def configured_origin(text: str) -> LogOrigin:

@@ -1,11 +1,12 @@
-"""Follows one model's log stream from llama-swap. Neither /running nor the stream loads a model or keeps it alive."""
+"""Follows a log that a launcher streams over HTTP."""
 
-import json
+import contextlib
 import time
 from collections.abc import Iterator
-from urllib.parse import quote, urlsplit
+from functools import partial
 
 from llama_watchdog.llama.endpoints import ForeignReplyError
+from llama_watchdog.runtimes.interface import LogStream
 from llama_watchdog.sources.logs.pump import Pump
 from llama_watchdog.sources.logs.reader import Age, Position
 from llama_watchdog.sources.server.http import Endpoint, NoAnswerError, UnreachableError
@@ -13,24 +14,21 @@ from llama_watchdog.sources.server.http import Endpoint, NoAnswerError, Unreacha
 _RETRY_AFTER = 10.0
 
 
-class SwapReader:
+class StreamReader:
     """The stream has no positions, so after a restart all of its history counts as seen."""
 
-    def __init__(self, target: str, bookmark: Position | None) -> None:
-        """`target` is llama-swap's URL, a space, and the port of the model's server."""
-        url, _, self._port = target.partition(" ")
+    def __init__(self, url: str, stream: LogStream, bookmark: Position | None) -> None:
         self.position: Position | None = {}
         self.problem: str | None = None
         self.written_at: float | None = None
-        self._endpoint = Endpoint(url, None)
+        self._endpoint, self._stream = Endpoint(url, None), stream
         self._history: Age | None = Age.BACKLOG if bookmark is None else Age.SEEN
         self._pump: Pump | None = None
         self._retry_at = 0.0
 
     def read(self) -> Iterator[tuple[Age, bytes]]:
         if self._pump is None and time.monotonic() >= self._retry_at:
-            query = "" if self._history else "?no-history"
-            self._pump = Pump(lambda: self._stream(query))
+            self._pump = Pump(partial(self._chunks, with_history=self._history is not None))
         if self._pump is None:
             return
         age = self._history or Age.LIVE
@@ -44,16 +42,9 @@ class SwapReader:
         if self._pump:
             self._pump.close()
 
-    def _stream(self, query: str) -> Iterator[bytes]:
-        try:
-            yield from self._endpoint.stream(f"/logs/stream/{quote(self._model())}{query}")
-        except (ForeignReplyError, NoAnswerError, UnreachableError):
-            self.problem = "llama-swap does not give its log stream; it may ask for an API key"
-
-    def _model(self) -> str:
-        _, body = self._endpoint.get("/running")
-        try:
-            running = json.loads(body)["running"]
-            return next(str(entry["model"]) for entry in running if str(urlsplit(entry["proxy"]).port) == self._port)
-        except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
-            raise ForeignReplyError("/running does not list the model") from None
+    def _chunks(self, with_history: bool) -> Iterator[bytes]:
+        with contextlib.suppress(ForeignReplyError, NoAnswerError, UnreachableError):
+            if path := self._stream.find_path(lambda path: self._endpoint.get(path)[1], with_history):
+                yield from self._endpoint.stream(path)
+                return
+        self.problem = self._stream.problem

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+from llama_watchdog.runtimes.interface import Remedies
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.samples import BlindSpot, Subject, Values
 from llama_watchdog.sources.logs.joiner import FROM_THE_LOG
 from llama_watchdog.sources.server.poller import Access, Seen
+from llama_watchdog.sources.server.watched import Watched
 
 _WORK = ("server.busy", "server.queued", "request.")
 
 
-def blind_spots(subject: Subject, seen: Seen, has_process: bool, opted_in: bool) -> Iterator[BlindSpot]:
+def blind_spots(server: Watched, seen: Seen, opted_in: bool) -> Iterator[BlindSpot]:
+    subject, remedies = server.subject, server.runtime.remedies
     if seen.foreign_reply:
         problem = f"What answers there is not llama-server: {seen.foreign_reply}."
         yield BlindSpot(subject, problem, "Check the URL and its port.", ("server.up", *_WORK))
@@ -19,50 +23,40 @@ def blind_spots(subject: Subject, seen: Seen, has_process: bool, opted_in: bool)
     elif seen.state not in ("down", "loading") and not seen.up:
         yield BlindSpot(subject, "It has not answered yet.", "Check that it runs, and its URL.", ("server.up", *_WORK))
     elif seen.props and not seen.props.is_router:
-        if not has_process:
+        if not server.process:
             problem = "Its process is not visible here, so its flags, memory and GPU are unknown."
             fix = "Run llama-watchdog on that machine, as the server's user."
             yield BlindSpot(subject, problem, fix, ("config.", "server.swap", "server.stopped"))
-        if has_process or opted_in:
-            yield from _endpoints(subject, seen)
+        if server.process or opted_in:
+            yield from _endpoints(subject, seen, remedies)
         else:
             problem = "Only /health and /props are read, since /slots and /metrics would keep it from sleeping."
-            fix = "If it runs without --sleep-idle-seconds, set `poll_slots: true` in its entry under `servers`."
-            yield BlindSpot(subject, problem, fix, _WORK)
+            yield BlindSpot(subject, problem, remedies.may_sleep, _WORK)
 
 
-def _endpoints(subject: Subject, seen: Seen) -> Iterator[BlindSpot]:
+def _endpoints(subject: Subject, seen: Seen, remedies: Remedies) -> Iterator[BlindSpot]:
     if seen.slots == Access.OFF:
         problem = "Live speed is unknown, and requests that end within one interval are taken for one."
-        yield BlindSpot(subject, problem, "Start llama-server with --slots.", ("server.decode_rate", "server.phase"))
+        yield BlindSpot(subject, problem, remedies.no_slots, ("server.decode_rate", "server.phase"))
     if seen.metrics == Access.OFF:
         problem = "The queue is unknown."
-        yield BlindSpot(subject, problem, "Start llama-server with --metrics.", ("server.queued",))
+        yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))
 
 
-def unreachable_container(subject: Subject) -> BlindSpot:
-    fix = (
-        "Start it with --host 0.0.0.0 and publish its port. If it stays unseen, list it under `servers` "
-        "with the published `url` and `log: docker:NAME`."
-    )
-    return BlindSpot(
-        subject, "It runs in a container whose port cannot be reached from here.", fix, ("server.up", *_WORK)
-    )
+def unreachable_container(server: Watched) -> BlindSpot:
+    problem = "It runs in a container whose port cannot be reached from here."
+    return BlindSpot(server.subject, problem, server.runtime.remedies.unreachable, ("server.up", *_WORK))
 
 
 def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator[BlindSpot]:
     if values.get("server.router") or values.get("server.state") in ("down", "loading") or not values.get("server.up"):
         return
+    remedies = runtime_named(values.get("server.launcher")).remedies
     if not has_log:
         problem = "Its log cannot be read, so context depth, cache hits, offload and errors are unknown."
         problem += " So is prefill speed." if values.get("config.metrics") is False else ""
-        is_local = "server.pid" in values
-        fix = (
-            "Start llama-server with --log-file FILE."
-            if is_local
-            else "Name it with `log:` in its entry under `servers`."
-        )
+        fix = remedies.no_log if "server.pid" in values else "Name it with `log:` in its entry under `servers`."
         yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
     elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
         problem = "Its log does not show how many layers are on the GPU."
-        yield BlindSpot(subject, problem, "Start llama-server with -lv 4.", ("fit.kv_cpu", "server.gpu_layers"))
+        yield BlindSpot(subject, problem, remedies.no_layers, ("fit.kv_cpu", "server.gpu_layers"))

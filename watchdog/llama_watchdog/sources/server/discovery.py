@@ -9,6 +9,7 @@ import psutil
 
 from llama_watchdog.config.load import first_key
 from llama_watchdog.llama import flags
+from llama_watchdog.runtimes.interface import Runtime
 from llama_watchdog.runtimes.llama_server.config_ini import ini_options
 from llama_watchdog.signals.samples import Home, Values
 from llama_watchdog.sources.files import read_text
@@ -28,7 +29,7 @@ class ServerProcess:
     started: float
     argv: tuple[str, ...]  # secrets are masked
     address: Address
-    launcher: str
+    runtime: Runtime
     model: str | None
     model_path: str | None
     config: Values
@@ -41,8 +42,8 @@ class ServerProcess:
     @property
     def name(self) -> str:
         """Never the pid, nor a launcher's random port: a restart must come back as the same server."""
-        if self.launcher != "direct" and self.model:
-            return f"{self.launcher}/{self.model}"
+        if self.runtime.is_launcher and self.model:
+            return f"{self.runtime.name}/{self.model}"
         return self.address.label
 
 
@@ -66,16 +67,16 @@ class Scanner:
         self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
         waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
         for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
-            if process := _server(pid):
+            if runtime := _recognise(pid):
                 with contextlib.suppress(psutil.Error, OSError):
-                    self._look_at(process, now)
+                    self._look_at(psutil.Process(pid), runtime, now)
         return list(self._found.values())
 
     def has_news(self, of_new_processes: bool = True) -> bool:
         """Whether a scan could give anything else than the last."""
         if self._look_at_all or self._unbound or not all(map(_is_running, self._found.values())):
             return True
-        return of_new_processes and any(map(_server, self._list_young(time.monotonic()) - self._found.keys()))
+        return of_new_processes and any(map(_recognise, self._list_young(time.monotonic()) - self._found.keys()))
 
     def _list_young(self, now: float) -> set[int]:
         before, self._pids = self._pids, set(psutil.pids())
@@ -83,18 +84,17 @@ class Scanner:
         self._young = {pid: seen for pid, seen in self._young.items() if now - seen < _YOUNG_FOR and pid in self._pids}
         return set(self._young)
 
-    def _look_at(self, process: psutil.Process, now: float) -> None:
-        if found := _describe(process):
+    def _look_at(self, process: psutil.Process, runtime: Runtime, now: float) -> None:
+        if found := _describe(process, runtime):
             self._found[process.pid] = found
             self._unbound.pop(process.pid, None)
         else:
             self._unbound[process.pid] = now
 
 
-def _server(pid: int) -> psutil.Process | None:
+def _recognise(pid: int) -> Runtime | None:
     try:
-        process = psutil.Process(pid)
-        return process if launchers.is_server(process) else None
+        return launchers.recognise(psutil.Process(pid))
     except (psutil.Error, OSError):
         return None
 
@@ -106,7 +106,7 @@ def _is_running(found: ServerProcess) -> bool:
         return False
 
 
-def _describe(process: psutil.Process) -> ServerProcess | None:
+def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None:
     argv = process.cmdline()
     try:
         environment: dict[str, str] | None = process.environ()
@@ -120,22 +120,21 @@ def _describe(process: psutil.Process) -> ServerProcess | None:
     address = find_address(process, options)
     if address is None:
         return None
-    launcher, parent = launchers.find_launcher(process)
-    model = launchers.ollama_model_name(options.get("model", "")) if launcher == "ollama" else None
+    runtime, launcher = launchers.find_launcher(process) or (runtime, None)
     is_complete = environment is not None and is_sure
     return ServerProcess(
         pid=process.pid,
         started=process.create_time(),
         argv=flags.masked(argv),
         address=address,
-        launcher=launcher,
-        model=model or flags.model_name(options),
+        runtime=runtime,
+        model=runtime.model_name(options) or flags.model_name(options),
         model_path=None if "repository" in options else options.get("model"),
-        log=launchers.find_log(process, address, launcher, parent),
+        log=launchers.find_log(process, address, runtime, launcher),
         config=flags.config_signals(trusted, is_complete)
         | ({} if environment is None else flags.environment_signals(environment)),
         stated=frozenset(options) if is_complete else None,
-        home=launchers.find_home(process) if launcher == "direct" else None,
+        home=None if launcher else launchers.find_home(process),
         variables=flags.own_variables(environment or {}),
         api_key=_api_key(process, options),
     )

@@ -1,38 +1,33 @@
-"""The programs that start llama-server for their user: a router, llama-swap, Ollama and LM Studio."""
+"""Asks the runtimes about a process: whether it is a server, what launched it, and where its log is."""
 
 import contextlib
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 
 from llama_watchdog.llama import flags
+from llama_watchdog.runtimes.interface import Output, Runtime
+from llama_watchdog.runtimes.registry import RUNTIMES
 from llama_watchdog.signals.samples import Home
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.sources.logs.origin import LogOrigin, find_origin
 from llama_watchdog.sources.server.address import Address, find_address
 
-_BY_PROCESS_NAME = {"llama-swap": "llama-swap", "ollama": "ollama", "lm studio": "lm-studio", "lm-studio": "lm-studio"}
+
+def recognise(process: psutil.Process) -> Runtime | None:
+    """The runtime whose server this process is."""
+    return next((runtime for runtime in RUNTIMES.values() if runtime.is_server(process)), None)
 
 
-def is_server(process: psutil.Process) -> bool:
-    name = process.name().lower().removesuffix(".exe")
-    if name == "llama":
-        return process.cmdline()[1:2] in (["serve"], ["server"])
-    # A script called llama-server.sh has that name too, but its first argument is the interpreter.
-    return bool(re.search(r"llama[-_]server", name)) and "llama" in "".join(process.cmdline()[:1]).lower()
-
-
-def find_launcher(process: psutil.Process) -> tuple[str, psutil.Process | None]:
+def find_launcher(process: psutil.Process) -> tuple[Runtime, psutil.Process] | None:
     with contextlib.suppress(psutil.Error):
-        # A launcher may start it through a shell.
-        for depth, parent in enumerate(process.parents()[:3]):
-            if depth == 0 and is_server(parent):
-                return "router", parent
-            if launcher := _BY_PROCESS_NAME.get(parent.name().lower().removesuffix(".exe")):
-                return launcher, parent
-    return "direct", None
+        # A launcher may start the server through a shell.
+        for depth, ancestor in enumerate(process.parents()[:3]):
+            for runtime in RUNTIMES.values():
+                if runtime.has_launched(ancestor, is_parent=depth == 0):
+                    return runtime, ancestor
+    return None
 
 
 def find_home(process: psutil.Process) -> Home | None:
@@ -53,36 +48,26 @@ def home_in(cgroup: str, is_child_of_systemd: bool) -> Home | None:
 
 
 def find_log(
-    process: psutil.Process, address: Address, launcher: str, parent: psutil.Process | None
+    process: psutil.Process, address: Address, runtime: Runtime, launcher: psutil.Process | None
 ) -> LogOrigin | None:
     if "--log-disable" in process.cmdline():
         return None
     log_file = _log_file(process)
-    if parent is None or launcher == "lm-studio" or (log_file and launcher != "router"):
+    if launcher is None:
+        return find_origin(process, log_file)
+    log = runtime.child_log(launcher, address.port, bool(log_file))
+    if log is Output.OWN:
         origin = find_origin(process, log_file)
-        return origin and (replace(origin, last_words_of=None) if parent else origin)  # a launcher may kill at will
-    if launcher != "llama-swap":
-        return find_origin(parent, _log_file(parent), is_launchers=True)
-    listen = re.search(r"-listen[ =]\S*:(\d+)", " ".join(parent.cmdline()))
-    proxy = find_address(parent, {"port": listen[1] if listen else "8080"})
-    key = f"llama-swap {process.pid} {process.create_time():.0f}"
-    is_readable = proxy and proxy.is_reachable
-    return LogOrigin("llama-swap", f"{proxy.url} {address.port}", "llama-swap", key) if proxy and is_readable else None
+        return origin and replace(origin, last_words_of=None)  # a launcher may kill its child at will
+    if log is Output.LAUNCHERS:
+        return find_origin(launcher, _log_file(launcher) if recognise(launcher) else None, is_launchers=True)
+    host = find_address(launcher, {"port": str(log.port)})
+    key = f"{runtime.name} {process.pid} {process.create_time():.0f}"
+    return LogOrigin("stream", host.url, runtime.name, key, stream=log) if host and host.is_reachable else None
 
 
 def _log_file(process: psutil.Process) -> str | None:
     environment = {}
     with contextlib.suppress(psutil.AccessDenied):
         environment = process.environ()
-    return flags.read_options(process.cmdline(), environment).get("log_file") if is_server(process) else None
-
-
-def ollama_model_name(blob: str) -> str | None:
-    """Ollama's model files are named by their digest, and its manifests say whose they are."""
-    path = Path(blob)
-    digest = re.escape(path.name.replace("-", ":"))
-    with contextlib.suppress(OSError):
-        for manifest in sorted(path.parent.parent.glob("manifests/*/*/*/*")):
-            if re.search(digest, read_text(manifest) or ""):
-                return f"{manifest.parent.name}:{manifest.name}"
-    return None
+    return flags.read_options(process.cmdline(), environment).get("log_file")

@@ -5,6 +5,8 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from llama_watchdog.config.settings import Server
+from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.samples import Side, Subject, subject_of
 from llama_watchdog.sources.logs.joiner import Writer
 from llama_watchdog.sources.logs.origin import configured_origin
@@ -30,6 +32,10 @@ class Watched:
     def subject(self) -> Subject:
         return subject_of(Side.SERVER, self.name)
 
+    @property
+    def runtime(self) -> Runtime:
+        return self.process.runtime if self.process else runtime_named(None)
+
     @cached_property
     def is_reachable(self) -> bool:
         return self.process is None or self.configured is not None or self.process.address.is_reachable
@@ -42,7 +48,7 @@ class Watched:
         if not origin:
             return None
         port = process.address.port if process else None
-        stream = str(port) if process and process.launcher == "router" and not log else ""
+        stream = str(port) if self.runtime.port_tag and not log else ""
         return Writer(self.subject, origin, process.started if process else None, port, stream)
 
     @cached_property
@@ -70,7 +76,7 @@ def pair_up(servers: list[Server], processes: list[ServerProcess], discover: boo
 def _container_behind(server: Server, processes: list[ServerProcess]) -> ServerProcess | None:
     """A published port does not always show whose it is. One contained server that fits the entry is taken for it."""
     url = urlsplit(server.url)
-    contained = [process for process in processes if process.address.is_contained and process.launcher == "direct"]
+    contained = [process for process in processes if process.address.is_contained and not process.runtime.is_launcher]
     if len(contained) != 1 or not is_this_machine(url.hostname or ""):
         return None
     return contained[0] if (server.log or "").startswith("docker:") else None

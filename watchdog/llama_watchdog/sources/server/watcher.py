@@ -74,15 +74,15 @@ class Watcher:
         self._time_prefill(values)
         observation = Observation({subject: values}, points)
         if not self._watched.is_reachable:
-            observation.blind_spots.append(unreachable_container(subject))
+            observation.blind_spots.append(unreachable_container(self._watched))
         elif not usage.get("server.stopped"):
-            observation.blind_spots += blind_spots(subject, seen, process is not None, self._poller.opted_in)
+            observation.blind_spots += blind_spots(self._watched, seen, self._poller.opted_in)
         if process:
             self._add_model(observation, process, seen, deadline)
             self._features = seen.props.features if seen.props else self._features
             slots = int(values.get("config.slots", 1))
             observation.launches[subject] = Launch(
-                process.argv, self._features, process.launcher, process.home, slots, process.variables
+                process.argv, self._features, process.runtime.name, process.home, slots, process.variables
             )
         return observation
 
@@ -132,7 +132,7 @@ class Watcher:
                 "server.local": self._local,
                 "server.pid": process.pid if process else None,
                 "server.started": process.started if process else None,
-                "server.launcher": process.launcher if process else None,
+                "server.launcher": process.runtime.name if process else None,
             }
         )
 

@@ -1,0 +1,108 @@
+"""What the rest of the program asks of a runtime. A runtime overrides only what applies to it.
+
+Every command imports the runtimes, so they import psutil and the log parser for type checking only.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from llama_watchdog.signals.samples import Launch
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+    from llama_watchdog.llama.log.matcher import Line
+    from llama_watchdog.llama.log.run import Run
+
+
+class Runtime(ABC):
+    name: str  # the value of the signal server.launcher
+    title: str  # its name within a sentence
+    remedies: Remedies
+    is_launcher = True  # it starts servers as its children, and chooses their command lines and ports
+    programs: tuple[str, ...] = ()  # a launcher's process names, as `program_name` spells them
+    log_rows: tuple[Row, ...] = ()  # its own log lines, which also show that a log is this runtime's
+    log_tag: re.Pattern[str] | None = None  # its name before a line, as a journal or Compose writes it
+    log_quoting: re.Pattern[str] | None = None  # the words with which it quotes a server's line
+    logs_load_time = False  # one of its rows gives a load's duration, which is then not worked out from timestamps
+    port_tag: re.Pattern[str] | None = None  # how a launcher marks a child's log lines; the group is the child's port
+
+    def is_server(self, process: Process) -> bool:
+        """Whether this process serves a model. Asked of every new process, so check its name first."""
+        return False
+
+    def has_launched(self, ancestor: Process, is_parent: bool) -> bool:
+        """Whether this ancestor of a server is the launcher's process."""
+        return program_name(ancestor) in self.programs
+
+    def model_name(self, options: Mapping[str, str]) -> str | None:
+        """A better name for the model than the server's options give."""
+        return None
+
+    def child_log(self, launcher: Process, port: int | None, has_log_file: bool) -> Output | LogStream:
+        """Where the log of the launcher's child on `port` is."""
+        return Output.OWN
+
+    def ignores(self, line: Line) -> bool:
+        """Whether a line of llama.cpp's means nothing under this runtime."""
+        return False
+
+    @abstractmethod
+    def where_it_goes(self, launch: Launch, settings: Mapping[str, str]) -> str | None:
+        """Tells the owner where and how to write a fix's settings."""
+
+    def fixed_command(self, launch: Launch, settings: Mapping[str, str]) -> list[str] | None:
+        """The server's command line with the settings applied. None where the owner does not write that line."""
+        return None
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of log line. The parser's table of patterns explains the syntax."""
+
+    kind: str  # the parser's handlers for this kind, if it has any, get the line
+    pattern: str
+    handler: Callable[[Run, Line], None] | None = None  # gets the line after them, unless it is about a request
+    starts: bool = False  # printed as a server starts, so after a load it belongs to the next server
+    lasts: bool = False  # printed once, and true of all later servers in the log
+    generic: bool = False  # other programs print it too, so it does not show whose log this is
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """What the owner can do about each blind spot."""
+
+    no_slots: str
+    no_metrics: str
+    may_sleep: str
+    unreachable: str
+    no_log: str
+    unread_log: str
+    no_layers: str
+    no_layers_in_saved_log: str
+    no_requests_in_saved_log: str
+
+
+class Output(Enum):
+    OWN = "the server's log file or standard error"
+    LAUNCHERS = "the launcher's, which all its children share"
+
+
+@dataclass(frozen=True)
+class LogStream:
+    """A log that the launcher serves over HTTP."""
+
+    port: int
+    # Takes a function that gets a path's body, and whether past lines are wanted. None if there is no such stream.
+    find_path: Callable[[Callable[[str], bytes], bool], str | None]
+    problem: str  # to show while it cannot be read
+
+
+def program_name(process: Process) -> str:
+    return process.name().lower().removesuffix(".exe")

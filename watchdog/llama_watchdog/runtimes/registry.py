@@ -1,0 +1,28 @@
+"""The runtimes that are known, by name."""
+
+from collections.abc import Mapping
+
+from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.llama_server.direct import LlamaServer
+from llama_watchdog.runtimes.llama_server.router import Router
+from llama_watchdog.runtimes.llama_swap import LlamaSwap
+from llama_watchdog.runtimes.lm_studio import LmStudio
+from llama_watchdog.runtimes.ollama.runtime import Ollama
+from llama_watchdog.signals.samples import Launch
+
+RUNTIMES = {runtime.name: runtime for runtime in (LlamaServer(), Router(), LlamaSwap(), Ollama(), LmStudio())}
+
+
+def runtime_named(name: object) -> Runtime:
+    """`name` is a value of server.launcher. A server with none is taken for a plain llama-server."""
+    return RUNTIMES.get(str(name), RUNTIMES[LlamaServer.name])
+
+
+def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
+    return runtime_named(launch.launcher).where_it_goes(launch, settings)
+
+
+def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[str] | None:
+    if not (launch and launch.argv and settings):
+        return None
+    return runtime_named(launch.launcher).fixed_command(launch, settings)
