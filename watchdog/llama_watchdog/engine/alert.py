@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
 
 from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rule import Finding, Rule
-from llama_watchdog.engine.run import Reading, Run, Witness
+from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.signals.samples import Subject
 
@@ -58,7 +57,7 @@ class Alert:
     repeat: Repeat | None = None  # None until it has fired
     is_silenced: bool = False
     runs: dict[Pair, Run] = field(default_factory=dict)
-    saved_runs: list[dict[str, Any]] = field(default_factory=list)  # from the store, until an engine adopts it
+    saved_runs: list[SavedRun] = field(default_factory=list)  # from the store, until an engine adopts it
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
 
     @classmethod
@@ -141,7 +140,7 @@ class Alert:
 
 
 def _gravest(holding: Sequence[Reading]) -> Reading:
-    return holding[0] if len(holding) == 1 else max(holding, key=lambda reading: reading.severity().rank)
+    return max(holding, key=lambda reading: reading.severity().rank)
 
 
 def _witnesses(holding: Sequence[Reading]) -> set[Witness]:

@@ -21,7 +21,7 @@ class Changes:
         """The signals that changed, with "request" for a request. None if the change concerns every rule."""
         changed: set[str] = set()
         for subject, values in frame.values.items():
-            changed.update(dict(values.items() ^ self._before.get(subject, {}).items()))
+            changed.update(name for name, _ in values.items() ^ self._before.get(subject, {}).items())
             self._follow_setup(subject, values.get("server.setup"))
         for point in frame.points:
             latest = self.latest.get(point.subject, {})
@@ -37,8 +37,6 @@ class Changes:
 
     def forgotten(self, elapsed: float) -> list[Subject]:
         """The subjects that have now been gone for too long."""
-        if not self._absent_for:
-            return []
         self._absent_for = {subject: time + elapsed for subject, time in self._absent_for.items()}
         gone = [subject for subject, time in self._absent_for.items() if time > FORGET_AFTER]
         for subject in gone:

@@ -1,12 +1,12 @@
 """One rule on one pair of server and GPU: feeds its windows and says what it sees."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.scene import View
-from llama_watchdog.engine.windows import Series, feed
+from llama_watchdog.engine.windows import AgedPoint, Series, feed
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import HOST, Severity, Side, Subject, Values
 from llama_watchdog.signals.units import Value
@@ -15,6 +15,14 @@ from llama_watchdog.signals.units import Value
 Witness = tuple[Subject, str]
 
 _MOST_EXPORTED = 2000  # points of one window
+
+
+class SavedRun(TypedDict):
+    """A run as the store keeps it, in JSON."""
+
+    pair: list[Subject | None]
+    setup: Value | None
+    windows: dict[str, list[AgedPoint]]  # by WindowPlan.key
 
 
 class Run:
@@ -27,17 +35,17 @@ class Run:
         self.is_moving = False  # a window of its would change in the next frame, even if no signal did
         self._setup: Value | None = None
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> SavedRun:
         """Its memory, as JSON. Without it, a window would start empty and make a standing fault look cured."""
         windows = {series.plan.key: series.export()[-_MOST_EXPORTED:] for series in self.series}
         return {"pair": list(self.pair), "setup": self._setup, "windows": windows}
 
     @classmethod
-    def restored(cls, rule: Rule, memory: dict[str, Any]) -> "Run":
-        run = cls(rule, Pair(*memory["pair"]))
-        run._setup = memory["setup"]
+    def restored(cls, rule: Rule, saved: SavedRun) -> "Run":
+        run = cls(rule, Pair(*saved["pair"]))
+        run._setup = saved["setup"]
         for series in run.series:
-            series.restore(memory["windows"].get(series.plan.key, ()))
+            series.restore(saved["windows"].get(series.plan.key, ()))
         return run
 
     def step(self, view: View, elapsed: float) -> "Reading | None":
@@ -45,7 +53,7 @@ class Run:
         rule, values = self.rule, view.values
         if view.setup != self._setup and view.setup is not None:
             self._change_setup(view.setup)
-        self.is_moving = feed(self.while_series, values, view.arrivals, elapsed) if self.while_series else False
+        self.is_moving = feed(self.while_series, values, view.arrivals, elapsed)
         is_active = rule.active is None or rule.active(values, self.while_series) is True
         is_asleep = view.is_sleeping and not rule.sees_sleep
         if is_active and not is_asleep:

@@ -25,15 +25,17 @@ class Scene:
         self._views: dict[Pair, View] = {}
 
     def view(self, pair: Pair) -> View:
-        return self._views.get(pair) or self._views.setdefault(pair, self._make_view(pair))
+        if pair not in self._views:
+            self._views[pair] = self._make_view(pair)
+        return self._views[pair]
 
     def knows(self, subject: Subject, signal: str) -> bool:
         return signal in self.frame.values.get(subject, ()) or signal in self._latest.get(subject, ())
 
     def _make_view(self, pair: Pair) -> View:
-        of, server = self.frame.values, pair.server or ""
-        host = of.get(HOST, {}) if self._layout.is_local(server) else {}
-        values = {**host, **of.get(pair.gpu or "", {}), **of.get(server, {}), **self._latest.get(server, {})}
+        sampled, server = self.frame.values, pair.server or ""
+        host = sampled.get(HOST, {}) if self._layout.is_local(server) else {}
+        values = {**host, **sampled.get(pair.gpu or "", {}), **sampled.get(server, {}), **self._latest.get(server, {})}
         arrivals = _arrivals(values, [point for point in self.frame.points if point.subject == server])
         return View(values, arrivals, values.get("server.setup"), values.get("server.state") == "sleeping")
 

@@ -1,11 +1,9 @@
 """One rule's runs and alerts, over all subjects."""
 
-from typing import Any
-
 from llama_watchdog.engine.alert import Alert
 from llama_watchdog.engine.layout import Layout, Pair
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.engine.run import Run
+from llama_watchdog.engine.run import Run, SavedRun
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.signals.samples import Subject
 
@@ -21,8 +19,8 @@ class Tracker:
         self.has_moving_windows = False  # time alone can change what it sees
         self._running: list[tuple[Subject, list[Run]]] = []
 
-    def restore(self, subject: Subject, memories: list[dict[str, Any]]) -> None:
-        runs = (Run.restored(self.rule, memory) for memory in memories)
+    def restore(self, subject: Subject, saved_runs: list[SavedRun]) -> None:
+        runs = (Run.restored(self.rule, saved) for saved in saved_runs)
         if subject.startswith(self.rule.about):
             self.runs.setdefault(subject, {}).update((run.pair, run) for run in runs)
 
@@ -49,14 +47,13 @@ class Tracker:
     def step(self, scene: Scene) -> None:
         self.has_moving_windows = False
         for subject, runs in self._running:
-            readings, holds = [], False
+            readings = []
             for run in runs:
                 if reading := run.step(scene.view(run.pair), scene.frame.elapsed):
                     readings.append(reading)
-                    if reading.when is not None:
-                        self.was_decided, holds = True, holds or reading.when
+                    self.was_decided |= reading.when is not None
                 self.has_moving_windows |= run.is_moving
             if subject in self.alerts:
                 self.alerts[subject].observe(self.rule, readings, scene)
-            elif holds and (holding := [reading for reading in readings if reading.when and not reading.is_asleep]):
+            elif holding := [reading for reading in readings if reading.when and not reading.is_asleep]:
                 self.alerts[subject] = Alert.begin(subject, holding, scene.frame.time, self.runs[subject])

@@ -3,27 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from llama_watchdog.signals.samples import Values
 from llama_watchdog.signals.units import Value
 
 Evaluate = Callable[[Values, Sequence["Series"]], Value | None]
+AgedPoint = tuple[float, Value]  # seconds since it was taken, and its value
 
 # Bounds memory when a log without timestamps puts every request at one moment.
 MAX_POINTS = 400_000
-
-
-def _median(points: Sequence[float]) -> float:
-    ordered = sorted(points)
-    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-
 
 # Each function, with the fewest points for which it has a value.
 _AGGREGATES: dict[str, tuple[int, Callable[[Any], float]]] = {
     "avg": (1, lambda points: sum(points) / len(points)),
     "share": (1, lambda points: sum(points) / len(points)),
-    "median": (1, _median),
+    "median": (1, median),
     "min": (1, min),
     "max": (1, max),
     "sum": (0, sum),
@@ -45,8 +41,6 @@ class WindowPlan:
 
 class Series:
     """One window's points. It has a clock of its own, which stands still whenever nobody advances it."""
-
-    __slots__ = ("_blind", "_clock", "_points", "_result", "_stale", "_times", "plan")
 
     def __init__(self, plan: WindowPlan) -> None:
         self.plan = plan
@@ -70,15 +64,11 @@ class Series:
         if self._blind:
             return False
         self.advance(elapsed)
-        if value is not None:
-            self._points.append(value)
-            self._times.append(self._clock)
-            self._stale = True
+        self.add(value)
         return True
 
-    def record(self, values: Values, series: Sequence["Series"]) -> None:
-        """Takes a request or an event that has passed the filter, if it has the value."""
-        if (value := self.plan.value(values, series)) is not None:
+    def add(self, value: Value | None) -> None:
+        if value is not None:
             self._points.append(value)
             self._times.append(self._clock)
             self._stale = True
@@ -104,11 +94,10 @@ class Series:
     def is_empty(self) -> bool:
         return not self._points
 
-    def export(self) -> list[tuple[float, Value]]:
-        """Each point with its age."""
+    def export(self) -> list[AgedPoint]:
         return [(self._clock - time, point) for time, point in zip(self._times, self._points, strict=True)]
 
-    def restore(self, points: Sequence[Sequence[Any]]) -> None:
+    def restore(self, points: Sequence[AgedPoint]) -> None:
         self._times.extend(self._clock - age for age, _ in points)
         self._points.extend(point for _, point in points)
 
@@ -119,7 +108,6 @@ def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Valu
     With no `elapsed` the clock stands still, but requests and events are taken, as each comes only once.
     """
     is_moving = False
-    passed: dict[tuple[str, Evaluate | None], list[Values]] = {}  # a rule's windows mostly have one filter
     for series in windows:
         plan = series.plan
         if plan.stream is None:
@@ -128,11 +116,8 @@ def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Valu
             continue
         if not plan.in_requests:
             series.advance(elapsed or 0.0)
-        if plan.stream in arrivals:
-            stream, where = key = plan.stream, plan.where
-            if key not in passed:
-                passed[key] = [arrival for arrival in arrivals[stream] if where is None or where(arrival, windows)]
-            for arrival in passed[key]:
-                series.record(arrival, windows)
+        for arrival in arrivals.get(plan.stream, ()):
+            if plan.where is None or plan.where(arrival, windows):
+                series.add(plan.value(arrival, windows))
         is_moving = is_moving or not (plan.in_requests or series.is_empty)
     return is_moving
