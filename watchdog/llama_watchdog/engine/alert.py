@@ -19,7 +19,7 @@ class State(StrEnum):
     FIRING = "firing"
     RESOLVED = "resolved"  # seen to be over: the one ending that is announced
     EXPIRED = "expired"  # no evidence either way for too long
-    ENDED = "ended"  # it never fired, its event is past, or its rule is gone
+    ENDED = "ended"  # the alert never fired, or its event is past, or its rule is gone
 
 
 class Evidence(StrEnum):
@@ -34,11 +34,11 @@ class Evidence(StrEnum):
 
 @dataclass
 class Repeat:
-    """What keeps an alert from being said too often. It passes from an alert to the next of its rule and subject."""
+    """Limits how often an alert is sent. The next alert of the same rule and subject inherits it."""
 
     said_ago: float = 0.0
-    times: int = 0  # that it has been said, in one spell of coming and going
-    hold: float = 0.0  # how long it must stand before it is said again
+    times: int = 0  # how often the alert was sent while it kept coming and going
+    hold: float = 0.0  # how long the alert must hold before it is sent again
     model: str | None = None
 
 
@@ -53,11 +53,11 @@ class Alert:
     clear_for: float | None = None
     blind_for: float = 0.0
     witnesses: set[Witness] = field(default_factory=set)
-    told: set[str] = field(default_factory=set)  # the targets that were sent it
+    told: set[str] = field(default_factory=set)  # the targets that it was sent to
     repeat: Repeat | None = None  # None until it has fired
     is_silenced: bool = False
     runs: dict[Pair, Run] = field(default_factory=dict)
-    saved_runs: list[SavedRun] = field(default_factory=list)  # from the store, until an engine adopts it
+    saved_runs: list[SavedRun] = field(default_factory=list)  # from the store, until an engine adopts the alert
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
 
     @classmethod
@@ -82,7 +82,7 @@ class Alert:
 
     @property
     def is_changing(self) -> bool:
-        """It is on its way to firing or to being resolved."""
+        """The alert is on its way to firing or to being resolved."""
         return self.evidence == (Evidence.HOLDS if self.state == State.PENDING else Evidence.CLEARING)
 
     @property
@@ -93,7 +93,7 @@ class Alert:
         return self.held_for + _EPSILON >= rule.spec.for_
 
     def observe(self, rule: Rule, readings: Sequence[Reading], scene: Scene) -> None:
-        """Moves on by one frame. `readings` has one for each pair whose clock runs."""
+        """Moves on by one frame. There is a reading for each pair whose `while` is true."""
         elapsed = scene.frame.elapsed
         # A sleeping server frees its memory, which is no cure. But a bad setting that still shows must not expire.
         if any(reading.is_asleep and reading.when for reading in readings):

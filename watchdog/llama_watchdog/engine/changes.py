@@ -6,7 +6,7 @@ from llama_watchdog.signals.samples import Frame, Subject, Values
 # How long a subject that is gone is remembered, in case it comes back, as a swapped model does.
 FORGET_AFTER = 24 * 3600.0
 
-# These decide which pairs there are and whether their clocks run, so they concern every rule.
+# These signals decide which pairs there are and whether rules pause, so they concern every rule.
 CONCERN_ALL = frozenset(["server.setup", "server.gpus", "server.local", "server.state"])
 
 

@@ -37,7 +37,7 @@ class Checked:
     node: Node
     unit: Unit
     signals: frozenset[str] = frozenset()
-    streams: frozenset[str] = frozenset()  # the kinds of point that it reads outside any window
+    streams: frozenset[str] = frozenset()  # "request" and the events that it reads outside any window
 
 
 def _joined(node: Node, unit: Unit, *parts: Checked) -> Checked:

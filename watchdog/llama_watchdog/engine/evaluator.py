@@ -50,7 +50,7 @@ class Compiler:
         self._compiled: dict[Node, Evaluate] = {}
 
     def compile(self, node: Node) -> Evaluate:
-        """What a rule says twice is one function, and a window that it names twice is one window."""
+        """Equal nodes share one function, so a window that a rule names twice is kept once."""
         if node not in self._compiled:
             self._compiled[node] = self._function(node)
         return self._compiled[node]
@@ -86,7 +86,7 @@ class Compiler:
         return _strict(_OPERATORS[node.operator], left, self.compile(node.right))
 
     def _with_constant(self, function: Operator, left: Node, constant: Value) -> Evaluate:
-        """Most of what rules say has this form, which is worth sparing its calls."""
+        """Most comparisons are with a constant. Reading it in place saves a call or two in each."""
         if isinstance(left, Name):
             name = left.name
             return lambda values, series: None if (a := values.get(name)) is None else function(a, constant)

@@ -13,7 +13,7 @@ class Pair(NamedTuple):
 
 
 class Layout:
-    """It stands for as long as the subjects, `server.local` and `server.gpus` do."""
+    """Which server uses which GPU. Valid until the subjects, `server.local` or `server.gpus` change."""
 
     def __init__(self, frame: Frame) -> None:
         self._servers = frame.subjects(Side.SERVER)

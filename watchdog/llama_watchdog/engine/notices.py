@@ -44,7 +44,7 @@ def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[st
 
 
 def _muted(alert: Alert, target: str, least: Severity) -> bool:
-    """Only a cause that this very target was sent, now or lately, mutes a symptom. Causes come first in `active`."""
+    """Whether this target was sent a cause of the alert, now or lately. Causes come first in `active`."""
 
     def was_sent(cause: Alert) -> bool:
         lately = cause.is_held_back and cause.finding.severity.rank >= least.rank

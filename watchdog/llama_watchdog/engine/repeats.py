@@ -1,4 +1,4 @@
-"""Keeps an alert that comes and goes, or is back with each restart, from being said each time."""
+"""Keeps an alert that comes and goes, or is back with each restart, from being sent each time."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from llama_watchdog.engine.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.signals.samples import Frame, Severity, Subject
 
 REMEMBERED_FOR = 30 * 86400.0
-_SAME_SPELL = 3600.0  # an alert that is back within this has not really been away
+_SAME_SPELL = 3600.0  # an alert that is back within this many seconds counts as the same trouble
 _FIRST_HOLD = {Severity.INFO: 600.0, Severity.WARNING: 600.0, Severity.CRITICAL: 120.0}
 _LONGEST_HOLD = 4 * 3600.0
 
@@ -39,7 +39,7 @@ class Repeats:
             return
         away, severity = abs(frame.time - ended), alert.finding.severity
         if before.state != State.RESOLVED and before.told:
-            # The owner has not heard that it was over. But each crash is news, unless they come in a row.
+            # The owner never heard that the last alert ended. Only a critical one is sent again, unless in a row.
             said_ago = before.repeat.said_ago + away
             is_in_a_row = away < _SAME_SPELL and said_ago < _LONGEST_HOLD
             if is_in_a_row or (severity != Severity.CRITICAL and away < REMEMBERED_FOR):
@@ -51,7 +51,7 @@ class Repeats:
 
 
 def take_reminders(active: Iterable[Alert], every: float | None) -> list[Alert]:
-    """The causes that were sent long ago, and are seen to stand still."""
+    """The root causes that were last sent at least `every` seconds ago, and still hold."""
     due = []
     for alert in active if every else ():
         is_heard = alert.told and not alert.is_silenced and not any(cause.told for cause in alert.causes)

@@ -1,4 +1,4 @@
-"""A rule that has been checked and is ready to run, and what it says when it holds."""
+"""A rule that has been checked and is ready to run, and the finding that it gives when its condition holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Finding:
     evidence: list[str]
     fix: list[str]
     settings: dict[str, str] = field(default_factory=dict)  # server settings to change, named as in config.*
-    server: Subject | None = None  # the server that they are for
+    server: Subject | None = None  # the server that the settings are for
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class Rule:
     section: str
     about: Side
     sides: frozenset[Side]
-    signals: frozenset[str]  # all that it names
-    condition_signals: frozenset[str]  # those in `when` and `clear`
-    deciding_signals: frozenset[str]  # those in `while` and `when`
-    inputs: frozenset[str]  # those whose change can alter its verdict or its windows; "request" for any request
+    signals: frozenset[str]  # every signal that the rule names
+    condition_signals: frozenset[str]  # the signals in `when` and `clear`
+    deciding_signals: frozenset[str]  # the signals in `while` and `when`
+    inputs: frozenset[str]  # signals whose change can alter the verdict or a window; "request" for any request
     on_event: bool
-    sees_sleep: bool  # its clock runs on while the server sleeps
+    sees_sleep: bool  # the rule keeps running while the server sleeps
     active: Evaluate | None
     when: Evaluate
     clear: Evaluate | None
@@ -77,7 +77,7 @@ class Rule:
         return self.spec.id
 
     def depends_on(self, signals: tuple[str, ...]) -> bool:
-        """Whether any of these names, or prefixes that end in a dot, has a say in whether it fires."""
+        """Whether `while` or `when` names any of these signals. A name that ends in a dot is a prefix."""
         prefixes = tuple(name for name in signals if name.endswith("."))
         return any(name in signals or name.startswith(prefixes) for name in self.deciding_signals)
 

@@ -79,7 +79,7 @@ def _literal(text: str) -> Literal:
 
 
 def _param(value: str | list[str], before: Param | None) -> Param:
-    """An override keeps the unit of what it replaces, so that its mistakes show in its own file."""
+    """An overridden param keeps its unit, so that a wrong unit is reported in the override's file."""
     if isinstance(before, Literal):
         if isinstance(value, list):
             raise ValueError(f"expected {before.unit.noun}, not a list")
@@ -123,7 +123,7 @@ class _Builder:
         self._checker = Checker(self._params(), self._spec.let)
         self._compiler = Compiler()
         self._while_compiler = Compiler()
-        self._signals: dict[str, set[str]] = {}  # by the key that names them
+        self._signals: dict[str, set[str]] = {}  # for each key of the rule, the signals that it names
 
     def build(self) -> Rule:
         spec = self._spec

@@ -1,4 +1,4 @@
-"""One rule on one pair of server and GPU: feeds its windows and says what it sees."""
+"""One rule on one pair of server and GPU: feeds the rule's windows and evaluates its condition."""
 
 from dataclasses import dataclass
 from typing import TypedDict
@@ -14,7 +14,7 @@ from llama_watchdog.signals.units import Value
 # A signal that a rule relied on, with the subject that it came from.
 Witness = tuple[Subject, str]
 
-_MOST_EXPORTED = 2000  # points of one window
+_MOST_EXPORTED = 2000  # points saved for each window
 
 
 class SavedRun(TypedDict):
@@ -32,11 +32,11 @@ class Run:
         self.series = [Series(plan) for plan in rule.windows]
         # The windows of `while` must run all the time, or it could never become true.
         self.while_series = [Series(plan) for plan in rule.while_windows]
-        self.is_moving = False  # a window of its would change in the next frame, even if no signal did
+        self.is_moving = False  # one of its windows would change in the next frame, even if no signal did
         self._setup: Value | None = None
 
     def export(self) -> SavedRun:
-        """Its memory, as JSON. Without it, a window would start empty and make a standing fault look cured."""
+        """Without this, windows would start empty after a restart, and make a standing fault look cured."""
         windows = {series.plan.key: series.export()[-_MOST_EXPORTED:] for series in self.series}
         return {"pair": list(self.pair), "setup": self._setup, "windows": windows}
 
@@ -49,7 +49,7 @@ class Run:
         return run
 
     def step(self, view: View, elapsed: float) -> "Reading | None":
-        """None while the rule's clock stands still."""
+        """Takes one frame. Returns None while the rule's `while` is not true."""
         rule, values = self.rule, view.values
         if view.setup != self._setup and view.setup is not None:
             self._change_setup(view.setup)
@@ -90,7 +90,7 @@ class Reading:
 
     @property
     def is_starting(self) -> bool:
-        """Its server's flags show already, but it may yet fail to load with them."""
+        """The server is loading: its new flags show already, but the load may yet fail with them."""
         state = self.values.get("server.state", "loading" if "server.started" in self.values else None)
         return state == "loading" and "server.pid" in self.values and not self.run.rule.sees_sleep
 

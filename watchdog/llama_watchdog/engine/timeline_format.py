@@ -72,7 +72,7 @@ class Step:
 
     @property
     def ticks(self) -> int:
-        """Its own, without those of the steps inside it."""
+        """The step's own samples, without those of the steps inside it."""
         if self.spec.for_ is None and self.inner:
             return 0
         return max(self.spec.requests, round((self.spec.for_ or 0) / TICK))

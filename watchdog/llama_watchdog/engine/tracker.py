@@ -16,7 +16,7 @@ class Tracker:
         self.causes: list[Tracker] = []
         self.was_decided = False
         self.is_frozen = False
-        self.has_moving_windows = False  # time alone can change what it sees
+        self.has_moving_windows = False  # time alone can change the rule's verdict
         self._running: list[tuple[Subject, list[Run]]] = []
 
     def restore(self, subject: Subject, saved_runs: list[SavedRun]) -> None:
@@ -25,7 +25,7 @@ class Tracker:
             self.runs.setdefault(subject, {}).update((run.pair, run) for run in runs)
 
     def forget(self, gone: Subject) -> None:
-        """An alert on it stays, to expire in its own time."""
+        """Drops the runs of a subject that is gone. An alert on the subject stays until it expires."""
         for subject, runs in list(self.runs.items()):
             for pair in [pair for pair in runs if gone in pair]:
                 del runs[pair]
@@ -33,7 +33,7 @@ class Tracker:
                 del self.runs[subject]
 
     def arrange(self, layout: Layout) -> None:
-        """Settles which runs the next steps take. A run whose pair is absent keeps its windows, and waits."""
+        """Chooses the runs that `step` advances. A run whose pair is absent pauses, and keeps its windows."""
         present = layout.pairs(self.rule.about, self.rule.sides)
         for subject, pairs in present.items():
             runs = self.runs.setdefault(subject, {})

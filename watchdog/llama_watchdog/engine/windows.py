@@ -1,4 +1,4 @@
-"""The recent points behind `avg(x, 30s)` and its kin."""
+"""The recent points behind `avg(x, 30s)` and the other window functions."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,7 @@ _AGGREGATES: dict[str, tuple[int, Callable[[Any], float]]] = {
 
 @dataclass(frozen=True)
 class WindowPlan:
-    key: str  # the same for the same expression, so that its points can outlive a reload or a restart
+    key: str  # a digest of the checked expression; saved points are found by it after a reload or a restart
     function: str
     value: Evaluate
     where: Evaluate | None
@@ -40,7 +40,7 @@ class WindowPlan:
 
 
 class Series:
-    """One window's points. It has a clock of its own, which stands still whenever nobody advances it."""
+    """One window's points. They age by the window's own clock, which stops while the rule is paused."""
 
     def __init__(self, plan: WindowPlan) -> None:
         self.plan = plan
@@ -55,7 +55,7 @@ class Series:
     def sample(self, elapsed: float, values: Values, series: Sequence["Series"]) -> bool:
         """Takes the present value of a sampled signal, and returns whether that is known.
 
-        While it is unknown, so is the window: its old points must neither fire an alert nor resolve one.
+        While the signal is unknown, so is the window: old points must neither fire an alert nor resolve one.
         """
         plan = self.plan
         wanted = plan.where(values, series) if plan.where else True
@@ -103,7 +103,7 @@ class Series:
 
 
 def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Values]], elapsed: float | None) -> bool:
-    """Moves a run's windows on by one frame, and returns whether time alone would change any in the next.
+    """Moves a run's windows on by one frame, and returns whether time alone would change one in the next.
 
     With no `elapsed` the clock stands still, but requests and events are taken, as each comes only once.
     """
