@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.units import Value
 
 # Signal name to value. A signal that is unknown is left out.
@@ -207,7 +208,7 @@ class Observation:
     values: dict[Subject, Values] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
     past: list[PastPoint] = field(default_factory=list)
-    bookmarks: dict[str, dict[str, Any]] = field(default_factory=dict)  # how far each log has been read
+    bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
     models: dict[Subject, Any] = field(default_factory=dict)  # a ModelShape, which this layer cannot name

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from llama_watchdog.config.settings import Server, Settings
+from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation, Values
 from llama_watchdog.sources.gpu.nvidia import NvidiaSource
 from llama_watchdog.sources.gpu.sleep import Demand
 from llama_watchdog.sources.host import HostSource
-from llama_watchdog.sources.logs.reader import Position
 from llama_watchdog.sources.server.fleet import Fleet
 from llama_watchdog.sources.worker import Worker
 
@@ -40,7 +40,7 @@ def _platform_source() -> tuple[str, Source]:
 
 
 class Collector:
-    def __init__(self, bookmarks: Mapping[str, Position], reads_idle_hardware: bool = False) -> None:
+    def __init__(self, bookmarks: Mapping[str, Bookmark], reads_idle_hardware: bool = False) -> None:
         """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake."""
         self._reads_idle_hardware = reads_idle_hardware
         self._fleet = Fleet(bookmarks)

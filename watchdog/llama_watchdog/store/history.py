@@ -5,8 +5,8 @@ import math
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.samples import Frame, PastPoint, Point, Request, Subject, Values
 from llama_watchdog.signals.units import Value
 from llama_watchdog.store.database import Database
@@ -16,7 +16,7 @@ REPEAT_EVERY = 900.0
 _MOST_UNSAVED_FRAMES = 1000
 
 Series = tuple[Subject, str]
-Bookmarks = dict[str, dict[str, Any]]
+Bookmarks = dict[str, Bookmark]
 
 
 class History:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from llama_watchdog.llama.log.lines import KEPT_OF_A_LINE
+from llama_watchdog.signals.bookmarks import Position
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.logs.pump import Pump
-from llama_watchdog.sources.logs.reader import Age, Position
+from llama_watchdog.sources.logs.reader import Age
 
 _TIMESTAMP = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)(?= )")
 _LINES_WITHOUT_A_START = "5000"

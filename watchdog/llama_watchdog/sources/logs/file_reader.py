@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from llama_watchdog.sources.logs.reader import Age, Position
+from llama_watchdog.signals.bookmarks import Position
+from llama_watchdog.sources.logs.reader import Age
 
 _CHUNK = 2**18
 _TAIL = 512  # bytes before the position, by which a file is recognised under any name

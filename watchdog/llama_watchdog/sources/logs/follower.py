@@ -7,12 +7,13 @@ from pathlib import Path
 
 from llama_watchdog.llama.log.parser import LogParser
 from llama_watchdog.llama.log.run import Moment
+from llama_watchdog.signals.bookmarks import Bookmark, Position
 from llama_watchdog.signals.samples import Values
 from llama_watchdog.sources.exit_status import ExitStatus
 from llama_watchdog.sources.logs.command_reader import CommandReader
 from llama_watchdog.sources.logs.file_reader import FileReader
 from llama_watchdog.sources.logs.origin import LogOrigin
-from llama_watchdog.sources.logs.reader import Age, Position, Reader
+from llama_watchdog.sources.logs.reader import Age, Reader
 from llama_watchdog.sources.logs.stream_reader import StreamReader
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
@@ -59,12 +60,12 @@ def _reader(origin: LogOrigin, position: Position | None, server_started: float 
 
 
 class Follower:
-    def __init__(self, origin: LogOrigin, bookmark: Position | None, server_started: float | None) -> None:
+    def __init__(self, origin: LogOrigin, bookmark: Bookmark | None, server_started: float | None) -> None:
         self.origin = origin
         self.runs: dict[str, RunView] = {}
         self.batches: deque[Batch] = deque()
         self.ended_streams: deque[str] = deque()  # another thread adds those whose process is gone
-        self._reader = _reader(origin, bookmark and bookmark["position"], server_started)
+        self._reader = _reader(origin, bookmark["position"] if bookmark else None, server_started)
         self._parser = LogParser()
         self._exit = ExitStatus(origin.last_words_of) if origin.last_words_of else None
         self._has_bookmark = bookmark is not None

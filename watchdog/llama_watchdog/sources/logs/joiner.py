@@ -5,11 +5,11 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from llama_watchdog.runtimes.registry import runtime_named
+from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.samples import BlindSpot, Observation, PastPoint, Subject, Values, point_of
 from llama_watchdog.sources.logs.follower import Entry, Follower, RunView
 from llama_watchdog.sources.logs.origin import LogOrigin
 from llama_watchdog.sources.logs.pairing import Pairing
-from llama_watchdog.sources.logs.reader import Position
 from llama_watchdog.sources.worker import Worker
 
 _LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone
@@ -56,7 +56,7 @@ class _Link:
 
 
 class Joiner:
-    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+    def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
         self._bookmarks = dict(bookmarks)
         self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
         self._links: dict[Writer, _Link] = {}
@@ -140,9 +140,10 @@ class Joiner:
     def _take(self, key: str, follower: Follower, observation: Observation) -> list[Entry]:
         batches = [follower.batches.popleft() for _ in range(len(follower.batches))]
         before = self._bookmarks.get(key)
-        position = batches[-1].bookmark if batches else before and before["position"]
-        # Its time says until when the log was watched, so it is renewed even while the log is quiet.
-        if position is not None and (batches or time.time() - (before or {})["time"] > _REFRESH_BOOKMARK):
+        position = batches[-1].bookmark if batches else before["position"] if before else None
+        # A bookmark's time says until when the log was watched, so it is renewed even while the log is quiet.
+        is_stale = before is not None and time.time() - before["time"] > _REFRESH_BOOKMARK
+        if position is not None and (batches or is_stale):
             self._bookmarks[key] = observation.bookmarks[key] = {"time": time.time(), "position": position}
         return [entry for batch in batches for entry in batch.entries]
 

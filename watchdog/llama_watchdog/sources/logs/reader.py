@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from enum import Enum
-from typing import Any, Protocol
+from typing import Protocol
 
-Position = dict[str, Any]
+from llama_watchdog.signals.bookmarks import Position
 
 
 class Age(Enum):

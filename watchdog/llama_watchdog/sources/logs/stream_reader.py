@@ -7,8 +7,9 @@ from functools import partial
 
 from llama_watchdog.llama.endpoints import ForeignReplyError
 from llama_watchdog.runtimes.interface import LogStream
+from llama_watchdog.signals.bookmarks import Position
 from llama_watchdog.sources.logs.pump import Pump
-from llama_watchdog.sources.logs.reader import Age, Position
+from llama_watchdog.sources.logs.reader import Age
 from llama_watchdog.sources.server.http import Endpoint, NoAnswerError, UnreachableError
 
 _RETRY_AFTER = 10.0

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from llama_watchdog.config.settings import Server
+from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.samples import HOST, BlindSpot, Observation
 from llama_watchdog.sources.logs.joiner import Joiner
-from llama_watchdog.sources.logs.reader import Position
 from llama_watchdog.sources.server.blind_spots import log_blind_spots
 from llama_watchdog.sources.server.discovery import Scanner, ServerProcess
 from llama_watchdog.sources.server.watched import Watched, pair_up
@@ -21,7 +21,7 @@ _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server 
 
 
 class Fleet:
-    def __init__(self, bookmarks: Mapping[str, Position]) -> None:
+    def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
         self._logs = Joiner(bookmarks)
         self._scanner = Scanner()
         self._scans = Worker("the list of processes", self._scanner.scan)
