@@ -11,6 +11,7 @@ from llama_watchdog.advice.alerts import report_finding
 from llama_watchdog.analysis.analyzer import Analyzer, Start
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.llama.flags import FLASH_ATTENTION_TAKES_VALUE
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.export import export
 from llama_watchdog.signals.samples import TOKENS_OF, Launch, Request, Side, Subject, Values, name_of
 
@@ -112,9 +113,9 @@ def _blind_spots(starts: list[Start], has_requests: bool) -> Iterator[dict[str, 
         fix = "Start llama-server with -lv 4; newer builds print this only then."
         yield _spot("It does not show how many layers are on the GPU, nor the buffer sizes.", fix)
     if not has_requests:
-        is_ollama = any(start.values.get("server.launcher") == "ollama" for start in starts)
-        fix = "Older Ollama versions log none; `ollama run --verbose` prints speeds." if is_ollama else ""
-        yield _spot("It has no finished request, so no speeds.", fix or "Send a prompt, and let the reply end.")
+        runtimes = [runtime_named(start.values.get("server.launcher")) for start in starts]
+        runtime = next((each for each in runtimes if each.is_launcher), runtime_named(None))
+        yield _spot("It has no finished request, so no speeds.", runtime.remedies.no_requests_in_saved_log)
     yield _spot(
         "No log shows heat, power limits, VRAM spill, swapping or other programs' load.",
         "Run llama-watchdog beside the server.",

@@ -6,13 +6,13 @@ from typing import Any
 from llama_watchdog.advice.verdict import problems
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import phrases
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.signals.wording import plural
 
 Data = dict[str, Any]
 
 _MOST_STARTS = 8
-_LAUNCHERS = {"router": "a router", "llama-swap": "llama-swap", "ollama": "Ollama", "lm-studio": "LM Studio"}
 
 
 def print_analysis(report: Data, requests: int) -> None:
@@ -70,7 +70,7 @@ def _start(page: Page, start: Data) -> None:
         if gpus and start["backend"]
         else gpus or ("CPU only" * (start["backend"] == "cpu")),
         f"build {start['build']}" if start["build"] else "",
-        f"under {_LAUNCHERS[start['launcher']]}" if start["launcher"] in _LAUNCHERS else "",
+        f"under {runtime.title}" if (runtime := runtime_named(start["launcher"])).is_launcher else "",
     ]
     settings = phrases(
         "config",

@@ -9,11 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from llama_watchdog.runtimes.registry import RUNTIMES
+
 _HOME = re.compile(r"(?:/home|/Users|/media|[A-Za-z]:\\Users)[/\\]([^/\\]+)")
 _FOLDERS = re.compile(r"(?<![\w:/.*])(?:~|[A-Za-z]:)?[/\\](?:[^/\\\s]+[/\\])+")
 _ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?![\w.])|(?<=\[)[0-9a-fA-F:]+(?=\]:)")
+
 # Words that say nothing of anybody, and that a report needs.
-_COMMON = {"root", "user", "llama", "ollama", "server", "main", "model", "models", "gpu", "cpu", "linux", "localhost"}
+_COMMON = {"root", "user", "llama", "server", "main", "model", "models", "gpu", "cpu", "linux", "localhost"}
+_COMMON |= {program for runtime in RUNTIMES.values() for program in runtime.programs}
 
 
 def _is_path(word: str) -> bool:

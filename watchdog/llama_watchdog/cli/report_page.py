@@ -7,6 +7,7 @@ from llama_watchdog.cli.analyze_page import speed_row
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.status_page import describe_request
 from llama_watchdog.notify.dialects import markdown_text
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.runtimes.shell import shell_line
 from llama_watchdog.signals.wording import printable
 
@@ -57,7 +58,7 @@ def _server(server: Data) -> Iterator[str]:
     yield from _items(
         {
             "Build": phrases("server", server, "{build}", "{backend}"),
-            "Started by": "" if server["launcher"] == "direct" else server["launcher"],
+            "Started by": server["launcher"] if runtime_named(server["launcher"]).is_launcher else "",
             "Model": phrases("model", server["model"], "{name}", "{quantization}", "{size}"),
             "Settings": phrases("config", server["config"], *_SETTINGS),
             "Layers on the GPU": "" if None in layers else "{} of {}".format(*layers),

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from llama_watchdog.insight.depth import DepthCurves
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.samples import Event, Observation, Request, Side, Subject, Values
 from llama_watchdog.signals.units import Value
 
@@ -50,7 +51,7 @@ class ServerMemory:
     def _is_reload(self, subject: Subject, values: Values) -> bool:
         """Whether its launcher has started it again, with no other model started in between."""
         started, launcher = values.get("server.started"), values.get("server.launcher")
-        if started is None or launcher in (None, "direct") or self._starts.get(subject) == started:
+        if started is None or not runtime_named(launcher).is_launcher or self._starts.get(subject) == started:
             return False
         is_reload = self._last_started.get(launcher) == subject
         self._starts[subject], self._last_started[launcher] = started, subject
