@@ -7,16 +7,16 @@ from llama_watchdog.llama.gguf import Field
 
 
 class Memory(NamedTuple):
-    """Of one layer, counted in numbers and not bytes."""
+    """What one layer remembers, counted in numbers and not bytes."""
 
     keys: int = 0  # for each token
     values: int = 0
-    window: int = 0  # the tokens that it looks back; 0 for all
+    window: int = 0  # how many tokens the layer looks back; 0 for all
     state: int = 0  # for each slot
 
 
 class _Sliding(NamedTuple):
-    period: int  # every so-many-th layer sees the whole context; 0 where the header must list them
+    period: int  # every Nth layer sees the whole context; 0 if the header must list those layers
     window: int = 0  # where the header gives none
 
 
@@ -35,7 +35,7 @@ _SLIDING = {
     "olmo2": _Sliding(4),
     "step35": _Sliding(0),
 }
-# llama.cpp gives these a whole cache even if the header names a window.
+# llama.cpp gives these architectures a whole cache even if the header names a window.
 _WHOLE = """
     apertus arcee arctic baichuan bailingmoe bailingmoe2 bloom chatglm codeshell command-r dbrx deci deepseek deepseek2
     dots1 ernie4_5 ernie4_5-moe exaone falcon gemma glm4 glm4moe gpt2 gptneox granite granitemoe grok hunyuan-dense
@@ -50,7 +50,7 @@ _GEMMA3N_CACHED_LAYERS = 20
 
 
 class Hyperparameters:
-    """A header's numbers, by their names after the architecture's. One that is absent or senseless is 0."""
+    """A header's numbers, by their names after the architecture's. An absent or senseless number reads as 0."""
 
     def __init__(self, metadata: Mapping[str, Field]) -> None:
         self.architecture = str(metadata.get("general.architecture", ""))
@@ -89,7 +89,7 @@ def _is_understood(model: Hyperparameters) -> bool:
 
 
 def _cached_layers(model: Hyperparameters, layers: int) -> int:
-    """The last ones may read an earlier layer's cache, or serve only for drafting."""
+    """The last layers may read an earlier layer's cache, or serve only for drafting."""
     if model.architecture == "gemma3n":
         return min(layers, _GEMMA3N_CACHED_LAYERS)
     return max(0, layers - model.number("attention.shared_kv_layers") - model.number("nextn_predict_layers"))

@@ -37,11 +37,11 @@ TENSOR_TYPES = {
 }
 MOST_TENSORS = 65536
 
-# The types of metadata: each number's struct format, and the two others.
+# The types of metadata: the struct format of each number, then text and array.
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 
-# Each is several times what the largest real model has.
+# Each limit is several times what the largest real model has.
 _MOST_KEYS = 4096
 _MOST_STRINGS = 4_000_000
 _MOST_HEADER_BYTES = 256 << 20
@@ -56,7 +56,7 @@ Field = int | float | str | tuple[int | float, ...]
 
 
 class DamagedModelError(Exception):
-    """Its text is one sentence for the owner."""
+    """The message is one sentence for the owner."""
 
 
 class Tensor(NamedTuple):
@@ -143,7 +143,7 @@ class _Reader:
         return None
 
     def _skip_strings(self, count: int) -> None:
-        """A tokenizer has some hundred thousand, so this walks their lengths a chunk at a time."""
+        """A tokenizer has some hundred thousand strings, so their lengths are read a chunk at a time."""
         self._strings_left -= count
         length_at = struct.Struct("<Q").unpack_from
         while count:
@@ -225,6 +225,6 @@ def _tensor(entry: _Entry, room: int) -> Tensor:
 
 
 def _least_size(entry: _Entry) -> int:
-    """Exact for a known type."""
+    """A tensor's bytes, which are exact if its type is known."""
     _, weights, size = TENSOR_TYPES.get(entry.type, ("", _MOST_WEIGHTS_PER_BYTE, 1))
     return math.prod(entry.dimensions) * size // weights

@@ -54,7 +54,7 @@ _CELL_PADDING = 256
 _BLOCK_TENSOR = re.compile(r"blk\.([0-9]+)\.([^.]+)")
 _EXPERTS = re.compile(r"ffn_(up|down|gate|gate_up)_(ch)?exps")  # what --n-cpu-moe moves
 _HOST_TENSORS = ("token_embd.", "per_layer_token_embd.", "position_embd.", "token_types.")
-_LOADS_DRAFT_BLOCKS = ("qwen35", "qwen35moe")  # the others leave them in the file
+_LOADS_DRAFT_BLOCKS = ("qwen35", "qwen35moe")  # other architectures leave their draft blocks in the file
 
 
 class Settings(NamedTuple):
@@ -97,7 +97,7 @@ class ModelShape:
     quantization: str | None
     blocks: tuple[Block, ...]
     host_weights: int  # the embeddings, which never move to a GPU
-    output_weights: int  # with a copy of the token embedding, if it is tied to that
+    output_weights: int  # with a copy of the token embedding, if the output layer shares it
     memories: tuple[Memory, ...] | None  # None for an architecture whose cache cannot be sized
     vocabulary: int
     width: int
@@ -106,7 +106,7 @@ class ModelShape:
 
     @classmethod
     def of(cls, headers: Sequence[Header]) -> "ModelShape":
-        """From the headers of all shards, in order."""
+        """Builds the shape from the headers of all shards, in order."""
         metadata, tensors = headers[0].metadata, [tensor for header in headers for tensor in header.tensors]
         model = Hyperparameters(metadata)
         count, file_type = model.number("block_count"), metadata.get("general.file_type")
@@ -149,7 +149,7 @@ class ModelShape:
 
     @property
     def gpu_weights(self) -> int:
-        """With every layer offloaded."""
+        """The GPU's share, with every layer offloaded."""
         return self.output_weights + sum(block.dense + block.experts for block in self.blocks)
 
     def kv_sizes(self, settings: Settings) -> list[float] | None:

@@ -114,7 +114,7 @@ class Load:
         self.is_complete = True
 
     def settled(self, gpu_found: bool) -> Facts:
-        """Its facts, with those that follow from several lines."""
+        """The load's facts, and those that follow from several lines."""
         facts = Facts() | self.facts
         _settle_buffers(facts, gpu_found)
         on_cpu, size = facts.number("fit.weights_cpu"), facts.number("model.size")

@@ -1,4 +1,4 @@
-"""Finds the table's row for each line. Logs repeat a few hundred shapes, and each is searched for once."""
+"""Finds the table's row for each line. Logs repeat a few hundred shapes, and the table is searched once for each."""
 
 import math
 import re

@@ -95,7 +95,7 @@ _REQUEST_LINES = _rows(
     ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
 )
 
-# Lines that a process prints before or as it starts to load. One of them after a load means a new start.
+# Lines that a process prints before or as it starts to load. Such a line after a load means a new start.
 _START_LINES = _rows(
     ("build", r"(?:build:|build_info:|main: build =|print_info: build) (?P<build>b?#(?:-\w{5,12}| \(\w{5,12}\)))"),
     ("build", _OLD + r"build info ?\|.*?build=(?P<build>#)"),

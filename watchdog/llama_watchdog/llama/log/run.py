@@ -79,14 +79,14 @@ class Run:
 
     @property
     def says_something(self) -> bool:
-        """Whether it shows a server at all, and not a launcher's own chatter."""
+        """Whether the run shows a server at all, and not a launcher's own chatter."""
         has_start = bool(self.startup.path or self.startup.plan.values or self._load.facts.values)
         return (
             has_start or self.has_served or bool(self.troubles.failure or self.facts().values.get("server.gpu_problem"))
         )
 
     def is_ended_by(self, line: Line) -> bool:
-        """Whether this line must be the next process's."""
+        """Whether this line must come from the next process."""
         kind = line.kind
         if self._is_asleep or not (line.pattern.row.starts or kind in _OPENS_A_LOAD):
             return False
@@ -128,7 +128,7 @@ class Run:
         self._is_news, self._settled = True, None
 
     def moments(self, time: float) -> list[Moment]:
-        """What has gathered since the last call."""
+        """The moments that have gathered since the last call."""
         tasks, troubles = self.tasks, self.troubles
         # An early error waits for the model's name, which its finding will go by.
         is_named = self.startup.path or self.has_served or troubles.failure or self._is_news

@@ -32,7 +32,7 @@ class _Progress:
     steps: list[float] = field(default_factory=list)
 
     def stretch(self, count: float, time: float | None, depth: float) -> float | None:
-        """The speed since the last stretch, once another is long enough."""
+        """The speed since the last measurement, or None until enough time and tokens have passed."""
         self.steps, self.last = [*self.steps[1 - _EQUAL_STEPS :], count - self.last], count
         if time is None or self.time is None or count < self.count:
             self.count, self.time = count, time
@@ -62,7 +62,7 @@ class _Task:
     release: Line | None = None
 
     def recognised(self, length: float) -> tuple[float, Line | None]:
-        """How much of a prompt of this length the server says that it has seen."""
+        """How much of a prompt of this length the server says that it has seen before."""
         if told := self.common_prefix or self.chosen:
             return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
         return (length, self.forced) if self.forced else (0.0, None)
@@ -122,7 +122,7 @@ class Tasks:
         self._task(line).common_prefix = line
 
     def on_forced(self, line: Line) -> None:
-        """It shows a miss at once, where the timings may come minutes later, or after the log's end."""
+        """This line shows a cache miss at once, while the timings may come minutes later, or after the log's end."""
         task = self._task(line)
         task.forced = line
         if length := task.prompt_length or (task.common_prefix and task.common_prefix.value("tokens")):
@@ -202,7 +202,7 @@ class Tasks:
             self._timed_slot = line.text("slot")
             return self._task(line)
         if self._timed_slot not in self._by_slot:
-            # Without a header, it can only be the one request that runs.
+            # Without a header, the timing can only belong to the one request that runs.
             running = [slot for slot, task in self._by_slot.items() if task.is_running]
             self._timed_slot = running[0] if len(running) == 1 else None
         return self._by_slot.setdefault(self._timed_slot, _Task(None, alone=not self.busy))
@@ -245,7 +245,7 @@ class Tasks:
 
     def _close(self, slot: str | None) -> None:
         task = self._by_slot.pop(slot, None)
-        if task and (task.prompt or task.decode):  # one that was cancelled has no timings
+        if task and (task.prompt or task.decode):  # a cancelled request has no timings
             request = _timings(task)
             request.set("request.first", self.finished == 0)
             self._note_reuse(task, request)

@@ -13,7 +13,7 @@ class Troubles:
 
     def __init__(self) -> None:
         self.points: list[Facts] = []
-        self.failure: str | None = None  # why it ended, if it ended badly
+        self.failure: str | None = None  # why the server ended, if it ended badly
         self.exiting = False
         self._suspects: dict[str, Line] = {}
         self.raised: set[str] = set()
@@ -27,7 +27,7 @@ class Troubles:
         self._last_error = None
 
     def confirm(self) -> None:
-        """It did not go on."""
+        """The server did not go on, so the suspected errors were fatal."""
         for name, line in self._suspects.items():
             self._raise(name, line)
         self._suspects.clear()

@@ -44,7 +44,7 @@ def _words(key: str, value: str, launch: Launch, name: str) -> list[str]:
 
 
 def _shown_by_flags(argv: Sequence[str]) -> frozenset[str]:
-    """For a server that failed before it could be asked. All else is then written in the form that all builds take."""
+    """The features of a server that failed before it was asked. Other flags get the form that all builds take."""
     has_value = any(each.key == "flash_attention" and each.end - each.start == 2 for each in flags.find_arguments(argv))
     return frozenset([flags.FLASH_ATTENTION_TAKES_VALUE] if has_value else [])
 

@@ -1,4 +1,4 @@
-"""The settings that newer builds take from llama.cpp's config.ini files, under their variables and arguments."""
+"""The settings that newer builds take from llama.cpp's config.ini files. Variables and arguments override them."""
 
 import contextlib
 import mmap
@@ -10,13 +10,13 @@ import psutil
 from llama_watchdog.llama.flags import read_ini_options
 
 _MOST_BYTES = 2**20
-# What a build that reads the files logs about them. Older ones ignore a file there, which may be a router's presets.
+# Only builds that read the files hold this text. Older builds ignore such a file, which may be a router's presets.
 _FEATURE = b"using config file"
 
 
 def ini_options(process: psutil.Process, environment: Mapping[str, str]) -> tuple[dict[str, str], bool]:
     """The options, and whether they are sure: a file may be unreadable, or have changed since the server read it."""
-    root = f"/proc/{process.pid}/root" if psutil.LINUX and environment else ""  # it may be a container's
+    root = f"/proc/{process.pid}/root" if psutil.LINUX and environment else ""  # the server may be in a container
     options: dict[str, str] = {}
     is_sure = True
     for folder in _folders(environment):
@@ -32,7 +32,7 @@ def ini_options(process: psutil.Process, environment: Mapping[str, str]) -> tupl
 
 
 def _folders(environment: Mapping[str, str]) -> list[str]:
-    """The system's, then the user's."""
+    """The system's configuration folder, then the user's."""
     if psutil.WINDOWS:
         return [environment[name] for name in ("PROGRAMDATA", "APPDATA") if name in environment]
     home = environment.get("HOME")

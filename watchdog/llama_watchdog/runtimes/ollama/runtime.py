@@ -62,9 +62,9 @@ class Ollama(Runtime):
         return line.kind == "no_gpu" and bool(line.text("library"))
 
     def where_it_goes(self, launch: Launch, settings: Mapping[str, str]) -> str:
-        """Its users cannot pass flags, but the server that it starts inherits its LLAMA_ARG_* variables."""
+        """Ollama's users cannot pass flags, but its runners inherit its LLAMA_ARG_* variables."""
         values = {key: flag_value(key, value) for key, value in settings.items()}
-        if "context" in values:  # Ollama's is each slot's
+        if "context" in values:  # Ollama's context length is that of one slot
             values["context"] = str(int(values["context"]) // max(1, int(values.get("slots", launch.slots))))
         words = {"on": "1", "true": "1", "off": "0", "false": "0", "all": str(ALL_LAYERS)}
         variables, parameters = {}, {}

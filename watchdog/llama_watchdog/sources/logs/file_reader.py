@@ -110,7 +110,7 @@ class FileReader:
         if size != offset or offset != position["offset"]:
             yield from _chunks(file, offset, size, Age.LIVE)
             self.position = _position(file, size)
-        # A writer stays with its renamed file until it starts again, so the new one counts once it has lines.
+        # A writer stays with its renamed file until it starts again, so the new file counts once it has lines.
         with contextlib.suppress(OSError):
             named = self._path.stat()
             if named.st_size and not os.path.samestat(named, status):

@@ -39,8 +39,8 @@ class Entry:
     run: int
     values: Values
     server: Values  # the server as it was then
-    past_time: float | None = None  # None if it is news
-    is_new: bool = True  # false if it may be in the history already
+    past_time: float | None = None  # when it happened; None if just now
+    is_new: bool = True  # false if the entry may be in the history already
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Follower:
         self.origin = origin
         self.runs: dict[str, RunView] = {}
         self.batches: deque[Batch] = deque()
-        self.ended_streams: deque[str] = deque()  # another thread adds those whose process is gone
+        self.ended_streams: deque[str] = deque()  # another thread adds the streams whose process is gone
         self._reader = _reader(origin, bookmark["position"] if bookmark else None, server_started)
         self._parser = LogParser()
         self._exit = ExitStatus(origin.last_words_of) if origin.last_words_of else None

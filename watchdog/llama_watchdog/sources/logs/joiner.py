@@ -60,11 +60,11 @@ class Joiner:
         self._bookmarks = dict(bookmarks)
         self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
         self._links: dict[Writer, _Link] = {}
-        self._gave_requests: set[str] = set()  # the logs that did in the last tick
+        self._gave_requests: set[str] = set()  # the keys of the logs that gave requests in the last tick
 
     @property
     def is_waiting(self) -> bool:
-        """For the last lines of a server that is gone."""
+        """Whether the last lines of a server that is gone may still come."""
         return any(link.gone_at is not None for link in self._links.values())
 
     def gives_requests(self, subject: Subject) -> bool:
@@ -149,7 +149,7 @@ class Joiner:
 
 
 def _author(stream: str, links: list[_Link], runs: Mapping[str, RunView]) -> _Link | None:
-    """Whose an entry is. A launcher's children may write untagged lines to one log, which tell only while one runs."""
+    """The server that wrote an entry. Untagged lines in a shared log have no known author while several run."""
     candidates = [link for link in links if link.writer.stream == stream]
     running = [link for link in candidates if link.gone_at is None]
     if len(candidates) > 1 and stream in runs and len(running) <= 1:

@@ -19,9 +19,9 @@ class LogOrigin:
     kind: Literal["file", "journal", "docker", "stream"]
     target: str  # a path, the journal's matches, a container or a URL
     label: str  # for people; a file's own path
-    key: str  # names its bookmark
+    key: str  # the name under which its bookmark is stored
     is_launchers: bool = False  # a launcher's log, which its other children write to as well
-    # The server's pid, if its last words reach the file. `tee` dies of a Ctrl-C before they come.
+    # The server's pid, if its last lines reach the file. `tee` dies of a Ctrl-C before they come.
     last_words_of: int | None = None
     stream: LogStream | None = None
 
@@ -38,7 +38,7 @@ def configured_origin(text: str) -> LogOrigin:
 
 
 def find_origin(process: psutil.Process, log_file: str | None, is_launchers: bool = False) -> LogOrigin | None:
-    """None if it goes to a terminal, or nowhere."""
+    """None if the process's output goes to a terminal, or nowhere."""
     key = f"process {process.pid} {process.create_time():.0f}"
     with contextlib.suppress(psutil.Error, OSError):
         if found := _named_file(process, log_file) if log_file else _redirected_file(process):

@@ -5,13 +5,13 @@ from collections import deque
 
 from llama_watchdog.signals.samples import Values
 
-_HOLD = 2.0  # the log's account is the better one, so the polls' waits this long for it
+_HOLD = 2.0  # a polled request waits this long for the log's version, which has more detail
 _LOG_MAY_LAG = 30.0
 _POLLS_MAY_LAG = 600.0  # a poll waits for the next request's first batch
 
 
 class Pairing:
-    """For one kind of point. It goes by counts, so a log that falls silent loses nothing for long."""
+    """Pairs the points of one kind by counting them, so a log that falls silent loses nothing for long."""
 
     def __init__(self) -> None:
         self._held: deque[tuple[float, Values]] = deque()

@@ -14,9 +14,9 @@ class Age(Enum):
 
 
 class Reader(Protocol):
-    position: Position | None  # how far it has read, to resume from
+    position: Position | None  # how far the log has been read, to resume from
     problem: str | None
-    written_at: float | None  # when the last line that it read was written, if not just now
+    written_at: float | None  # when the last line read was written, if not just now
 
     def read(self) -> Iterator[tuple[Age, bytes]]:
         """What is new since the last call."""

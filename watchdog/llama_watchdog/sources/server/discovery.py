@@ -33,7 +33,7 @@ class ServerProcess:
     model: str | None
     model_path: str | None
     config: Values
-    stated: frozenset[str] | None  # the options that it was given; None if some may be hidden
+    stated: frozenset[str] | None  # the options that the server was given; None if some may be hidden
     home: Home | None
     variables: tuple[str, ...]
     log: LogOrigin | None
@@ -41,7 +41,7 @@ class ServerProcess:
 
     @property
     def name(self) -> str:
-        """Never the pid, nor a launcher's random port: a restart must come back as the same server."""
+        """The name never holds the pid, nor a launcher's random port: a restart must come back as the same server."""
         if self.runtime.is_launcher and self.model:
             return f"{self.runtime.name}/{self.model}"
         return self.address.label
@@ -50,9 +50,9 @@ class ServerProcess:
 class Scanner:
     def __init__(self) -> None:
         self._pids: set[int] = set()
-        self._young: dict[int, float] = {}  # when each was first seen
+        self._young: dict[int, float] = {}  # when each new pid was first seen
         self._found: dict[int, ServerProcess] = {}
-        self._unbound: dict[int, float] = {}  # when each was last looked at
+        self._unbound: dict[int, float] = {}  # servers with no port yet, and when each was last checked
         self._look_at_all = True
 
     def rescan(self) -> None:

@@ -31,7 +31,7 @@ def find_launcher(process: psutil.Process) -> tuple[Runtime, psutil.Process] | N
 
 
 def find_home(process: psutil.Process) -> Home | None:
-    """The unit or container whose definition holds its command line."""
+    """The unit or container whose definition holds the server's command line."""
     parent = None
     with contextlib.suppress(psutil.Error):
         parent = process.parent()

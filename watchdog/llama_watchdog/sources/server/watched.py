@@ -25,7 +25,7 @@ class Watched:
 
     @cached_property
     def identity(self) -> object:
-        """While this stays, so does the poller, which keeps a reload from putting a second poll in flight."""
+        """The poller is kept while this is unchanged, so that a reload never puts a second poll in flight."""
         return (self.process.pid, self.is_reachable) if self.process else self.url
 
     @cached_property
@@ -42,7 +42,7 @@ class Watched:
 
     @cached_property
     def writer(self) -> Writer | None:
-        """How its log is followed, if it can be."""
+        """The server as the writer of a log. None if no log of it can be read."""
         process, log = self.process, self.configured and self.configured.log
         origin = configured_origin(log) if log else process and process.log
         if not origin:
@@ -74,7 +74,7 @@ def pair_up(servers: list[Server], processes: list[ServerProcess], discover: boo
 
 
 def _container_behind(server: Server, processes: list[ServerProcess]) -> ServerProcess | None:
-    """A published port does not always show whose it is. One contained server that fits the entry is taken for it."""
+    """A published port may not show its container, so a `docker:` entry is matched to the only contained server."""
     url = urlsplit(server.url)
     contained = [process for process in processes if process.address.is_contained and not process.runtime.is_launcher]
     if len(contained) != 1 or not is_this_machine(url.hostname or ""):
