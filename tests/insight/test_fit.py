@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from llama_watchdog.gguf.architectures import Memory
+from llama_watchdog.gguf.sizing import Block, ModelShape, Settings
 from llama_watchdog.insight.fit import fit_signals
-from llama_watchdog.llama.architectures import Memory
-from llama_watchdog.llama.sizing import Block, ModelShape, Settings
 from llama_watchdog.signals.units import GIB, MIB
 
 # 4.5 GiB of weights on the GPU, 1 GiB of cache for each 8192 tokens, and 0.5 GiB of compute buffer.

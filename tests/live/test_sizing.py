@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from llama_watchdog.gguf.sizing import Settings
 from llama_watchdog.insight.fit import fit_signals
-from llama_watchdog.llama.sizing import Settings
 from llama_watchdog.signals.units import GIB, MIB
 from llama_watchdog.sources.server.model_file import read_model
 from tests.support import needs

@@ -9,9 +9,9 @@ import tracemalloc
 import gguf
 import pytest
 
+from llama_watchdog.gguf.header import TENSOR_TYPES, DamagedModelError, read_header
+from llama_watchdog.gguf.sizing import ModelShape, Settings
 from llama_watchdog.insight.fit import fit_signals
-from llama_watchdog.llama.gguf import TENSOR_TYPES, DamagedModelError, read_header
-from llama_watchdog.llama.sizing import ModelShape, Settings
 from llama_watchdog.sources.server.model_file import read_model
 from tests.support.architectures import MODELS, write_architecture
 

@@ -14,7 +14,7 @@ from llama_watchdog.analysis.checkup import Checkup
 from llama_watchdog.config.load import Config, read_api_keys
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.llama.gguf import DamagedModelError
+from llama_watchdog.gguf.header import DamagedModelError
 from llama_watchdog.signals.samples import Event, Observation, Point, Side, subject_of
 from llama_watchdog.signals.wording import printable
 from llama_watchdog.sources.collector import Collector

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from llama_watchdog.llama.sizing import BYTES_PER_NUMBER, ModelShape, Settings
+from llama_watchdog.gguf.sizing import BYTES_PER_NUMBER, ModelShape, Settings
 from llama_watchdog.signals.catalogue import SIGNALS
 from llama_watchdog.signals.samples import Values, known
 from llama_watchdog.signals.units import GIB, MIB, Value

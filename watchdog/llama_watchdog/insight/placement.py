@@ -1,8 +1,8 @@
 """Where a server's model is, from its log or else from its VRAM, and what would fit."""
 
+from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.insight.fit import fit_signals
 from llama_watchdog.insight.settings import is_same_model
-from llama_watchdog.llama.sizing import ModelShape
 from llama_watchdog.signals.samples import HOST, Observation, Side, Values, known, name_of
 
 

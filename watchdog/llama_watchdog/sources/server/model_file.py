@@ -6,8 +6,8 @@ import re
 import stat
 from pathlib import Path
 
-from llama_watchdog.llama.gguf import MOST_TENSORS, DamagedModelError, Header, read_header
-from llama_watchdog.llama.sizing import ModelShape
+from llama_watchdog.gguf.header import MOST_TENSORS, DamagedModelError, Header, read_header
+from llama_watchdog.gguf.sizing import ModelShape
 
 _SHARD = re.compile(r"(.*)-[0-9]{5}-of-([0-9]{5})\.gguf", re.DOTALL)
 

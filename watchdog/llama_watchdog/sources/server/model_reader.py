@@ -5,8 +5,8 @@ from pathlib import Path
 
 import psutil
 
-from llama_watchdog.llama.gguf import DamagedModelError
-from llama_watchdog.llama.sizing import ModelShape
+from llama_watchdog.gguf.header import DamagedModelError
+from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.signals.samples import Event, Observation, Subject
 from llama_watchdog.sources.server.model_file import read_model
 from llama_watchdog.sources.worker import Worker

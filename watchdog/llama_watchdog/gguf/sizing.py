@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from llama_watchdog.llama.architectures import Hyperparameters, Memory, layer_memories
-from llama_watchdog.llama.gguf import TENSOR_TYPES, DamagedModelError, Header, Tensor
-from llama_watchdog.signals.samples import Values, known
+from llama_watchdog.gguf.architectures import Hyperparameters, Memory, layer_memories
+from llama_watchdog.gguf.header import TENSOR_TYPES, DamagedModelError, Header, Tensor
 
 BYTES_PER_NUMBER = {name: size / weights for name, weights, size in TENSOR_TYPES.values()}
 
@@ -134,18 +133,17 @@ class ModelShape:
             heads=max(model.number("attention.head_count", layer) for layer in range(count)),
         )
 
-    def signals(self) -> Values:
-        return known(
-            {
-                "model.layers": float(len(self.blocks) + 1),
-                "model.size": float(self.size),
-                "model.parameters": float(self.parameters),
-                "model.experts": float(self.experts),
-                "model.trained_context": float(self.trained_context) or None,
-                "model.quantization": self.quantization,
-                "model.bits_per_weight": round(8 * self.size / self.parameters, 2) if self.parameters else None,
-            }
-        )
+    def signals(self) -> dict[str, float | bool | str]:
+        signals: dict[str, float | str | None] = {
+            "model.layers": float(len(self.blocks) + 1),
+            "model.size": float(self.size),
+            "model.parameters": float(self.parameters),
+            "model.experts": float(self.experts),
+            "model.trained_context": float(self.trained_context) or None,
+            "model.quantization": self.quantization,
+            "model.bits_per_weight": round(8 * self.size / self.parameters, 2) if self.parameters else None,
+        }
+        return {name: value for name, value in signals.items() if value is not None}
 
     @property
     def gpu_weights(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from llama_watchdog.llama.gguf import Field
+from llama_watchdog.gguf.header import Field
 
 
 class Memory(NamedTuple):

@@ -1,0 +1,1 @@
+"""GGUF headers, and what a model weighs and remembers for each token."""
