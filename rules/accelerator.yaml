@@ -15,6 +15,7 @@ rules:
     when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
     slows: [prefill, decode]
+    needs_gpu: true
     title: "{server.name} runs on the CPU, not the GPU"
     evidence:
       - "{server.gpu_problem}"
@@ -71,6 +72,7 @@ rules:
     when: default(some_layers_on_cpu, some_weights_on_cpu and not experts_kept_there)
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     slows: [prefill, decode]
+    needs_gpu: true
     title: "Part of {server.name} runs on the CPU"
     evidence:
       - "{server.gpu_layers} of {model.layers} layers are on the GPU, which has {fit.vram_free} for it."
@@ -119,6 +121,7 @@ rules:
     when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
     explains: [prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
+    needs_gpu: true
     title: "The KV cache of {server.name} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
     fix:
@@ -144,6 +147,7 @@ rules:
       and (not has_kernel or splits_in_each_layer or not known(server.graph_splits))
     explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
+    needs_gpu: true
     title: "Attention on {server.name} falls back to the CPU"
     evidence:
       - "With a {config.cache_type_k} K cache and a {config.cache_type_v} V cache, each batch changes device {server.graph_splits} times."
@@ -218,6 +222,7 @@ rules:
     clear_for: 20s
     explains: [prefill-slow]
     slows: prefill
+    needs_gpu: true
     title: "{gpu.name} waits while {server.name} reads long prompts"
     evidence:
       - "It is busy {utilization} of that time."
@@ -257,6 +262,7 @@ rules:
       and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
     slows: decode
     explains: [model-too-large]
+    needs_gpu: true
     title: "Resizable BAR is off for {gpu.name}"
     evidence: "The CPU can address {gpu.vram_visible} of its {gpu.vram_total}."
     fix:

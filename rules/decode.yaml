@@ -60,6 +60,7 @@ rules:
     explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
+    needs_gpu: true
     title: "Other programs take what {server.name} needs of {gpu.name}"
     evidence:
       - if: they_hold_much

@@ -107,6 +107,7 @@ rules:
     explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
+    needs_gpu: true
     title: "{server.name} does not fit in the VRAM of {gpu.name}"
     evidence:
       - if: server.vram_spill > params.spilt

@@ -104,7 +104,7 @@ tests:
 
   prompt-cache-miss:
     a prompt that the server recognised, with the seconds lost:
-      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
+      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000, request.repeat_time: 30s}
       - {expect: firing, says: [30 s, --swa-full]}
       - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: resolved}
     growing prompts that keep getting no reuse:

@@ -110,6 +110,7 @@ rules:
       and default(config.context, config.slot_context) >= params.context
     slows: [prefill, decode]
     explains: [speed-regression]
+    needs_gpu: true
     title: "{server.name} runs without flash attention"
     evidence:
       - "With a context of {config.context}, its compute buffers take {fit.compute_gpu} of VRAM."
@@ -181,10 +182,8 @@ rules:
       - >
         The last long prompt had {max(request.prompt_tokens where is_long, 1 request)}
         processed and {max(request.cached_tokens where is_long, 1 request)} reused.
-      - if: known(request.repeated_tokens)
-        text: >
-          That cost {sum(request.repeated_tokens / request.prefill_rate where is_long, 4 requests)}
-          over the last few requests.
+      - if: sum(request.repeat_time, 1h) > 0
+        text: Reading prompts again has cost {sum(request.repeat_time, 1h)} in its last hour of work.
     fix:
       - if: not default(server_knew_it, false)
         text: >

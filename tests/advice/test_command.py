@@ -1,8 +1,9 @@
 import pytest
 
-from llama_watchdog.advice.alerts import report_finding
+from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.rule import Finding
 from llama_watchdog.llama import flags
+from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
 from llama_watchdog.runtimes.shell import shell_line
 from llama_watchdog.signals.samples import Launch, Severity
@@ -82,8 +83,9 @@ def test_contradicting_fixes_and_hints_stay_out_of_a_combined_command():
         finding("elsewhere", {"ubatch": "2"}, server="server:b"),
         finding("batch", {"batch": "5"}),
     ]
-    report = report_finding(standing[0], None, Launch(("s",)), standing)
-    assert (report["command"], report["also_mends"]) == (["s", "-b", "5", "-c", "1"], ["batch"])
+    alerts = [Alert(each, 0, State.FIRING) for each in standing]
+    report = advise(alerts[0], alerts, Launch(("s",)))
+    assert (report.command, report.also_mends) == (["s", "-b", "5", "-c", "1"], ["batch"])
 
 
 def test_variables_are_named_to_keep_or_to_unset():

@@ -3,13 +3,15 @@
 import itertools
 import json
 import random
+from contextlib import closing
 
 import pytest
 
-from llama_watchdog.analysis.baselines import add_baselines, learn_baselines
-from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.signals.samples import Frame, Request
+from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Selection
+from llama_watchdog.signals.samples import Frame, Observation, Request
 from llama_watchdog.store.database import Database
 from tests.support.daemon import watchdogctl
 
@@ -21,13 +23,12 @@ REQUEST = {"request.alone": True, "request.prompt_tokens": 50, "request.generate
 def reply(tmp_path):
     """Passes one request by the daemon's two steps, each time as after a restart. Returns its signals."""
 
-    def run(rate, depth=1000, faulty=(), server=None, request=None):
-        point = Request("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
-        frame = Frame(0, 2, {"server:a": SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
-        database = Database(tmp_path)
-        lessons = add_baselines(database, frame)
-        learn_baselines(database, frame, lessons, faulty)
-        database.close()
+    def run(rate, depth=1000, faulty=(), server=None, request=None, name="server:a"):
+        point = Request(name, REQUEST | {"request.decode_rate": rate, "request.depth": depth} | (request or {}))
+        frame = Frame(0, 2, {name: SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
+        with closing(Database(tmp_path)) as database:
+            experience = Experience(database, learns=True)
+            experience.learn(frame, experience.add_baselines(frame, {}), faulty)
         return point.values
 
     return run
@@ -113,16 +114,14 @@ def test_the_lucky_replies_of_speculation_do_not_become_the_norm(reply):
 
 @pytest.mark.parametrize("remedy", ["reset", "new flags"])
 def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_path, remedy):
-    database, engine, clock = Database(tmp_path), Engine(load_rules()), itertools.count(step=10)
+    database, clock = Database(tmp_path), itertools.count(step=10)
+    monitor = Monitor(load_rules(), Selection(), Experience(database, learns=True))
 
     def alerts_after(count, rate, setup="s"):
-        for _ in range(count):
-            point = Request("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})
-            frame = Frame(next(clock), 10, {"server:a": SERVER | {"server.busy": True, "server.setup": setup}}, [point])
-            lessons = add_baselines(database, frame)
-            engine.step(frame)
-            learn_baselines(database, frame, lessons, engine.faulty)
-        return {alert.rule for alert in engine.alerts}
+        values = {"server:a": SERVER | {"server.busy": True, "server.setup": setup}}
+        points = [Request("server:a", REQUEST | {"request.decode_rate": rate, "request.depth": 1000})]
+        monitor.step(Observation(values, points, time=next(clock), elapsed=10) for _ in range(count))
+        return {alert.rule for alert in monitor.engine.alerts}
 
     assert ("decode-slow" in alerts_after(8, 40), "decode-slow" in alerts_after(8, 20)) == (False, True)
     if remedy == "reset":
@@ -154,3 +153,24 @@ def test_changed_flags_are_named_against_the_speed_before_them(reply):
     assert slower["request.changed"] == "-t went from 8 to 2 and -ctk went from its default to q4_0"
     assert "request.changed" not in reply(20, server={"server.setup": "u", "config.threads": 2, "model.size": 12e9})
     assert reply(40, server={"config.threads": 8})["request.changed"] == "none"
+
+
+def test_servers_side_by_side_are_not_each_others_past(reply):
+    builds = {"server:a": ("b1", 40), "server:b": ("b2", 25), "server:c": ("b3", 60)}
+    seen = [
+        (name, reply(rate, name=name, server={"server.build": build}))
+        for _ in range(8)
+        for name, (build, rate) in builds.items()
+    ]
+    assert {values.get("request.changed", "none") for _, values in seen} == {"none"}
+    assert [usual(values) for _, values in seen[-3:]] == [40, 25, 60]
+    assert "request.changed" not in reply(20, name="server:d", server={"server.setup": "t", "config.threads": 2})
+    assert (
+        reply(20, name="server:b", server={"server.build": "b4"})["request.changed"] == "the build went from b2 to b4"
+    )
+
+
+def test_the_same_build_on_another_port_has_the_same_baseline(reply):
+    for _ in range(5):
+        reply(40)
+    assert usual(reply(20, name="server:b")) == 40

@@ -2,8 +2,9 @@ import pytest
 
 from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.status_page import print_machine
-from llama_watchdog.signals.export import export
+from llama_watchdog.signals.report import ServerReport
 from llama_watchdog.signals.units import GIB
+from tests.support.reports import report
 
 SERVER = {"server.name": "main", "server.state": "idle", "server.vram": 8 * GIB, "model.layers": 41}
 
@@ -19,7 +20,5 @@ SERVER = {"server.name": "main", "server.state": "idle", "server.vram": 8 * GIB,
     ],
 )
 def test_a_servers_usage_leaves_out_what_is_zero_or_unknown(capsys, values, line):
-    parts = {prefix: export(prefix, SERVER | values) for prefix in ("model", "config")}
-    server = export("server", SERVER | values) | parts | {"last_request": None}
-    print_machine(Page(), {"time": 0, "servers": [server], "gpus": [], "host": export("host", {})}, no_server="")
+    print_machine(Page(), report(servers=[ServerReport("main", SERVER | values)]), no_server="")
     assert f"    {line}" in capsys.readouterr().out.splitlines()

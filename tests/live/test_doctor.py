@@ -41,7 +41,7 @@ def test_a_bad_flag_fails_with_its_command_and_an_idle_server_leaves_checks_open
     assert (code, finding["rule"], "512" in finding["command"]) == (1, "small-batch", True)
     assert results(report)["small-batch"] == ("fail", None)
     assert results(report)["partial-offload"] == results(report)["cpu-fallback"] == ("skipped", None)
-    assert results(report)["swapping"] == ("unknown", "Run this during a reply, or watchdogctl probe.")
+    assert results(report)["swapping"] == ("unknown", "Send a prompt while it watches, or run watchdogctl probe.")
     for rule in ("out-of-memory", "cpu-only", "server-overhead"):
         assert results(report)[rule] == ("unknown", "Start llama-server with --log-file FILE.")
     assert results(report)["gpu-thermal-throttle"] == ("skipped", None)
@@ -59,7 +59,7 @@ def test_a_healthy_server_at_work_passes(doctor, start_server):
         _, text = doctor()
     section = text.partition("The first token is late")[2].partition("\n\n")[0]
     assert "pass  small-batch" in section
-    assert "Run this during" not in text
+    assert "Send a prompt" not in text
     assert text.splitlines()[-1] == text.splitlines()[0]
 
 

@@ -1,9 +1,16 @@
+"""The rules of rules/probe.yaml, on whole runs."""
+
 import random
 
 import pytest
 
-from llama_watchdog.probe.verdicts import judge
+from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.pipeline.feeds.probe import probe_observations
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Selection
+from llama_watchdog.signals.samples import Observation, Request, known
 
+RULES = [rule for rule in load_rules() if rule.judges_a_probe]
 # Step, prompt tokens read, cached.
 PLAN = [("short", 64, 0)] * 5 + [("long", 2048, 0), ("repeat", 1, 2047), ("depth", 2048, 2048), ("depth", 4096, 4096)]
 PLAN += [("recheck", 64, 0)] + [("sustained", 1, 63)] * 9
@@ -12,20 +19,33 @@ PLAN += [("recheck", 64, 0)] + [("sustained", 1, 63)] * 9
 def run(every=None, **by_step):
     """A healthy run at 40 tok/s, with some figures changed."""
     healthy = {"prefill_rate": 600, "decode_rate": 40, "prefill_baseline": None, "decode_baseline": None}
-    healthy |= {"decode_time": 1.0, "overhead": 0.02, "alone": True, "gpu": {"temperature": 60, "clock": None}}
+    healthy |= {"decode_time": 1.0, "overhead": 0.02, "alone": True, "heat": 60}
     requests = []
-    for at, (step, read, cached) in enumerate(PLAN):
-        request = healthy | {"step": step, "at": at, "prompt_tokens": read, "cached_tokens": cached}
+    for step, read, cached in PLAN:
+        request = healthy | {"step": step, "prompt_tokens": read, "cached_tokens": cached}
         request |= {"depth": read + cached + 40} | (every or {}) | by_step.get(step, {})
         prefill = request["prompt_tokens"] / request["prefill_rate"]
         wall = prefill + 1 + request["overhead"]
         first = wall if request.get("buffered") else wall - 1
-        requests.append(request | {"prefill_time": prefill, "wall_time": wall, "first_token_time": first})
+        requests.append(request | {"prefill_time": prefill, "duration": wall, "first_token_time": first})
     return requests
 
 
+def judge(requests, was_busy):
+    timed = [
+        (
+            Request("server:a", known({f"request.{key}": value for key, value in each.items()})),
+            {"gpu:0": {"gpu.temperature": each["heat"]}},
+        )
+        for each in requests
+    ]
+    machine = Observation({"server:a": {"server.name": "a"}, "gpu:0": {"gpu.name": "Card"}})
+    feed = probe_observations(machine, "server:a", timed, {"probe.budget": 60, "probe.was_busy": was_busy})
+    return Monitor(RULES, Selection()).step(feed).findings
+
+
 def kinds(requests, was_busy=False):
-    return [verdict.kind for verdict in judge(requests, was_busy)]
+    return [verdict.rule.removeprefix("probe-") for verdict in judge(requests, was_busy)]
 
 
 MISS = {"prompt_tokens": 2048, "cached_tokens": 0}
@@ -72,5 +92,5 @@ def test_the_scatter_of_healthy_runs_names_nothing():
 
 
 def test_a_slowdown_under_load_shows_what_the_gpu_did():
-    (verdict,) = judge(run(sustained={"decode_rate": 20, "gpu": {"temperature": 88, "clock": None}}), False)
+    (verdict,) = judge(run(sustained={"decode_rate": 20, "heat": 88}), False)
     assert [("60" in line, "88" in line) for line in verdict.evidence[1:]] == [(True, True)]

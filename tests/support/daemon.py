@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from llama_watchdog.signals.export import to_json
 from llama_watchdog.store.snapshot import read_snapshot
 from tests.support.waiting import wait_for
 
@@ -40,7 +41,7 @@ class Daemon:
         self.rules_file.write_text(json.dumps({"rules": rules}))
 
     def start(self):
-        before = read_snapshot(self.state_dir)
+        before = to_json(read_snapshot(self.state_dir))
         with self._log.open("a") as log:
             argv = [BIN / "llama-watchdog", "--config", self.config]
             self.program = self._launcher.start(argv, stdout=log, stderr=log, env=os.environ | self._env)
@@ -68,7 +69,7 @@ class Daemon:
     def status(self):
         """What `status --json` prints, without starting a process for it."""
         assert self.program.popen.poll() is None, f"the daemon exited:\n{self.log}"
-        return read_snapshot(self.state_dir)
+        return to_json(read_snapshot(self.state_dir))
 
     def wait_for(self, condition, what="a status", timeout=45):
         def check():

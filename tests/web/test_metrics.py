@@ -15,7 +15,7 @@ from llama_watchdog.config.load import load_config
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.signals import units
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.export import export
+from llama_watchdog.signals.export import export, status_from_json
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database
 from llama_watchdog.store.reader import StateReader
@@ -34,7 +34,9 @@ EVERYTHING = {
 
 def server(values):
     groups = {group: export(group, values) for group in ("model", "config", "fit")}
-    return export("server", values) | groups | {"last_request": export("request", values) | {"time": 5}}
+    return (
+        export("server", values) | groups | {"command": None, "last_request": export("request", values) | {"time": 5}}
+    )
 
 
 def gpu(values, name="GPU-0", age=0):
@@ -42,7 +44,8 @@ def gpu(values, name="GPU-0", age=0):
 
 
 def finding(rule, subject, **keys):
-    usual = {"severity": "warning", "title": "As rendered", "explained_by": None, "silenced": False, "since": 7}
+    usual = {"severity": "warning", "title": "As rendered", "evidence": [], "fix": []}
+    usual |= {"explained_by": None, "silenced": False, "since": 7}
     return usual | {"rule": rule, "subject": subject} | keys
 
 
@@ -81,7 +84,7 @@ class Machine:
     def tick(self, **keys):
         empty = {"findings": [], "servers": [], "gpus": [], "host": export("host", {}), "blind_spots": []}
         own = {"time": time.time(), "delivery": [], "daemon": {"pid": 1, "interval": 2, "problems": []}}
-        SnapshotWriter(self.folder, None).write(empty | own | keys)
+        SnapshotWriter(self.folder, None).write(status_from_json(empty | own | keys))
         return self.scrape()
 
     def request(self, subject="server:main", ago=0, **values):
@@ -115,8 +118,10 @@ def full(machine):
         gpus=[gpu(EVERYTHING)],
         servers=[server(EVERYTHING | {"server.gpus": "GPU-0 GPU-1"})],
         findings=[finding("server-down", "server:main")],
-        blind_spots=[{"subject": "host"}, {"subject": "host"}],
-        delivery=[{"target": "json (target 1)", "waiting": 3, "error": "refused", "last_sent": 9}],
+        blind_spots=[{"subject": "host", "problem": "", "fix": "", "rules": []}] * 2,
+        delivery=[
+            {"target": "json (target 1)", "min_severity": "info", "waiting": 3, "error": "refused", "last_sent": 9}
+        ],
     )
 
 

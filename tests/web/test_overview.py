@@ -1,48 +1,41 @@
 """The verdict, the alerts and the checklist, from a snapshot."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.web.checklist import Checklist
-from llama_watchdog.web.overview import overview_of
+from llama_watchdog.signals.report import BlindSpotReport, Check, ServerReport
+from llama_watchdog.web.overview import Overview
+from tests.support.reports import finding, status
 
 RULES = load_rules()
-SPOT = {"subject": "server:main", "problem": "No log.", "fix": "Name its log.", "rules": ["small-batch"]}
+SPOT = BlindSpotReport("server:main", "No log.", "Name its log.", ["small-batch"])
 
 
-def overview(decided=tuple(rule.id for rule in RULES), **changes):
-    status = {"findings": [], "servers": [{"name": "main", "up": True}], "gpus": [{}], "blind_spots": []}
-    return overview_of(status | {"daemon": {"decided": decided}} | changes, Checklist(RULES))
-
-
-def result(rule, **changes):
-    checks = (check for section in overview(**changes)["checklist"] for check in section["checks"])
-    return next(check["result"] for check in checks if check["rule"] == rule)
-
-
-def finding(rule, **keys):
-    usual = {"severity": "warning", "fix": ["Rest."], "command": None, "also_mends": [], "explained_by": None}
-    return {"rule": rule, "title": rule.title()} | usual | keys
+def overview(**parts):
+    snapshot = status(**{"servers": [ServerReport("main", {"server.up": True})]} | parts)
+    return Overview(SimpleNamespace(status=lambda patience: snapshot), RULES).now()
 
 
 @pytest.mark.parametrize(
-    ("changes", "level", "title"),
+    ("parts", "level", "title"),
     [
         ({}, "fine", "All is well"),
         ({"blind_spots": [SPOT]}, "fine", "No problems found, with 1 blind spot"),
         ({"servers": []}, "unknown", "No llama-server is running"),
-        ({"servers": [{"name": "main", "up": False}]}, "unknown", "No alerts, but nothing is heard from main"),
-        ({"findings": [finding("a", severity="info"), finding("b", silenced=True)]}, "fine", "All is well"),
-        ({"findings": [finding("a", severity="critical"), finding("b")]}, "critical", "2 problems found"),
+        ({"servers": [ServerReport("main", {})]}, "unknown", "No alerts, but nothing is heard from main"),
+        ({"findings": [finding("a", "info"), finding("b", silenced=True)]}, "fine", "All is well"),
+        ({"findings": [finding("a", "critical"), finding("b")]}, "critical", "2 problems found"),
     ],
 )
-def test_the_verdict(changes, level, title):
-    verdict = overview(**changes)["verdict"]
+def test_the_verdict(parts, level, title):
+    verdict = overview(**parts)["verdict"]
     assert (verdict["level"], verdict["title"]) == (level, title)
 
 
 def test_symptoms_go_under_their_cause_but_a_hint_hides_no_warning():
-    findings = [finding("hint", severity="info"), finding("a", explained_by="hint")]
+    findings = [finding("hint", "info"), finding("a", explained_by="hint")]
     findings += [finding("b", explained_by="a"), finding("c", explained_by="b")]
     alerts = overview(findings=findings)["alerts"]
     assert [(alert["rule"], alert["symptoms"]) for alert in alerts] == [("a", ["B", "C"]), ("hint", [])]
@@ -53,20 +46,16 @@ def test_a_command_is_quoted_for_the_shell():
     assert [line["text"] for line in alert["advice"] if line["is_command"]] == ["llama-server -m 'my model.gguf'"]
 
 
-@pytest.mark.parametrize(
-    ("rule", "changes"),
-    [
-        ("small-batch", {"decided": []}),
-        ("small-batch", {"blind_spots": [SPOT]}),
-        ("small-batch", {"servers": []}),
-        ("small-batch", {"servers": [{"name": "main", "up": False}]}),
-        ("gpu-thermal-throttle", {"gpus": []}),
-    ],
-)
-def test_what_cannot_be_seen_never_passes(rule, changes):
-    assert (result(rule), result(rule, **changes)) == ("pass", "unknown")
-
-
-def test_a_finding_fails_its_check_even_in_a_blind_spot():
-    assert result("small-batch", findings=[finding("small-batch")], blind_spots=[SPOT]) == "fail"
-    assert result("small-batch", findings=[finding("small-batch", severity="info")]) == "hint"
+def test_the_checklist_is_the_daemons_own():
+    checks = [Check("small-batch", "fail"), Check("cpu-only", "fail"), Check("gpu-error", "skipped")]
+    checks += [Check("swapping", "pass"), Check("slow-load", "unknown", "Name its log.")]
+    shown = overview(checks=checks, findings=[finding("small-batch"), finding("cpu-only", "info")])["checklist"]
+    rows = {row["rule"]: (row["result"], row["note"]) for section in shown for row in section["checks"]}
+    assert [rows[check.rule] for check in checks] == [
+        ("fail", "Small-Batch"),
+        ("hint", "Cpu-Only"),
+        ("skipped", "There is no GPU."),
+        ("pass", ""),
+        ("unknown", "Name its log."),
+    ]
+    assert rows["vram-spill"][0] == "unknown"  # a rule that the daemon does not have

@@ -1,7 +1,6 @@
 """`watchdogctl alerts`."""
 
 import time
-from typing import Any
 
 import click
 
@@ -9,9 +8,10 @@ from llama_watchdog.cli import state
 from llama_watchdog.cli.csv_output import iso_time, print_csv
 from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
 from llama_watchdog.cli.page import SEVERITY_STYLES, Page
+from llama_watchdog.signals.export import Json
 from llama_watchdog.signals.units import SECONDS, format_value
 from llama_watchdog.signals.wording import moment, plural
-from llama_watchdog.store.alerts import load_alert_records
+from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 
 _COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")
 _ENDINGS = {
@@ -35,25 +35,28 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
     with state.reader().connection() as connection:
         alerts = load_alert_records(connection, since)
     if as_json:
-        keys = (*_COLUMNS, "evidence", "fix", "since", "ended")
-        print_json([{key: alert[key] for key in keys} | {"command": None} for alert in alerts])
+        print_json([_json(alert) for alert in alerts])
     elif as_csv:
-        rows = ([iso_time(each["since"]), iso_time(each["ended"]), *map(each.get, _COLUMNS)] for each in alerts)
+        rows = ([iso_time(each.since), iso_time(each.ended), *map(_json(each).get, _COLUMNS)] for each in alerts)
         print_csv(("since", "ended", *_COLUMNS), rows)
     else:
         _print(alerts, since)
 
 
-def _print(alerts: list[dict[str, Any]], since: float) -> None:
+def _json(alert: AlertRecord) -> Json:
+    fields = vars(alert.finding) | vars(alert)
+    return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended")} | {"command": None}
+
+
+def _print(alerts: list[AlertRecord], since: float) -> None:
     page = Page()
     page.line(f"{plural(len(alerts), 'alert') if alerts else 'No alerts'} since {moment(since)}", style="bold")
     for alert in alerts:
-        lasted = format_value(round(max(0, (alert["ended"] or time.time()) - alert["since"])), SECONDS)
-        cause = f", explained by {alert['explained_by']}" if alert["explained_by"] else ""
+        finding = alert.finding
+        lasted = format_value(round(max(0, (alert.ended or time.time()) - alert.since)), SECONDS)
+        cause = f", explained by {alert.explained_by}" if alert.explained_by else ""
         page.blank()
-        page.line((moment(alert["since"]), "bold"), "  ", (alert["title"], SEVERITY_STYLES[alert["severity"]]))
-        page.line(
-            f"{alert['rule']}, {alert['severity']}, {_ENDINGS[alert['state']]} {lasted}{cause}", indent=2, style="dim"
-        )
-        for line in alert["evidence"]:
+        page.line((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
+        page.line(f"{finding.rule}, {finding.severity}, {_ENDINGS[alert.state]} {lasted}{cause}", indent=2, style="dim")
+        for line in finding.evidence:
             page.line(line, indent=2)

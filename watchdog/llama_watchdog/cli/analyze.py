@@ -1,26 +1,22 @@
 """`watchdogctl analyze`."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from llama_watchdog.analysis.analyzer import Analyzer
-from llama_watchdog.analysis.report import build_report, export_request
-from llama_watchdog.analysis.requests import RequestTable
 from llama_watchdog.cli.analyze_page import print_analysis
-from llama_watchdog.cli.output import current_config, exit_status, json_option
+from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json_with_requests
 from llama_watchdog.cli.rule_files import enabled_rules
-from llama_watchdog.llama.log.parser import LogParser
-from llama_watchdog.signals.wording import plural
-from llama_watchdog.sources.logs.saved import LogFile, NotTextError
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.pipeline.analysis import Analysis, analyze
+from llama_watchdog.pipeline.feeds.log import Start
+from llama_watchdog.signals.export import SERVER_GROUPS, Json, export, to_json
+from llama_watchdog.signals.samples import name_of
 
 _BIG_FILE = 8 * 2**20
 
@@ -37,46 +33,16 @@ def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
 
     Example: journalctl -u llama-server | watchdogctl analyze -
     """
-    analyzer = Analyzer(enabled_rules(current_config()))
-    notes = _read(file, analyzer)
-    report = build_report(analyzer)
-    report["notes"] = notes
+    rules = enabled_rules(current_config())
+    with _progress(file) as advance:
+        analysis = analyze(file, rules, advance)
     if as_json:
-        _print_json(report, analyzer.requests)
+        requests = analysis.report.requests  # without their times, which a log need not have
+        rows = ({"server": name_of(each.subject)} | export("request", each.values) for each in requests)
+        print_json_with_requests(_json(analysis), rows)
     else:
-        print_analysis(report, len(analyzer.requests))
-    ctx.exit(exit_status(report["findings"]))
-
-
-def _read(file: BinaryIO, analyzer: Analyzer) -> list[str]:
-    """Feeds the analyzer, and returns notes on what could not be read."""
-    parser, place = LogParser(), Place(str(getattr(file, "name", "<stdin>")))
-    try:
-        with _progress(file) as advance:
-            log = LogFile(file, advance)
-            for chunk in log.chunks():
-                for moment in parser.feed(chunk):
-                    analyzer.take(moment)
-    except (NotTextError, OSError) as error:
-        raise BadInputError(Problem(place, str(error))) from None
-    for moment in parser.finish():
-        analyzer.take(moment)
-
-    notes = ["the gzip file is cut short or damaged"] if log.is_damaged else []
-    if huge := parser.splitter.huge_lines:
-        notes.append(f"{plural(huge, 'line')} of over 1 MiB could not be read whole")
-    if not (parser.matcher.is_llama_log and analyzer.starts):
-        raise BadInputError(Problem(place, "; ".join([_why_nothing(parser), *notes])))
-    return notes
-
-
-def _why_nothing(parser: LogParser) -> str:
-    if not parser.matcher.lines_read:
-        return "the log is empty; llama-server writes it to standard error, so save it with 2> or --log-file"
-    if parser.matcher.is_llama_log:
-        return "this llama.cpp log has no start, request or error to judge; keep it from the server's first line"
-    count = plural(parser.matcher.lines_read, "line")
-    return f"this does not look like a llama.cpp log: none of its {count} is known"
+        print_analysis(analysis)
+    ctx.exit(exit_status(analysis.report.findings))
 
 
 @contextmanager
@@ -88,9 +54,19 @@ def _progress(file: BinaryIO) -> Iterator[Callable[[int], None]]:
         yield lambda count: progress.advance(task, count)
 
 
-def _print_json(report: dict[str, Any], requests: RequestTable) -> None:
-    """The requests are written one by one, since a long log has hundreds of thousands."""
-    sys.stdout.write(json.dumps(report, indent=2).removesuffix("\n}") + ',\n  "requests": [')
-    for index, request in enumerate(requests):
-        sys.stdout.write(f"{',' if index else ''}\n    {json.dumps(export_request(*request))}")
-    sys.stdout.write("\n  ]\n}\n")
+def _json(analysis: Analysis) -> Json:
+    return {
+        "findings": to_json(analysis.report.findings),
+        "checks": [{"rule": check.rule, "result": check.result} for check in analysis.report.checks],
+        "starts": [_start(start) for start in analysis.starts],
+        "speeds": to_json(analysis.speeds),
+        "blind_spots": to_json(analysis.untold),
+        "notes": analysis.notes,
+    }
+
+
+def _start(start: Start) -> Json:
+    server = export("server", start.values)
+    shown = {key: server[key] for key in ("name", "launcher", "build", "backend", "gpu_layers")}
+    groups = {group: export(group, start.values) for group in SERVER_GROUPS}
+    return {**shown, **groups, **{key: value for key, value in vars(start).items() if key != "values"}}

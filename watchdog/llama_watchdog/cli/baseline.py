@@ -1,18 +1,24 @@
 """`watchdogctl baseline`."""
 
 import time
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
 
 import click
 
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.insight.baseline import ENOUGH, Sample, curve
+from llama_watchdog.insight.baseline import ENOUGH, Setup, UsualSpeed, usual_speeds
+from llama_watchdog.signals.export import to_json
 from llama_watchdog.signals.units import TOKEN_RATE, format_value
 from llama_watchdog.signals.wording import plural, unknown_name
 from llama_watchdog.store.baselines import delete_samples, load_samples, load_setups
+
+
+@dataclass(frozen=True)
+class _Baseline(Setup):
+    since: float
+    speeds: list[UsualSpeed]
 
 
 @click.group("baseline", invoke_without_command=True)
@@ -27,11 +33,11 @@ def command(ctx: click.Context, as_json: bool) -> None:
         return
     with state.reader().connection() as connection:
         baselines = [
-            asdict(setup) | {"since": since, "speeds": _speeds(load_samples(connection, setup))}
+            _Baseline(**vars(setup), since=since, speeds=usual_speeds(load_samples(connection, setup)))
             for setup, since in load_setups(connection)
         ]
     if as_json:
-        print_json(baselines)
+        print_json(to_json(baselines))
     else:
         _print(baselines)
 
@@ -50,15 +56,7 @@ def reset(model: str | None) -> None:
         click.echo(f"Forgot {plural(delete_samples(connection, model), 'sample')}.")
 
 
-def _speeds(samples: list[Sample]) -> list[dict[str, Any]]:
-    return [
-        {"phase": phase, "depth": round(depth), "samples": count, "rate": rate}
-        for phase in ("decode", "prefill")
-        for depth, count, rate in curve(samples, phase)
-    ]
-
-
-def _print(baselines: list[dict[str, Any]]) -> None:
+def _print(baselines: list[_Baseline]) -> None:
     page = Page()
     page.line(f"A baseline takes {ENOUGH} requests at about one depth.")
     if not baselines:
@@ -67,11 +65,10 @@ def _print(baselines: list[dict[str, Any]]) -> None:
             "second, and no warning slows it. `watchdogctl probe` sends such requests."
         )
     for baseline in baselines:
-        since = time.strftime("%d %b %Y %H:%M", time.localtime(baseline["since"]))
-        page.heading(f"{baseline['model']} on {baseline['device']}, with the settings first seen on {since}")
+        since = time.strftime("%d %b %Y %H:%M", time.localtime(baseline.since))
+        page.heading(f"{baseline.model} on {baseline.device}, with the settings first seen on {since}")
         rows = [
-            (f"  {speed['phase']}", f"{speed['depth']:,}", str(speed["samples"]), _rate(speed["rate"]))
-            for speed in baseline["speeds"]
+            (f"  {speed.phase}", f"{speed.depth:,}", str(speed.samples), _rate(speed.rate)) for speed in baseline.speeds
         ]
         page.table(("  Phase", "Depth", "Requests", "Usual speed"), rows)
 

@@ -8,6 +8,7 @@ from llama_watchdog.analysis.digest import build_digest, digest_lines
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.page import Page
+from llama_watchdog.signals.export import to_json
 from llama_watchdog.signals.wording import moment
 
 
@@ -19,10 +20,11 @@ def command(since: float, as_json: bool) -> None:
 
     Example: watchdogctl digest --since 1d
     """
+    until = time.time()
     with state.reader().connection() as connection:
-        digest = build_digest(connection, since, time.time())
+        digest = build_digest(connection, since, until)
     if as_json:
-        print_json(digest)
+        print_json({"from": since, "to": until} | to_json(digest))
         return
     page = Page()
     page.line(f"Since {moment(since)}", style="bold")

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from llama_watchdog.cli.checkup import check_up
+from llama_watchdog.cli.checkup import check_machine, url_option
 from llama_watchdog.cli.doctor_page import print_checkup
 from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json
 from llama_watchdog.cli.rule_files import enabled_rules
+from llama_watchdog.signals.export import to_json
 
 
 @click.command("doctor")
-@click.option("--url", metavar="URL", help="Check only this server.")
+@url_option
 @click.option("--model", type=click.Path(path_type=Path), metavar="FILE", help="Also check this GGUF file for damage.")
 @json_option
 @click.pass_context
@@ -25,9 +26,9 @@ def command(ctx: click.Context, url: str | None, model: Path | None, as_json: bo
     """
     config = current_config()
     rules = enabled_rules(config)
-    report = check_up(config, rules, url, model)
+    report = check_machine(config, rules, url, model)
     if as_json:
-        print_json(report)
+        print_json(to_json(report))
     else:
         print_checkup(report, rules)
-    ctx.exit(exit_status(report["findings"]))
+    ctx.exit(exit_status(report.findings))

@@ -13,8 +13,7 @@ from llama_watchdog.cli.history_page import AXIS, print_history, print_requests
 from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
 from llama_watchdog.cli.page import Page
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.export import export
-from llama_watchdog.signals.samples import name_of
+from llama_watchdog.signals.export import export, request_json
 from llama_watchdog.signals.wording import unknown_name
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_requests
@@ -66,15 +65,12 @@ def command(signals: tuple[str, ...], since: float, of_requests: bool, as_csv: b
 
 
 def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_json: bool) -> None:
-    requests = [
-        {"time": each.time, "server": name_of(each.subject), "model": each.model, **export("request", each.values)}
-        for each in load_requests(connection, since)
-    ]
+    requests = list(load_requests(connection, since))
     if as_json:
-        print_json(requests)
+        print_json([request_json(each) for each in requests])
     elif as_csv:
         keys = ["server", "model", *export("request", {})]
-        print_csv(["time", *keys], ([iso_time(float(each["time"] or 0)), *map(each.get, keys)] for each in requests))
+        print_csv(["time", *keys], ([iso_time(each.time), *map(request_json(each).get, keys)] for each in requests))
     else:
         print_requests(requests, since)
 

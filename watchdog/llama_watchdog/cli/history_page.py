@@ -1,13 +1,12 @@
 """`watchdogctl history` for a person."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from llama_watchdog.analysis.series import Series
 from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.plot import plot
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import name_of
+from llama_watchdog.signals.samples import Request, name_of
 from llama_watchdog.signals.units import BOOLEAN, SHARE, format_value
 from llama_watchdog.signals.wording import moment
 from llama_watchdog.store.curves import Curve, Grid
@@ -54,7 +53,7 @@ def _curve(page: Page, curve: Curve, grid: Grid) -> None:
     page.verbatim(f"{start}{'now':>{max(4, grid.count - len(start))}}", indent=AXIS, style="dim")
 
 
-def print_requests(requests: Sequence[dict[str, Any]], since: float) -> None:
+def print_requests(requests: Sequence[Request], since: float) -> None:
     page = Page()
     if not requests:
         page.line(f"No request is stored since {moment(since)}. {_LAG}")
@@ -62,15 +61,16 @@ def print_requests(requests: Sequence[dict[str, Any]], since: float) -> None:
     _note_left_out(page, len(requests))
     keys = ("prompt_tokens", "cached_tokens", "generated_tokens", "depth", "prefill_rate", "decode_rate")
     rows = [
-        (moment(each["time"]), *(_figure(each[key]) for key in keys), each["model"] or each["server"])
+        (moment(each.time), *(_figure(each, key) for key in keys), each.model or name_of(each.subject))
         for each in requests[-_MOST_ROWS:]
     ]
     page.table(("Time", "Read", "Reused", "Wrote", "Depth", "Prefill", "Decode", "Model"), rows)
     page.line("Prefill and decode are in tok/s, and the rest in tokens.", style="dim")
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 100 or isinstance(value, int) else f"{value:.1f}"
+def _figure(request: Request, key: str) -> str:
+    value = request.number(key)
+    return "-" if f"request.{key}" not in request.values else f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
 
 
 def _note_left_out(page: Page, count: int) -> None:

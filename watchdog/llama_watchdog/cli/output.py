@@ -1,12 +1,14 @@
 """What the commands share: exit statuses, the configuration, and ways of printing."""
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import click
 
-from llama_watchdog.advice.verdict import is_problem
+from llama_watchdog.signals.report import FindingReport
+from llama_watchdog.signals.units import parse_duration
 
 if TYPE_CHECKING:
     from llama_watchdog.config.load import Config
@@ -15,6 +17,17 @@ FINE, FAILED, BAD_INPUT, NO_DAEMON = 0, 1, 2, 3
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+
+
+def duration_between(least: str, most: str) -> Callable[[str], float]:
+    """The type of an option."""
+
+    def parse(text: str) -> float:
+        if not parse_duration(least) <= (seconds := parse_duration(text)) <= parse_duration(most):
+            raise click.BadParameter(f"it must lie between {least} and {most}")
+        return seconds
+
+    return parse
 
 
 def check_one_format(as_json: bool, as_csv: bool) -> None:
@@ -28,9 +41,17 @@ def current_config() -> "Config":
     return load_config(*click.get_current_context().obj)
 
 
-def exit_status(findings: Iterable[Mapping[str, Any]]) -> int:
-    return FAILED if any(map(is_problem, findings)) else FINE
+def exit_status(findings: Iterable[FindingReport]) -> int:
+    return FAILED if any(finding.is_problem for finding in findings) else FINE
 
 
-def print_json(data: Any) -> None:
+def print_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2))
+
+
+def print_json_with_requests(data: Mapping[str, object], requests: Iterable[object]) -> None:
+    """The requests are written one by one, since a long log has hundreds of thousands."""
+    sys.stdout.write(json.dumps(data, indent=2).removesuffix("\n}") + ',\n  "requests": [')
+    for index, request in enumerate(requests):
+        sys.stdout.write(f"{',' if index else ''}\n    {json.dumps(request)}")
+    sys.stdout.write("\n  ]\n}\n")

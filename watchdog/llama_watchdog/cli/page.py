@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llama_watchdog.advice.report import FindingReport, fix_lines
-from llama_watchdog.advice.verdict import causes, symptoms
+from llama_watchdog.pipeline.wording import fix_lines
+from llama_watchdog.signals.report import FindingReport, causes, symptoms
 from llama_watchdog.signals.wording import moment, plural, printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
@@ -62,23 +62,25 @@ class Page:
             table.add_row(*(Text(printable(cell), SEVERITY_STYLES.get(cell, "")) for cell in row))
         self._console.print(table)
 
-    def findings(self, findings: Sequence[FindingReport]) -> None:
+    def findings(self, heading: str, findings: Sequence[FindingReport]) -> None:
         """Causes in full, each with its symptoms under it."""
+        if findings:
+            self.heading(heading)
         for cause in causes(findings):
             self.finding(cause, symptoms(cause, findings))
 
     def finding(self, finding: FindingReport, explained: Sequence[str]) -> None:
-        notes = [finding["severity"], *([f"since {moment(finding['since'])}"] if "since" in finding else [])]
-        if note := _SEEN_NOW.get(finding.get("seen_now", "")):
+        notes = [finding.severity, *([f"since {moment(finding.since)}"] if finding.since else [])]
+        if note := _SEEN_NOW.get(finding.seen_now or ""):
             notes.append(note)
-        notes += ["silenced"] if finding.get("silenced") else []
-        style = "dim" if finding.get("silenced") else SEVERITY_STYLES[finding["severity"]]
+        notes += ["silenced"] if finding.silenced else []
+        style = "dim" if finding.silenced else SEVERITY_STYLES[finding.severity]
         self.blank()
-        self.line((finding["title"], f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
-        for line in [*finding["evidence"], *(f"It also explains: {title}" for title in explained)]:
+        self.line((finding.title, f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
+        for line in [*finding.evidence, *(f"It also explains: {title}" for title in explained)]:
             self.line(line, indent=4)
-        for proof in finding.get("lines", ()):
-            self.verbatim(f"line {proof['number']}: {proof['text']}", indent=6, style="dim")
+        for proof in finding.lines or ():
+            self.verbatim(f"line {proof.number}: {proof.text}", indent=6, style="dim")
         for line, is_command in fix_lines(finding, self._commands):
             if is_command:
                 self._commands.add(line)
@@ -96,6 +98,6 @@ def verdict(found: Sequence[FindingReport]) -> tuple[str, str]:
     """A headline and its style, for at least one problem."""
     more = f" (and {plural(len(found) - 1, 'more problem')})" if len(found) > 1 else ""
     return (
-        f"{found[0]['severity'].capitalize()}: {found[0]['title']}{more}",
-        f"bold {SEVERITY_STYLES[found[0]['severity']]}",
+        f"{found[0].severity.capitalize()}: {found[0].title}{more}",
+        f"bold {SEVERITY_STYLES[found[0].severity]}",
     )

@@ -1,23 +1,35 @@
-"""Short phrases made of exported signals. One with an unknown value is left out."""
+"""Short phrases made of signals. A phrase with an unknown value is left out."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.signals.samples import Values
 from llama_watchdog.signals.units import format_value
 
 _FIELD = re.compile(r"\{(\w+)\}")
 
 
-def phrases(prefix: str, data: Mapping[str, Any], *patterns: str, separator: str = ", ") -> str:
+def phrases(prefix: str, values: Values, *patterns: str, separator: str = ", ") -> str:
     """Fills in patterns such as `{power} of {power_limit}|{power}`, where `|` separates fallbacks."""
-    filled = []
-    for pattern in patterns:
-        for option in pattern.split("|"):
-            if all(data.get(key) is not None for key in _FIELD.findall(option)):
-                filled.append(
-                    _FIELD.sub(lambda key: format_value(data[key[1]], SIGNALS[f"{prefix}.{key[1]}"].unit), option)
-                )
-                break
-    return separator.join(filled)
+
+    def worded(field: re.Match[str]) -> str:
+        name = f"{prefix}.{field[1]}"
+        return format_value(values[name], SIGNALS[name].unit)
+
+    def is_known(option: str) -> bool:
+        return all(f"{prefix}.{key}" in values for key in _FIELD.findall(option))
+
+    chosen = (next(filter(is_known, pattern.split("|")), None) for pattern in patterns)
+    return separator.join(_FIELD.sub(worded, option) for option in chosen if option)
+
+
+def without_zeros(values: Values, *names: str) -> Values:
+    """For signals that are worth a mention only if there is some."""
+    return {name: value for name, value in values.items() if value or name not in names}
+
+
+def joined(parts: Iterable[str]) -> str:
+    """The parts that are not empty, as the start of a sentence."""
+    text = ", ".join(filter(None, parts))
+    return text[:1].upper() + text[1:]

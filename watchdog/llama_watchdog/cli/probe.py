@@ -5,29 +5,35 @@ import time
 import click
 
 from llama_watchdog.cli import state
-from llama_watchdog.cli.checkup import server_at
-from llama_watchdog.cli.output import BAD_INPUT, FAILED, current_config, exit_status, json_option, print_json
+from llama_watchdog.cli.checkup import what_to_watch
+from llama_watchdog.cli.output import (
+    BAD_INPUT,
+    FAILED,
+    current_config,
+    duration_between,
+    exit_status,
+    json_option,
+    print_json,
+)
 from llama_watchdog.cli.probe_page import print_probe, progress_bar
-from llama_watchdog.cli.rule_files import enabled_rules
-from llama_watchdog.config.load import read_api_keys
-from llama_watchdog.probe.run import Options, probe
+from llama_watchdog.cli.rule_files import all_rules
+from llama_watchdog.probe.run import Options, ProbeResult, TimedRequest, probe
+from llama_watchdog.probe.sampler import GPU_READINGS
 from llama_watchdog.probe.target import ProbeError, choose
-from llama_watchdog.signals.units import parse_duration
+from llama_watchdog.signals.export import Json, export, to_json
 from llama_watchdog.signals.wording import printable
 
 _BUDGET, _SUSTAINED_BUDGET = 60.0, 300.0
-_LEAST_BUDGET, _MOST_BUDGET = 5.0, 3600.0
-
-
-def _budget(text: str) -> float:
-    if not _LEAST_BUDGET <= (seconds := parse_duration(text)) <= _MOST_BUDGET:
-        raise click.BadParameter("the budget must lie between 5s and 1h")
-    return seconds
 
 
 @click.command("probe")
 @click.option("--url", metavar="URL", help="The server, or a proxy in front of it.")
-@click.option("--budget", metavar="TIME", type=_budget, help="The most it may take: 60s, or 5m with --sustained.")
+@click.option(
+    "--budget",
+    metavar="TIME",
+    type=duration_between("5s", "1h"),
+    help="The most it may take: 60s, or 5m with --sustained.",
+)
 @click.option("--sustained", is_flag=True, help="Keep up the load to the end, to see if the server slows.")
 @click.option("--force", is_flag=True, help="Start even if the server is busy.")
 @json_option
@@ -44,19 +50,42 @@ def command(
     """
     options = Options(time.monotonic(), budget or (_SUSTAINED_BUDGET if sustained else _BUDGET), sustained, force)
     config = current_config()
-    servers = read_api_keys(config)
-    if url is not None:
-        servers = [server_at(url, servers)]
-    rules = enabled_rules(config)
+    settings, servers = what_to_watch(config, url)
+    rules = [rule for rule in all_rules(config) if rule.spec.enabled]
     try:
-        watched = choose(servers, discover=config.settings.discover and url is None)
+        target = choose(servers, settings.discover)
         with progress_bar(options.began, options.budget) as on_step:
-            report = probe(config, watched, rules, options, state.reader().status_if_running(), on_step)
+            result = probe(config, target, rules, options, state.reader().status_if_running(), on_step)
     except ProbeError as error:
         click.echo("\n".join(map(printable, str(error).splitlines())), err=True)
         ctx.exit(BAD_INPUT)
     if as_json:
-        print_json(report)
+        print_json(_json(result, options.budget))
     else:
-        print_probe(report)
-    ctx.exit(FAILED if report["verdicts"] or report["error"] else exit_status(report["findings"]))
+        print_probe(result)
+    ctx.exit(FAILED if result.outcome.error else exit_status([*result.verdicts, *result.watched.findings]))
+
+
+def _json(result: ProbeResult, budget: float) -> Json:
+    watched, outcome = to_json(result.watched), result.outcome
+    return {
+        "time": time.time(),
+        "url": result.target.url,
+        "budget": budget,
+        "elapsed": result.elapsed,
+        "was_busy": result.was_busy,
+        "interrupted": outcome.interrupted,
+        "error": outcome.error,
+        "verdicts": [{"kind": each.rule.removeprefix("probe-")} | to_json(each) for each in result.verdicts],
+        "requests": list(map(_request, result.requests)),
+        "skipped": [{"step": step, "reason": reason} for step, reason in outcome.skipped.items()],
+        "baseline": to_json(result.baseline),
+        "server": next((server for server in watched["servers"] if server["name"] == result.target.name), None),
+        **{key: watched[key] for key in ("findings", "gpus", "host")},
+    }
+
+
+def _request(timed: TimedRequest) -> Json:
+    gpu = {name.removeprefix("gpu."): timed.gpu.get(name) for name in GPU_READINGS}
+    extra = {"at": timed.at, "wall_time": timed.request.number("duration"), "gpu": gpu}
+    return {**export("request", timed.request.values), **extra}

@@ -4,23 +4,23 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import groupby
 from statistics import median
-from typing import Any
 
 from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from llama_watchdog.advice.verdict import problems
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.probe.measurement import Step
+from llama_watchdog.probe.run import ProbeResult, Teaching
+from llama_watchdog.signals.report import problems
+from llama_watchdog.signals.samples import Request, Values
 from llama_watchdog.signals.units import SECONDS, format_value
 from llama_watchdog.signals.wording import plural
-
-Data = dict[str, Any]
 
 _HEADERS = ("  Step", "Depth", "Read", "Reused", "Prefill", "Decode", "Usual", "First", "Outside")
 _LEGEND = (
@@ -47,33 +47,36 @@ def progress_bar(began: float, budget: float) -> Iterator[Callable[[str], None]]
         yield steps.append
 
 
-def print_probe(report: Data) -> None:
-    page, server = Page(), report["server"]
-    what = f" ({server['model']['name']})" if server and server["model"]["name"] else ""
-    page.line(f"Probed {report['url']}{what} for {format_value(report['elapsed'], SECONDS)}.")
-    if rows := list(_rows(report["requests"])):
+def print_probe(result: ProbeResult) -> None:
+    page, requests = Page(), [timed.request for timed in result.requests]
+    server = next((each.values for each in result.watched.servers if each.name == result.target.name), {})
+    what = phrases("model", server, " ({name})")
+    page.line(f"Probed {result.target.url}{what} for {format_value(result.elapsed, SECONDS)}.")
+    if rows := list(_rows(requests)):
         page.blank()
         page.table(_HEADERS, rows)
         page.line(_LEGEND, indent=2, style="dim")
     page.blank()
-    for note in _notes(report):
+    for note in _notes(result, requests, server):
         page.line(note)
-    if report["findings"]:
-        page.heading("Seen while it ran")
-        page.findings(report["findings"])
+    page.findings("Seen while it ran", result.watched.findings)
     page.blank()
-    page.line(_headline(report))
-    for found in report["verdicts"]:
-        page.blank()
-        page.line((found["title"], "bold yellow"), indent=2)
-        first, *others = found["fix"]
-        for line in [*found["evidence"], f"Fix: {first}", *(f"Also: {step}" for step in others)]:
-            page.line(line, indent=4)
+    page.line(_headline(result, requests))
+    for found in result.verdicts:
+        page.finding(replace(found, since=None), ())
 
 
-def _rows(requests: list[Data]) -> Iterator[list[str]]:
+def _step(request: Request) -> str:
+    return str(request.values["request.step"])
+
+
+def _was_shared(request: Request) -> bool:
+    return request.values.get("request.alone") is False
+
+
+def _rows(requests: list[Request]) -> Iterator[list[str]]:
     """Requests that are alike share a row of medians."""
-    for step, group in groupby(requests, lambda request: request["step"]):
+    for step, group in groupby(requests, _step):
         alike = list(group)
         if step == Step.DEPTH:
             yield from (_row(step, [request]) for request in alike)
@@ -83,14 +86,14 @@ def _rows(requests: list[Data]) -> Iterator[list[str]]:
             yield _row(step, alike)
 
 
-def _row(step: str, requests: list[Data]) -> list[str]:
+def _row(step: str, requests: list[Request]) -> list[str]:
     def cell(key: str, show: Callable[[float], str]) -> str:
-        values = [request[key] for request in requests if request[key] is not None]
+        values = [request.number(key) for request in requests if f"request.{key}" in request.values]
         return show(median(values)) if values else "-"
 
     counts = [cell(key, "{:,.0f}".format) for key in ("depth", "prompt_tokens", "cached_tokens")]
     speeds = [cell(key, _speed) for key in ("prefill_rate", "decode_rate", "decode_baseline")]
-    if all(request["prompt_tokens"] < min(request["cached_tokens"], 16) for request in requests):
+    if all(request.tokens("prefill") < min(request.number("cached_tokens"), 16) for request in requests):
         speeds[0] = "-"  # a few tokens always look slow
     times = [cell(key, "{:.2f} s".format) for key in ("first_token_time", "overhead")]
     return [f"  {step}" + (f" x{len(requests)}" if len(requests) > 1 else ""), *counts, *speeds, *times]
@@ -100,45 +103,43 @@ def _speed(rate: float) -> str:
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"
 
 
-def _notes(report: Data) -> Iterator[str]:
-    requests = report["requests"]
-    readings = [phrases("gpu", request["gpu"], "{temperature}", "{clock}", "{power}") for request in requests]
+def _notes(result: ProbeResult, requests: list[Request], server: Values) -> Iterator[str]:
+    readings = [phrases("gpu", timed.gpu, "{temperature}", "{clock}", "{power}") for timed in result.requests]
     if readings := [reading for reading in readings if reading]:
         yield f"GPU: {readings[0]} at first; {readings[-1]} at the end."
-    done = {request["step"] for request in requests}
-    for reason, group in groupby(report["skipped"], lambda skip: skip["reason"]):
-        steps = (f"{'more of ' if skip['step'] in done else ''}{skip['step']}" for skip in group)
-        yield f"Skipped: {', '.join(steps)} ({reason})."
-    if shared := sum(request["alone"] is False for request in requests):
+    done = set(map(_step, requests))
+    for reason, group in groupby(result.outcome.skipped.items(), lambda skip: skip[1]):
+        yield f"Skipped: {', '.join(f'more of {step}' if step in done else step for step, _ in group)} ({reason})."
+    if shared := sum(map(_was_shared, requests)):
         yield f"Not judged: {plural(shared, 'request')} that shared the server."
-    if report["was_busy"]:
+    if result.was_busy:
         yield "Not judged: the cache and the overhead, since the server was busy."
-    if report["server"] and report["server"]["pid"] is None:
+    if server and "server.pid" not in server:
         yield "No llama-server here owns this address, so its flags were not checked."
-    yield _baseline(report["baseline"])
+    yield _baseline(result.baseline)
 
 
-def _baseline(baseline: Data) -> str:
-    if baseline["refused"]:
-        return f"Baseline: nothing added ({baseline['refused']})."
-    state = "short chats have one" if baseline["ready"] else "short chats have none yet"
-    return f"Baseline: {plural(baseline['added'], 'sample')} added; {state}."
+def _baseline(baseline: Teaching) -> str:
+    if baseline.refused:
+        return f"Baseline: nothing added ({baseline.refused})."
+    state = "short chats have one" if baseline.ready else "short chats have none yet"
+    return f"Baseline: {plural(baseline.added, 'sample')} added; {state}."
 
 
-def _headline(report: Data) -> tuple[str, str]:
-    if report["error"]:
-        return f"The probe failed: {report['error']}", "bold red"
-    if report["verdicts"]:
-        return f"Found {plural(len(report['verdicts']), 'kind')} of slowness:", "bold yellow"
-    if found := problems(report["findings"]):
+def _headline(result: ProbeResult, requests: list[Request]) -> tuple[str, str]:
+    outcome = result.outcome
+    if outcome.error:
+        return f"The probe failed: {outcome.error}", "bold red"
+    if result.verdicts:
+        return f"Found {plural(len(result.verdicts), 'kind')} of slowness:", "bold yellow"
+    if found := problems(result.watched.findings):
         text, style = verdict(found)
         return f"The prompts showed no slowness, but the checklist did. {text}", style
-    shorts = [request for request in report["requests"] if request["step"] == Step.SHORT]
-    if all(short["alone"] is False for short in shorts):
+    shorts = [request for request in requests if _step(request) == Step.SHORT]
+    if all(map(_was_shared, shorts)):
         return "Cannot tell: too little was measured.", "bold"
-    done = {request["step"] for request in report["requests"]}
-    is_whole = not report["interrupted"] and all(skip["step"] in done for skip in report["skipped"])
+    is_whole = not outcome.interrupted and outcome.skipped.keys() <= set(map(_step, requests))
     text = "No slowness found." if is_whole else "No slowness found in the steps that ran."
-    if not any(short["decode_baseline"] for short in shorts):
+    if not any(short.number("decode_baseline") for short in shorts):
         text += " There was no usual speed to compare with."
     return text, "bold green" if is_whole else "bold"

@@ -3,26 +3,24 @@
 import contextlib
 import platform
 from importlib.metadata import version
-from typing import Any
-from urllib.parse import urlsplit
 
 import click
 
-from llama_watchdog.analysis.report import speeds_by_depth
 from llama_watchdog.cli import state
-from llama_watchdog.cli.checkup import check_up
+from llama_watchdog.cli.checkup import check_machine
 from llama_watchdog.cli.output import current_config, json_option, print_json
-from llama_watchdog.cli.redaction import redacted
-from llama_watchdog.cli.report_page import markdown_lines
+from llama_watchdog.cli.report_page import Summary, markdown_lines
 from llama_watchdog.cli.rule_files import enabled_rules
-from llama_watchdog.signals.samples import Side, subject_of
+from llama_watchdog.pipeline.anonymous import Anonymiser
+from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
+from llama_watchdog.signals.export import Json, to_json
 from llama_watchdog.sources.files import read_text
 from llama_watchdog.store.history import load_requests
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 
 # These name the machine, its other programs, or a card's serial number.
-_PRIVATE = (
+_PRIVATE = {
     "id",
     "gpus",
     "pid",
@@ -32,7 +30,7 @@ _PRIVATE = (
     "other_programs",
     "delivery_problem",
     "storage_problem",
-)
+}
 
 
 @click.command("report")
@@ -49,27 +47,33 @@ def command(since: float, as_json: bool) -> None:
     config = current_config()
     reader = StateReader(config)
     status = reader.status_if_running()
-    status = status or check_up(config, enabled_rules(config))
-    report = {
-        "version": version("llama-watchdog"),
-        "system": f"{platform.system()} {platform.release()} ({platform.machine()})",
-        "cpu": _cpu(),
-        "host": _public(status["host"]) | {"name": None},
-        "gpus": [_public(gpu) for gpu in status["gpus"]],
-        "servers": [_public(server) for server in status["servers"]],
-        "speeds": _speeds(reader, since),
-        "findings": [finding | {"subject": finding["subject"].partition(":")[0]} for finding in status["findings"]],
-        "blind_spots": [spot["problem"] for spot in status["blind_spots"]],
-    }
-    report = redacted(report, [urlsplit(server["url"] or "").hostname or "" for server in status["servers"]])
+    report = status.report if status else check_machine(config, enabled_rules(config))
+    anonymiser = Anonymiser((each.values for each in report.servers), (each.command or () for each in report.servers))
+    system = f"{platform.system()} {platform.release()} ({platform.machine()})"
+    speeds = _speeds(reader, since, anonymiser)
+    summary = Summary(version("llama-watchdog"), anonymiser.text(system), _cpu(), anonymiser.report(report), speeds)
     if as_json:
-        print_json(report)
+        print_json(_json(summary))
     else:
-        print("\n".join(markdown_lines(report)))
+        print("\n".join(markdown_lines(summary)))
 
 
-def _public(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key not in _PRIVATE}
+def _json(summary: Summary) -> Json:
+    def public(values: Json) -> Json:
+        return {key: value for key, value in values.items() if key not in _PRIVATE}
+
+    report = to_json(summary.report)
+    return {
+        "version": summary.version,
+        "system": summary.system,
+        "cpu": summary.cpu,
+        "host": public(report["host"]) | {"name": None},
+        "gpus": list(map(public, report["gpus"])),
+        "servers": list(map(public, report["servers"])),
+        "speeds": to_json(summary.speeds),
+        "findings": report["findings"],
+        "blind_spots": [spot.problem for spot in summary.report.blind_spots],
+    }
 
 
 def _cpu() -> str:
@@ -79,8 +83,7 @@ def _cpu() -> str:
     )
 
 
-def _speeds(reader: StateReader, since: float) -> list[dict[str, Any]]:
+def _speeds(reader: StateReader, since: float, anonymiser: Anonymiser) -> list[SpeedBand]:
     with contextlib.suppress(BadInputError), reader.connection() as connection:
-        requests = load_requests(connection, since)
-        return list(speeds_by_depth((subject_of(Side.SERVER, each.model or "?"), each.values) for each in requests))
+        return speeds_by_depth((anonymiser.text(each.model or "?"), each) for each in load_requests(connection, since))
     return []

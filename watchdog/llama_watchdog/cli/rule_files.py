@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from llama_watchdog.advice.checklist import checklist
 from llama_watchdog.config.load import Config
 from llama_watchdog.engine.loader import is_test_file, load_rules, yaml_files
 from llama_watchdog.engine.rule import Rule
@@ -18,7 +19,7 @@ def all_rules(config: Config, paths: Sequence[Path] = ()) -> list[Rule]:
 
 
 def enabled_rules(config: Config, paths: Sequence[Path] = ()) -> list[Rule]:
-    return [rule for rule in all_rules(config, paths) if rule.spec.enabled]
+    return checklist(all_rules(config, paths))
 
 
 def rule_named(config: Config, rule_id: str) -> Rule:

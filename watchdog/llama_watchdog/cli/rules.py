@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from llama_watchdog.analysis.backtest import backtest, backtest_report, frames_for, with_causes
 from llama_watchdog.cli import state
 from llama_watchdog.cli.backtest_page import print_backtest
 from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option, print_json
@@ -12,7 +11,9 @@ from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.rule_files import all_rules, enabled_rules, timelines_in, with_companions
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.timeline import play
+from llama_watchdog.pipeline.backtest import backtest
 from llama_watchdog.shipped import shipped_folder
+from llama_watchdog.signals.export import to_json
 from llama_watchdog.signals.wording import plural, unknown_name
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
@@ -114,18 +115,18 @@ def backtest_rules(targets: tuple[str, ...], since: float, as_json: bool) -> Non
             raise click.BadParameter(unknown_name("rule or file", str(path), ids), param_hint="PATH|RULE")
     files = {file.resolve() for file in with_companions(paths)}
     rules = enabled_rules(config, paths)
-    wanted = [
-        rule
+    wanted = {
+        rule.id
         for rule in rules
         if not targets or rule.id in targets or any(Path(place.file).resolve() in files for place in rule.places)
-    ]
+    }
     if not wanted:
         raise click.BadParameter("there is no enabled rule in it", param_hint="PATH|RULE")
-    running = with_causes(wanted, rules)
     with state.reader().connection() as connection:
-        result = backtest(running, frames_for(connection, running, since))
-    report = backtest_report(result, [rule.id for rule in wanted])
+        result = backtest(connection, wanted, rules, since)
     if as_json:
-        print_json(report)
+        checks = [{"rule": check.rule, "result": check.result} for check in result.checks]
+        span = {"from": result.first, "to": result.last, "watched": result.watched}
+        print_json({**span, "findings": to_json(result.episodes), "checks": checks})
     else:
-        print_backtest(report)
+        print_backtest(result)

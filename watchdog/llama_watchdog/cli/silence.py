@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict
-from typing import Any
 
 import click
 
@@ -10,8 +9,10 @@ from llama_watchdog.cli import state
 from llama_watchdog.cli.completion import complete_rule_ids
 from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.cli.page import Page
+from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.signals.report import Status
 from llama_watchdog.signals.samples import Side, Subject, subject_of
 from llama_watchdog.signals.units import parse_duration
 from llama_watchdog.signals.wording import moment, plural, printable, unknown_name
@@ -119,23 +120,24 @@ def _subject(rule: Rule, server: str | None, gpu: str | None) -> Subject | None:
     if server is None:
         return None
     name, status = server.removeprefix("server:"), state.reader().status_if_running()
-    names = [each["name"] for each in status["servers"]] if status else []
+    names = [each.name for each in status.report.servers] if status else []
     if status and name not in names:  # it may only be stopped
         click.echo(printable(f"Note: {unknown_name('server', name, names)}"), err=True)
     return subject_of(Side.SERVER, name)
 
 
-def _gpu_id(word: str, status: dict[str, Any] | None) -> str:
+def _gpu_id(word: str, status: Status | None) -> str:
     if status is None:
         if word.isdecimal():
             raise click.BadParameter(
                 "while no daemon runs, a GPU is named by its UUID or PCI address", param_hint="--gpu"
             )
         return word
-    ids = [gpu["id"] for gpu in status["gpus"] if word in (gpu["id"], gpu["name"], str(gpu["index"]))]
+    gpus = status.report.gpus
+    ids = [
+        gpu.id for gpu in gpus if word in (gpu.id, *(phrases("gpu", gpu.values, key) for key in ("{name}", "{index}")))
+    ]
     if len(ids) != 1:
-        problem = (
-            f"it fits {' and '.join(ids)}" if ids else unknown_name("GPU", word, [gpu["id"] for gpu in status["gpus"]])
-        )
+        problem = f"it fits {' and '.join(ids)}" if ids else unknown_name("GPU", word, [gpu.id for gpu in gpus])
         raise click.BadParameter(problem, param_hint="--gpu")
-    return str(ids[0])
+    return ids[0]

@@ -4,6 +4,7 @@ import click
 
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import NO_DAEMON, exit_status, json_option, print_json
+from llama_watchdog.signals.export import to_json
 from llama_watchdog.store.reader import NoDaemonError
 
 
@@ -25,9 +26,9 @@ def command(ctx: click.Context, as_json: bool) -> None:
         click.echo(str(error), err=True)
         ctx.exit(NO_DAEMON)
     if as_json:
-        print_json({"running": True} | status)
+        print_json({"running": True} | to_json(status))
     else:
         from llama_watchdog.cli.status_page import print_status
 
         print_status(status)
-    ctx.exit(exit_status(status["findings"]))
+    ctx.exit(exit_status(status.report.findings))

@@ -44,8 +44,8 @@ def command(ctx: click.Context, once: bool) -> None:
         ctx.exit(NO_DAEMON)
     if once or not console.is_interactive:
         page = Page()
-        print_top(page, status, _curves(reader, page.width))
-        ctx.exit(exit_status(status["findings"]))
+        print_top(page, status.report, _curves(reader, page.width))
+        ctx.exit(exit_status(status.report.findings))
     with contextlib.suppress(KeyboardInterrupt), _single_keys():
         _follow(reader, console)
 
@@ -77,7 +77,7 @@ def _view(reader: StateReader, curves: list[Curve], console: Console) -> Text:
     page.has_blocks = console.encoding.startswith("utf")
     with draft.capture() as capture:
         try:
-            print_top(page, reader.status(patience=0), curves)
+            print_top(page, reader.status(patience=0).report, curves)
         except NoDaemonError as error:
             page.line(str(error), style="bold red")
     lines = capture.get().splitlines()

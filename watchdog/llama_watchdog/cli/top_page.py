@@ -1,18 +1,15 @@
 """One view of `watchdogctl top`: the alerts first, so that a short window shows them."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from llama_watchdog.advice.verdict import problems
 from llama_watchdog.cli.page import SEVERITY_STYLES, Page
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.plot import plot
 from llama_watchdog.cli.status_page import gpu_heading, server_heading, status_verdict
-from llama_watchdog.signals.samples import HOST, Side, Subject, subject_of
+from llama_watchdog.signals.report import Report, problems
+from llama_watchdog.signals.samples import HOST, Side, Subject, Values, known, subject_of
 from llama_watchdog.signals.wording import moment
 from llama_watchdog.store.curves import Curve
-
-Data = dict[str, Any]
 
 # A label, the signal to plot, and how to word the present.
 _REQUEST = (
@@ -32,30 +29,31 @@ PLOTTED = [signal for _, signal, _ in (*_REQUEST, *_GPU, *_HOST)]
 LABELS = 32  # the columns left of a sparkline
 
 
-def print_top(page: Page, status: Data, curves: Sequence[Curve]) -> None:
-    page.line(status_verdict(status))
-    for finding in problems(status["findings"]):
-        title = (finding["title"], SEVERITY_STYLES[finding["severity"]])
-        page.line((moment(finding["since"]), "dim"), "  ", title, (f"  {finding['rule']}", "dim"), indent=2)
-    for server in status["servers"]:
+def print_top(page: Page, report: Report, curves: Sequence[Curve]) -> None:
+    page.line(status_verdict(report))
+    for finding in problems(report.findings):
+        title = (finding.title, SEVERITY_STYLES[finding.severity])
+        page.line((moment(finding.since or 0), "dim"), "  ", title, (f"  {finding.rule}", "dim"), indent=2)
+    for server in report.servers:
         page.blank()
         page.line(*server_heading(server))
         # While it works, its live figures are newer than its last request's.
-        live = {key: server[key] for key in ("decode_rate", "prefill_rate", "depth") if server[key] is not None}
-        now = (server["last_request"] or {}) | (live if server["state"] == "busy" else {})
-        _rows(page, subject_of(Side.SERVER, server["name"]), _REQUEST, now, curves)
-    for gpu in status["gpus"]:
+        live = known({signal: server.values.get(signal.replace("request", "server")) for _, signal, _ in _REQUEST})
+        last = server.last_request.values if server.last_request else {}
+        now = last | live if server.values.get("server.state") == "busy" else last
+        _rows(page, subject_of(Side.SERVER, server.name), _REQUEST, now, curves)
+    for gpu in report.gpus:
         page.blank()
         page.line(*gpu_heading(gpu))
-        _rows(page, subject_of(Side.GPU, gpu["id"]), _GPU, gpu, curves)
+        _rows(page, subject_of(Side.GPU, gpu.id), _GPU, gpu.values, curves)
     page.heading("Host")
-    _rows(page, HOST, _HOST, status["host"], curves)
+    _rows(page, HOST, _HOST, report.host, curves)
     page.blank()
     page.line("Plots span 15 min, from zero. `watchdogctl status` has the fixes.", style="dim")
 
 
 def _rows(
-    page: Page, subject: Subject, rows: Sequence[tuple[str, str, str]], now: Data, curves: Sequence[Curve]
+    page: Page, subject: Subject, rows: Sequence[tuple[str, str, str]], now: Values, curves: Sequence[Curve]
 ) -> None:
     for label, signal, pattern in rows:
         curve = next((each for each in curves if (each.subject, each.signal) == (subject, signal)), None)

@@ -6,23 +6,22 @@ from collections import deque
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon.digests import Digests
 from llama_watchdog.daemon.troubles import Troubles
-from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.store.database import Database
-from llama_watchdog.store.history import History, load_deepest
+from llama_watchdog.store.history import History
 from llama_watchdog.store.outbox import Message
 from llama_watchdog.store.retention import keep_bounded
 
 
 class Housekeeping:
     def __init__(
-        self, database: Database, memory: ServerMemory, troubles: Troubles, settings: Settings, host: str
+        self, database: Database, experience: Experience, troubles: Troubles, settings: Settings, host: str
     ) -> None:
         self.settings = settings
         self.history = History(database)
         self.due_digests: deque[Message] = deque()  # for the tick to send
-        self._database, self._memory, self._troubles = database, memory, troubles
+        self._database, self._experience, self._troubles = database, experience, troubles
         self._digests = Digests(database, host)
-        self._recall_depths()
 
     def save_history(self) -> None:
         with self._troubles.reporting("save history"):
@@ -37,13 +36,9 @@ class Housekeeping:
 
     def tidy_up(self) -> None:
         self.save_history()
-        self._recall_depths()
+        self._experience.recall_chats()
         with self._troubles.reporting("bound the history"):
             keep_bounded(self._database, time.time(), self.settings.max_history_size)
         with self._troubles.reporting("make the digest"):
             if self.settings.digest and (digest := self._digests.take(self.settings.digest, time.time())):
                 self.due_digests.append(digest)
-
-    def _recall_depths(self) -> None:
-        with self._troubles.reporting("read history"), self._database.transaction() as connection:
-            self._memory.deepest = load_deepest(connection, time.time())

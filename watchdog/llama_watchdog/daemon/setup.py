@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from llama_watchdog.advice.checklist import checklist
 from llama_watchdog.config.load import Config, load_config, read_api_keys
 from llama_watchdog.config.settings import Server
 from llama_watchdog.engine.loader import load_rules
@@ -22,5 +23,5 @@ class Setup:
 def load_setup(file: Path | None, flags: Mapping[str, object]) -> Setup:
     """Raises BadInputError, so that a reload takes all of it or none."""
     config = load_config(file, flags)
-    rules = [rule for rule in load_rules(config.settings.rule_paths) if rule.spec.enabled]
+    rules = checklist(load_rules(config.settings.rule_paths))
     return Setup(config, read_api_keys(config), rules, read_recipients(config))

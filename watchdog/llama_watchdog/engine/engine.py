@@ -68,12 +68,11 @@ class Engine:
         scene = Scene(frame, self._layout, self._changes.latest)
         over, self._dropped = self._dropped, []
         for tracker in self._trackers.values():
-            if tracker.is_frozen:
-                continue
-            # Most rules have nothing new to look at in most frames.
-            has_timers = tracker.has_moving_windows or (tracker.alerts and not self._one_shot)
-            if has_timers or changed is None or not changed.isdisjoint(tracker.rule.inputs):
+            if self._has_news(tracker, changed):
                 tracker.step(scene)
+            else:
+                for alert in tracker.alerts.values():
+                    alert.held_for += frame.elapsed if alert.evidence == Evidence.HOLDS else 0.0
             if tracker.alerts:
                 for subject, alert in list(tracker.alerts.items()):
                     if alert.is_active:
@@ -82,16 +81,19 @@ class Engine:
                         over.append(tracker.alerts.pop(subject))
         return over
 
-    def freeze(self, rule_id: str) -> None:
-        """Stops running a rule whose verdict is in. Its alerts stay, to explain others."""
-        self._trackers[rule_id].is_frozen = True
-
     def drop(self, alert: Alert) -> None:
         """Ends an alert without a verdict. The next step returns it."""
         if tracker := self._trackers.get(alert.rule):
             tracker.alerts.pop(alert.subject, None)
         alert.state = State.ENDED
         self._dropped.append(alert)
+
+    def _has_news(self, tracker: Tracker, changed: set[str] | None) -> bool:
+        """Most rules have nothing new to look at in most frames."""
+        if changed is None or tracker.has_moving_windows or not changed.isdisjoint(tracker.rule.inputs):
+            return True
+        # An alert has timers to run. With none to wait for, it need only keep its wording up to date.
+        return bool(tracker.alerts) and not (self._one_shot and changed.isdisjoint(tracker.rule.signals))
 
     def _adopt(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:

@@ -76,6 +76,11 @@ class Rule:
     def id(self) -> str:
         return self.spec.id
 
+    @property
+    def judges_a_probe(self) -> bool:
+        """Only `probe` runs such a rule, since nothing else has its signals."""
+        return self.depends_on(("probe.",))
+
     def depends_on(self, signals: tuple[str, ...]) -> bool:
         """Whether `while` or `when` names any of these signals. A name that ends in a dot is a prefix."""
         prefixes = tuple(name for name in signals if name.endswith("."))

@@ -57,6 +57,7 @@ class RuleSpec(Schema):
         default_factory=list
     )
     taints_baseline: bool = False
+    needs_gpu: bool = False
     title: str = ""
     evidence: Annotated[list[LineSpec], OneOrMore] = Field(default_factory=list)
     fix: Annotated[list[FixSpec], OneOrMore] = Field(default_factory=list)

@@ -15,7 +15,6 @@ class Tracker:
         self.alerts: dict[Subject, Alert] = {}
         self.causes: list[Tracker] = []
         self.was_decided = False
-        self.is_frozen = False
         self.has_moving_windows = False  # time alone can change the rule's verdict
         self._running: list[tuple[Subject, list[Run]]] = []
 

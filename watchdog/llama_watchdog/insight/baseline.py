@@ -32,9 +32,19 @@ class Sample:
     build: str | None
     driver: str | None
     settings: Values = field(default_factory=dict)  # see `settings_of`
+    server: Subject | None = None  # unknown for some that were learned before schema 5
 
 
-def setup_of(frame: Frame, server: Subject) -> Setup | None:
+@dataclass(frozen=True)
+class UsualSpeed:
+    phase: str
+    depth: int
+    samples: int
+    rate: float | None  # None until there are enough samples
+
+
+def setup_of(frame: Frame, server: Subject, key: str | None = None) -> Setup | None:
+    """`key` stands in for the signal server.setup."""
     values = frame.values.get(server, {})
     if "model.name" not in values or "server.setup" not in values:
         return None
@@ -42,18 +52,18 @@ def setup_of(frame: Frame, server: Subject) -> Setup | None:
     device = (" + ".join(names) or "CPU") if values.get("server.local") else name_of(server)
     # One alias may stand for different files in turn.
     size = f"{float(values.get('model.size', 0)):.1e}"
-    return Setup(str(values["model.name"]), device, digest(values["server.setup"], size))
+    return Setup(str(values["model.name"]), device, digest(key or values["server.setup"], size))
 
 
 def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
     """The request's speeds, if it ran alone, was large enough to measure, and was no warm-up."""
     server = request.subject
-    build = frame.values.get(server, {}).get("server.build")
-    driver = next((gpu["gpu.driver"] for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
-    settings = settings_of(frame.values.get(server, {}))
+    values = frame.values.get(server, {})
+    build = str(values.get("server.build", "")) or None
+    driver = next((str(gpu["gpu.driver"]) for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
     for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds():
         if tokens / rate >= _SHORTEST:
-            yield Sample(phase, depth, rate, str(build) if build else None, str(driver) if driver else None, settings)
+            yield Sample(phase, depth, rate, build, driver, settings_of(values), server)
 
 
 def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
@@ -96,13 +106,15 @@ def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bo
     return sample.rate > median(peer.rate for peer in peers) * (_SLOWER if has_room else _FASTER)
 
 
-def curve(known: Sequence[Sample], phase: str) -> Iterator[tuple[float, int, float | None]]:
-    """A depth, the samples there, and their baseline, for each depth that has some."""
-    reached = 0.0
-    for sample in sorted((sample for sample in known if sample.phase == phase), key=lambda sample: sample.depth):
-        if sample.depth > reached:
-            reached, rates = _like_depths(sample.depth)[1], [peer.rate for peer in _peers(sample, known)]
-            yield sample.depth, len(rates), median(rates) if len(rates) >= ENOUGH else None
+def usual_speeds(known: Sequence[Sample]) -> list[UsualSpeed]:
+    """The baseline at each depth that has samples, decode first."""
+    speeds, reached = [], {"decode": 0.0, "prefill": 0.0}
+    for sample in sorted(known, key=lambda sample: (sample.phase, sample.depth)):
+        if sample.depth > reached[sample.phase]:
+            reached[sample.phase], rates = _like_depths(sample.depth)[1], [peer.rate for peer in _peers(sample, known)]
+            rate = median(rates) if len(rates) >= ENOUGH else None
+            speeds.append(UsualSpeed(sample.phase, round(sample.depth), len(rates), rate))
+    return speeds
 
 
 def is_like_depth(one: float, other: float) -> bool:
@@ -115,9 +127,11 @@ def _like_depths(depth: float) -> tuple[float, float]:
 
 
 def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
-    """The latest of its phase and depth, oldest first."""
-    phase, (low, high) = sample.phase, _like_depths(sample.depth)
-    return [each for each in known if each.phase == phase and low <= each.depth <= high][-_FULL:]
+    """The latest samples of its phase and depth, oldest first."""
+    low, high = _like_depths(sample.depth)
+    alike = [each for each in known if each.phase == sample.phase and low <= each.depth <= high]
+    # Another build is this server's past only if this server ran it. On another server, it is just another program.
+    return [each for each in alike if each.server in (sample.server, None) or each.build == sample.build][-_FULL:]
 
 
 def _changes(sample: Sample, peers: list[Sample]) -> Iterator[str]:

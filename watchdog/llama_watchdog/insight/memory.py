@@ -5,7 +5,6 @@ from collections import OrderedDict
 from llama_watchdog.insight.depth import DepthCurves
 from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.signals.samples import Event, Observation, Request, Side, Subject, Values
-from llama_watchdog.signals.units import Value
 
 _MOST_SETUPS = 256
 
@@ -15,28 +14,26 @@ class ServerMemory:
         self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
         self._starts: dict[Subject, object] = {}
         self._last_started: dict[object, Subject] = {}  # by launcher
-        self.deepest: dict[str, float] = {}  # by model; the daemon sets it from the last week's requests
 
-    def enrich(self, observation: Observation) -> None:
-        """Adds speed by depth to each server's values, and event.reload to the points."""
+    def enrich(self, observation: Observation, longest_chats: dict[str, float]) -> None:
+        """Adds speed by depth and the longest chat to each server, and event.reload to the points.
+
+        `longest_chats` is by model, and takes the new requests' depths.
+        """
         for subject, values in observation.values.items():
             if not subject.startswith(Side.SERVER):
                 continue
-            curves = self._curves_of(subject, values)
+            curves, model = self._curves_of(subject, values), str(values.get("model.name", ""))
             for point in [*(past.point for past in observation.past), *observation.points]:
                 if point.subject == subject and isinstance(point, Request):
                     curves.add_request(point)
-                    self._note_depth(values, point.values.get("request.depth"))
+                    longest_chats[model] = max(point.number("depth"), longest_chats.get(model, 0))
             curves.add_live(values)
             values |= curves.values
-            if deepest := self.deepest.get(str(values.get("model.name"))):
+            if model and (deepest := longest_chats.get(model)):
                 values["server.deepest_context"] = max(deepest, float(values.get("server.deepest_context", 0)))
             if self._is_reload(subject, values):
                 observation.points.append(Event(subject, {"event.reload": True}))
-
-    def _note_depth(self, server: Values, depth: Value | None) -> None:
-        if depth and (model := str(server.get("model.name", ""))):
-            self.deepest[model] = max(float(depth), self.deepest.get(model, 0))
 
     def _curves_of(self, subject: Subject, values: Values) -> DepthCurves:
         key = (subject, values.get("server.setup"))

@@ -8,9 +8,12 @@ from llama_watchdog.signals.samples import HOST, Observation, Side, Values, know
 
 def surely_has_no_gpu(observation: Observation) -> bool:
     """Linux lists the cards of all three vendors. Elsewhere, or if a driver fails, an unlisted one may be at work."""
-    sees_all = observation.values.get(HOST, {}).get("host.platform") == "linux"
-    sees_all = sees_all and not any("gpu." in spot.signals for spot in observation.blind_spots)
-    return sees_all and not any(subject.startswith(Side.GPU) for subject in observation.values)
+    if any(subject.startswith(Side.GPU) for subject in observation.values):
+        return False
+    if HOST not in observation.values:  # a saved log, which has only the server's word
+        return {server.get("server.gpu_found") for server in observation.values.values()} == {False}
+    is_linux = observation.values[HOST].get("host.platform") == "linux"
+    return is_linux and not any("gpu." in spot.signals for spot in observation.blind_spots)
 
 
 def place_models(observation: Observation) -> None:

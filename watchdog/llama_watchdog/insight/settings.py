@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from llama_watchdog.llama.flags import ALL_LAYERS, FLAGS, SETTABLE
+from llama_watchdog.llama.flags import ALL_LAYERS, FLAGS
+from llama_watchdog.llama.setup import SETUP_SETTINGS
 from llama_watchdog.signals.samples import Values
 from llama_watchdog.signals.units import MIB, Value, plain_value
 
-_KEYS = [key for key in (*SETTABLE, "swa_full") if key != "metrics"]
+_KEYS = [key for name in SETUP_SETTINGS if (key := name.removeprefix("config.")) in FLAGS and key != "kv_unified"]
 
 
 def settings_of(server: Values) -> Values:

@@ -40,7 +40,14 @@ FLAGS = {
     "metrics": Flag(("--metrics",), "LLAMA_ARG_ENDPOINT_METRICS", True),
     "cpu_moe": Flag(("--cpu-moe", "-cmoe"), "LLAMA_ARG_CPU_MOE", True),
     "cpu_expert_layers": Flag(("--n-cpu-moe", "-ncmoe"), "LLAMA_ARG_N_CPU_MOE"),
-    "override_tensor": Flag(("-ot", "--override-tensor"), "LLAMA_ARG_OVERRIDE_TENSOR"),
+    "tensor_overrides": Flag(("-ot", "--override-tensor"), "LLAMA_ARG_OVERRIDE_TENSOR"),
+    "devices": Flag(("-dev", "--device"), "LLAMA_ARG_DEVICE"),
+    "main_gpu": Flag(("-mg", "--main-gpu"), "LLAMA_ARG_MAIN_GPU"),
+    "split_mode": Flag(("-sm", "--split-mode"), "LLAMA_ARG_SPLIT_MODE"),
+    "tensor_split": Flag(("-ts", "--tensor-split"), "LLAMA_ARG_TENSOR_SPLIT"),
+    "draft_model": Flag(("-md", "--model-draft", "--spec-draft-model"), "LLAMA_ARG_MODEL_DRAFT"),
+    "draft_repository": Flag(("-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf"), "LLAMA_ARG_HFD_REPO"),
+    "draft_type": Flag(("--spec-type",), "LLAMA_ARG_SPEC_TYPE"),
     "sleep_after": Flag(("--sleep-idle-seconds",)),
     "model": Flag(("-m", "--model"), "LLAMA_ARG_MODEL"),
     "repository": Flag(("-hf", "-hfr", "--hf-repo"), "LLAMA_ARG_HF_REPO"),
@@ -54,6 +61,7 @@ FLAGS = {
     "log_file": Flag(("--log-file",), "LLAMA_ARG_LOG_FILE"),
 }
 
+_RENAMED_VARIABLES = {"draft_model": "LLAMA_ARG_SPEC_DRAFT_MODEL", "draft_repository": "LLAMA_ARG_SPEC_DRAFT_HF_REPO"}
 # What a rule's `set:` may change.
 SETTABLE = (
     "batch",
@@ -122,6 +130,7 @@ def read_options(argv: Sequence[str], environment: Mapping[str, str]) -> dict[st
     """Values by the table's keys. Arguments win over variables, and a later argument over an earlier one."""
     variables = ((key, flag.variable or "") for key, flag in FLAGS.items())
     options = {key: environment[variable] for key, variable in variables if variable in environment}
+    options |= {key: environment[variable] for key, variable in _RENAMED_VARIABLES.items() if variable in environment}
     if "LLAMA_ARG_NO_KV_OFFLOAD" in environment:
         options["kv_offload"] = "false"
     return options | {argument.key: argument.value for argument in find_arguments(argv)}
@@ -148,8 +157,13 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
     options = (_DEFAULTS if complete else {}) | dict(options)
     batch, ubatch = _positive(options.get("batch")), _positive(options.get("ubatch"))
     cache_ram = _number(options.get("cache_ram"))
+    draft = options.get("draft_repository") or options.get("draft_model")
+    as_typed = ("devices", "split_mode", "tensor_split", "tensor_overrides", "draft_type")
     return known(
         {
+            **{f"config.{key}": options.get(key) for key in as_typed},
+            "config.main_gpu": _number(options.get("main_gpu")),
+            "config.draft_model": name_from_path(draft) if draft else None,
             "config.batch": batch,
             "config.ubatch": min(batch, ubatch) if batch and ubatch else ubatch,
             "config.context": _positive(options.get("context")),
@@ -259,5 +273,5 @@ def _gpu_layers(text: str | None) -> float | None:
 
 
 def _experts_on_cpu(options: Mapping[str, str]) -> bool:
-    overridden = re.search(r"exps[^,]*=CPU", options.get("override_tensor", ""))
+    overridden = re.search(r"exps[^,]*=CPU", options.get("tensor_overrides", ""))
     return bool(_switch(options.get("cpu_moe")) or _positive(options.get("cpu_expert_layers")) or overridden)

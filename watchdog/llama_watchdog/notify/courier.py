@@ -5,13 +5,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from llama_watchdog.config.quiet_hours import is_quiet
 from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
 from llama_watchdog.notify.parcel import pack
 from llama_watchdog.notify.senders import sender_for
 from llama_watchdog.notify.targets import Recipient
+from llama_watchdog.signals.report import Delivery
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.outbox import Outbox, Row
 
@@ -112,14 +112,10 @@ def _outdated(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row not in current or time.time() - row.created > _KEPT_FOR_A_DESKTOP]
 
 
-def delivery_status(couriers: Iterable[Courier]) -> list[dict[str, Any]]:
+def delivery_status(couriers: Iterable[Courier]) -> list[Delivery]:
     return [
-        {
-            "target": courier.recipient.label,
-            "min_severity": courier.recipient.min_severity.value,
-            "waiting": len(courier.outbox.waiting()),
-            "error": courier.error,
-            "last_sent": courier.last_sent,
-        }
-        for courier in couriers
+        Delivery(
+            each.recipient.label, each.recipient.min_severity, len(each.outbox.waiting()), each.error, each.last_sent
+        )
+        for each in couriers
     ]

@@ -3,11 +3,10 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from llama_watchdog.advice.alerts import report_alert
 from llama_watchdog.advice.confirmation import Confirmations
 from llama_watchdog.config.settings import DESKTOP, Settings
 from llama_watchdog.engine.alert import Alert, State
@@ -16,7 +15,9 @@ from llama_watchdog.engine.repeats import REMEMBERED_FOR, Repeats, take_reminder
 from llama_watchdog.notify.courier import Courier
 from llama_watchdog.notify.message import firing_message, resolved_message, verdict_message
 from llama_watchdog.notify.targets import Recipient, key_of
-from llama_watchdog.signals.samples import Frame, Launch, Severity, Subject, Values
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.signals.report import FindingReport
+from llama_watchdog.signals.samples import Severity, Values
 from llama_watchdog.store.alerts import load_ended_alerts, save_alerts
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.outbox import Message, hand_over
@@ -69,25 +70,24 @@ class Dispatcher:
         problems = [f"{courier.recipient.label}: {courier.error}" for courier in self._failing.values()]
         return {"host.failing_targets": len(problems), "host.delivery_problem": "; ".join(problems)}
 
-    def announce(
-        self, active: list[Alert], over: list[Alert], launches: Mapping[Subject, Launch], frame: Frame
-    ) -> None:
+    def announce(self, monitor: Monitor) -> None:
+        active, over, frame = monitor.engine.alerts, monitor.ended, monitor.frame
         targets = {_LOG: Severity.INFO} | {key: each.recipient.min_severity for key, each in self.couriers.items()}
         self._unsaved_endings = (self._unsaved_endings + over)[-_MOST_UNSAVED:]
         self._repeats.take(active, over, frame)
         trials = {alert: self.confirmations.begin(alert) for alert in over if alert.state == State.RESOLVED}
         for notice in take_notices(active, over, targets):
             if notice.resolved:
-                finding = report_alert(notice.alert, (), launches)
+                finding = monitor.advise(notice.alert)
                 self._send(notice.target, resolved_message(finding, trials[notice.alert], self._host, frame.time))
             else:
-                self._send_start(notice, active, launches)
+                self._send_start(notice, monitor.advise(notice.alert))
         for alert in take_reminders(active, self._remind_every):
-            reminder = firing_message(report_alert(alert, active, launches), (), self._host, "Still: ")
+            reminder = firing_message(monitor.advise(alert), (), self._host, "Still: ")
             self._send_to_those_told(alert, reminder)
         for verdict in self.confirmations.take_verdicts(frame.time):
             alert = verdict.trial.alert
-            self._send_to_those_told(alert, verdict_message(report_alert(alert, (), {}), verdict, self._host))
+            self._send_to_those_told(alert, verdict_message(monitor.advise(alert), verdict, self._host))
 
     def send_digest(self, message: Message) -> None:
         wanting = (key for key, each in self.couriers.items() if each.recipient.min_severity != Severity.CRITICAL)
@@ -118,14 +118,14 @@ class Dispatcher:
         for courier in self.couriers.values():
             courier.join(deadline)
 
-    def _send_start(self, notice: Notice, active: list[Alert], launches: Mapping[Subject, Launch]) -> None:
+    def _send_start(self, notice: Notice, finding: FindingReport) -> None:
         alert = notice.alert
         if alert.rule == _DELIVERY_RULE and notice.target in self._failing:
             alert.told.remove(notice.target)  # it would only hear of its own outage once that is over
             return
         prefix = "Again: " if alert.repeat and alert.repeat.times else ""
         symptoms = [symptom.finding.title for symptom in notice.symptoms]
-        self._send(notice.target, firing_message(report_alert(alert, active, launches), symptoms, self._host, prefix))
+        self._send(notice.target, firing_message(finding, symptoms, self._host, prefix))
 
     def _send_to_those_told(self, alert: Alert, message: Message) -> None:
         for target in () if alert.is_silenced else alert.told & {_LOG, *self.couriers}:

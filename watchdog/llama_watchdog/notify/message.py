@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from llama_watchdog.advice.confirmation import Trial, Verdict
-from llama_watchdog.advice.report import FindingReport, fix_lines
+from llama_watchdog.pipeline.wording import fix_lines
+from llama_watchdog.signals.report import FindingReport
 from llama_watchdog.signals.units import SECONDS, format_value
 from llama_watchdog.signals.wording import moment
 from llama_watchdog.store.outbox import Message
@@ -13,28 +14,28 @@ _WAIT_FOR_SPEEDS = 20.0  # an owner who tries the fix at once gets one message, 
 
 def firing_message(finding: FindingReport, symptoms: Sequence[str], host: str, prefix: str = "") -> Message:
     lines = [
-        *finding["evidence"],
+        *finding.evidence,
         *(f"It also explains: {title}" for title in symptoms),
         *(line for line, _ in fix_lines(finding)),
-        f"({finding['severity']} on {host}, since {moment(finding['since'])})",
+        f"({finding.severity} on {host}, since {moment(finding.since or 0)})",
     ]
-    return Message(_topic(finding), finding["severity"], False, prefix + finding["title"], "\n".join(lines))
+    return Message(_topic(finding), finding.severity, False, prefix + finding.title, "\n".join(lines))
 
 
 def resolved_message(finding: FindingReport, trial: Trial | None, host: str, now: float) -> Message:
-    lines = [f"This is over, after {format_value(max(0.0, now - finding['since']), SECONDS)}."]
+    lines = [f"This is over, after {format_value(max(0.0, now - (finding.since or now)), SECONDS)}."]
     lines += [trial.changes()] if trial else []
     will_compare = bool(trial and trial.phases)
     lines += ["Its speed will be compared once it has served like requests."] if will_compare else []
-    body = "\n".join([*lines, f"({finding['rule']} on {host})"])
+    body = "\n".join([*lines, f"({finding.rule} on {host})"])
     hold = _WAIT_FOR_SPEEDS if will_compare else 0.0
-    return Message(_topic(finding), finding["severity"], True, f"Resolved: {finding['title']}", body, hold)
+    return Message(_topic(finding), finding.severity, True, f"Resolved: {finding.title}", body, hold)
 
 
 def verdict_message(finding: FindingReport, verdict: Verdict, host: str) -> Message:
-    lines = [f"Resolved: {finding['title']}", *verdict.lines(), f"({finding['rule']} on {host})"]
-    return Message(_topic(finding), finding["severity"], True, verdict.title(), "\n".join(lines))
+    lines = [f"Resolved: {finding.title}", *verdict.lines(), f"({finding.rule} on {host})"]
+    return Message(_topic(finding), finding.severity, True, verdict.title(), "\n".join(lines))
 
 
 def _topic(finding: FindingReport) -> str:
-    return f"{finding['rule']} {finding['subject']}"
+    return f"{finding.rule} {finding.subject}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llama_watchdog.advice.report import SAME_COMMAND
+from llama_watchdog.pipeline.wording import SAME_COMMAND
 from llama_watchdog.signals.samples import Severity
 from llama_watchdog.signals.wording import plural
 from llama_watchdog.store.outbox import Message

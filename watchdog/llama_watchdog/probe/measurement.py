@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from llama_watchdog.signals.samples import Values, known
+from llama_watchdog.signals.samples import Request, Subject, known
 
 
 class Step(StrEnum):
@@ -31,7 +31,6 @@ class Measurement:
     decode_time: float
     prefill_rate: float
     decode_rate: float
-    alone: bool | None = None
 
     @property
     def prompt_length(self) -> int:
@@ -41,19 +40,16 @@ class Measurement:
     def depth(self) -> int:
         return self.prompt_length + self.generated_tokens - 1  # as in the log: the last token never enters the context
 
-    @property
-    def server_time(self) -> float:
-        return self.prefill_time + self.decode_time
-
-    @property
-    def overhead(self) -> float:
-        return max(0.0, self.ended - self.began - self.server_time)
-
-    @property
-    def signals(self) -> Values:
-        counts = ("prompt_tokens", "cached_tokens", "generated_tokens", "depth")
-        speeds = ("prefill_time", "decode_time", "prefill_rate", "decode_rate")
-        return known({f"request.{name}": getattr(self, name) for name in (*counts, *speeds, "alone")})
+    def request(self, server: Subject, alone: bool | None) -> Request:
+        keys = ("prompt_tokens", "cached_tokens", "generated_tokens", "prefill_time", "decode_time", "prefill_rate")
+        duration = self.ended - self.began
+        values = {key: getattr(self, key) for key in (*keys, "decode_rate", "depth", "step")} | {
+            "alone": alone,
+            "duration": duration,
+            "first_token_time": self.first_token - self.began,
+            "overhead": max(0.0, duration - self.prefill_time - self.decode_time),
+        }
+        return Request(server, known({f"request.{key}": value for key, value in values.items()}))
 
 
 @dataclass

@@ -121,7 +121,7 @@ def _refuse_other_daemon(folder: Path, own_pid: int) -> None:
         if not lock.is_held(folder):
             return
         snapshot = read_snapshot(folder)
-        pid = snapshot["daemon"]["pid"] if snapshot else None
+        pid = snapshot.daemon.pid if snapshot else None
         if not own_pid or pid not in (own_pid, None):
             raise ServiceError(
                 f"llama-watchdog is already running{f' (pid {pid})' if pid else ''} outside this unit, on {folder}. "

@@ -226,6 +226,13 @@ _CONFIG = [
     Signal("config.vulkan_host_memory", BOOLEAN, "GGML_VK_ALLOW_SYSMEM_FALLBACK or GGML_VK_PREFER_HOST_MEMORY is set."),
     Signal("config.vulkan_small_bar", BOOLEAN, "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM is set."),
     Signal("config.radv_no_spill", BOOLEAN, "RADV_PERFTEST has nogttspill."),
+    Signal("config.devices", TEXT, "The devices that it may use (-dev)."),
+    Signal("config.main_gpu", NUMBER, "The device that it uses first (-mg)."),
+    Signal("config.split_mode", TEXT, "How it spreads the model over several GPUs (-sm)."),
+    Signal("config.tensor_split", TEXT, "Each GPU's share of the model (-ts)."),
+    Signal("config.tensor_overrides", TEXT, "The tensors that are placed by name (-ot)."),
+    Signal("config.draft_model", TEXT, "The model that drafts tokens for it (-md, -hfd)."),
+    Signal("config.draft_type", TEXT, "How it drafts tokens (--spec-type)."),
     Signal("config.metrics", BOOLEAN, "The /metrics endpoint is on (--metrics)."),
 ]
 
@@ -266,6 +273,8 @@ _FIT = [
     Signal("fit.context_wanted", TOKENS, "The context before --fit reduced it."),
 ]
 
+_STEPS = ("warm-up", "short", "long", "repeat", "depth", "recheck", "sustained")
+
 _REQUEST = [
     Signal("request.prompt_tokens", TOKENS, "Prompt tokens processed, without the cached ones."),
     Signal("request.cached_tokens", TOKENS, "Prompt tokens reused from the cache."),
@@ -286,6 +295,19 @@ _REQUEST = [
     Signal("request.repeated_tokens", TOKENS, "Tokens processed again: those missed, or if it continues that prompt."),
     Signal("request.drafted_tokens", TOKENS, "Tokens drafted for speculative decoding."),
     Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
+    Signal("request.repeat_time", SECONDS, "The part of a long prompt's time that went into request.repeated_tokens."),
+    Signal("request.duration", SECONDS, "From sending it to its last token. Only in `probe`."),
+    Signal("request.first_token_time", SECONDS, "From sending it to its first token. Only in `probe`."),
+    Signal(
+        "request.overhead", SECONDS, "The part of its duration that the server does not account for. Only in `probe`."
+    ),
+    Signal("request.step", TEXT, "The step of `probe` that sent it.", _STEPS),
+]
+
+_PROBE = [
+    Signal("probe.budget", SECONDS, "The time that `probe` was given. Known once its requests have ended."),
+    Signal("probe.was_busy", BOOLEAN, "The server was at work for others when the probe began."),
+    Signal("probe.cancelled", TEXT, "The step whose request was cancelled when the budget ran out.", _STEPS),
 ]
 
 _EVENT = [
@@ -299,4 +321,6 @@ _EVENT = [
     Signal("event.context_overflow", TEXT, "The context was full; the value says what followed."),
 ]
 
-SIGNALS = {signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_FIT, *_REQUEST, *_EVENT]}
+SIGNALS = {
+    signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_FIT, *_REQUEST, *_EVENT, *_PROBE]
+}

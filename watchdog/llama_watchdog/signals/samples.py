@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
+from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.signals.bookmarks import Bookmark
 from llama_watchdog.signals.units import Value
 
@@ -203,7 +204,7 @@ class GpuUse:
 
 @dataclass
 class Observation:
-    """One round of all sources: the frame's contents, and the facts around them that are not signals."""
+    """What a feed saw at one moment: plain data, before anything is derived from it."""
 
     values: dict[Subject, Values] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
@@ -211,10 +212,14 @@ class Observation:
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
-    models: dict[Subject, Any] = field(default_factory=dict)  # a ModelShape, which this layer cannot name
+    models: dict[Subject, ModelShape] = field(default_factory=dict)
     gpu_use: dict[Subject, GpuUse] = field(default_factory=dict)
     process_use: dict[int, ProcessUse] = field(default_factory=dict)  # over all GPUs, where only that is known
     last_readings: dict[Subject, tuple[float, Values]] = field(default_factory=dict)  # each GPU's, with its time
+    former_setups: dict[Subject, str] = field(default_factory=dict)  # server.setup as database schema 4 had it
+    time: float = 0.0  # this and the next are as in a frame
+    elapsed: float = 0.0
+    is_derived: bool = False  # the history keeps frames, whose derived signals must not be derived again
 
     def add(self, other: "Observation") -> None:
         for subject, values in other.values.items():
@@ -228,3 +233,4 @@ class Observation:
         self.gpu_use |= other.gpu_use
         self.process_use |= other.process_use
         self.last_readings |= other.last_readings
+        self.former_setups |= other.former_setups

@@ -3,8 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from llama_watchdog.engine.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.engine.rule import Finding
@@ -36,17 +35,14 @@ def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: fl
 
 def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
     rows = connection.execute("SELECT state, since, finding, progress FROM alerts WHERE ended IS NULL")
-    return [
-        _alert(State(state), since, json.loads(finding), json.loads(progress))
-        for state, since, finding, progress in rows
-    ]
+    return [_alert(State(state), since, finding, progress) for state, since, finding, progress in rows]
 
 
 def load_ended_alerts(connection: sqlite3.Connection, since: float) -> list[tuple[Alert, float]]:
     """The last of each rule and subject, with the time of its end."""
     query = "SELECT state, since, finding, progress, max(ended) FROM alerts WHERE ended > ? GROUP BY rule, subject"
     return [
-        (_alert(State(state), began, json.loads(finding), json.loads(progress)), ended)
+        (_alert(State(state), began, finding, progress), ended)
         for state, began, finding, progress, ended in connection.execute(query, (since,))
     ]
 
@@ -64,10 +60,15 @@ def _progress(alert: Alert) -> dict[str, object]:
     }
 
 
-def _alert(state: State, since: float, finding: dict[str, Any], progress: dict[str, Any]) -> Alert:
-    finding["severity"] = Severity(finding["severity"])
+def _finding(text: str) -> Finding:
+    fields = json.loads(text)
+    return Finding(**fields | {"severity": Severity(fields["severity"])})
+
+
+def _alert(state: State, since: float, finding: str, progress_text: str) -> Alert:
+    progress = json.loads(progress_text)
     return Alert(
-        Finding(**finding),
+        _finding(finding),
         since,
         state,
         Evidence.PAUSED,
@@ -82,14 +83,20 @@ def _alert(state: State, since: float, finding: dict[str, Any], progress: dict[s
     )
 
 
-def load_alert_records(connection: sqlite3.Connection, since: float) -> list[dict[str, Any]]:
+@dataclass(frozen=True)
+class AlertRecord:
+    finding: Finding
+    state: str
+    since: float
+    ended: float | None
+    explained_by: str | None
+
+
+def load_alert_records(connection: sqlite3.Connection, since: float) -> list[AlertRecord]:
     """Those that fired and stood at some time after `since`, oldest first, each as it was last worded."""
     rows = connection.execute(
         "SELECT finding, state, since, ended, json_extract(progress, '$.explained_by') FROM alerts"
         " WHERE state != 'pending' AND (ended IS NULL OR ended >= ?) ORDER BY since, id",
         (since,),
     )
-    return [
-        json.loads(finding) | {"state": state, "since": began, "ended": ended, "explained_by": cause}
-        for finding, state, began, ended, cause in rows
-    ]
+    return [AlertRecord(_finding(finding), *rest) for finding, *rest in rows]

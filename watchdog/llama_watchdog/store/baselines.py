@@ -1,13 +1,16 @@
 """Keeps the speeds that baselines are made of. They are few, and are kept until reset."""
 
 import json
+import math
 import sqlite3
 from dataclasses import astuple, replace
 from functools import lru_cache
 from itertools import starmap
 
-from llama_watchdog.insight.baseline import Sample, Setup
-from llama_watchdog.signals.samples import Values
+from llama_watchdog.insight.baseline import ENOUGH, Sample, Setup
+from llama_watchdog.signals.samples import Subject
+
+_OF_A_SETUP = "model = ? AND device = ? AND settings = ?"
 
 
 def load_setups(connection: sqlite3.Connection) -> list[tuple[Setup, float]]:
@@ -16,38 +19,41 @@ def load_setups(connection: sqlite3.Connection) -> list[tuple[Setup, float]]:
     return [(Setup(*row[:3]), row[3]) for row in connection.execute(query)]
 
 
-def load_samples(connection: sqlite3.Connection, setup: Setup) -> list[Sample]:
+def load_samples(connection: sqlite3.Connection, setup: Setup, until: float = math.inf) -> list[Sample]:
     rows = connection.execute(
-        "SELECT phase, depth, rate, build, driver, flags FROM baselines"
-        " WHERE model = ? AND device = ? AND settings = ? ORDER BY id",
-        (setup.model, setup.device, setup.settings),
+        f"SELECT phase, depth, rate, build, driver, flags, server FROM baselines WHERE {_OF_A_SETUP} AND time <= ?"
+        " ORDER BY id",
+        (*astuple(setup), until),
     )
     return list(starmap(_sample, rows))
 
 
 @lru_cache(maxsize=1024)  # each request loads the same rows again
-def _sample(phase: str, depth: float, rate: float, build: str | None, driver: str | None, flags: str) -> Sample:
-    return Sample(phase, depth, rate, build, driver, _settings(flags))
+def _sample(
+    phase: str, depth: float, rate: float, build: str | None, driver: str | None, flags: str, server: str | None
+) -> Sample:
+    return Sample(phase, depth, rate, build, driver, json.loads(flags), server)
 
 
-@lru_cache(maxsize=64)  # a setup's samples nearly all have the same
-def _settings(flags: str) -> Values:
-    return dict(json.loads(flags))
-
-
-def load_earlier_samples(connection: sqlite3.Connection, setup: Setup, fewest: int) -> list[Sample]:
-    """Those of the same model and device, under the other settings that were last learned from."""
+def load_earlier_samples(connection: sqlite3.Connection, setup: Setup, server: Subject) -> list[Sample]:
+    """The samples of the same model and device, under the other settings that this server last learned with."""
     row = connection.execute(
-        "SELECT settings FROM baselines WHERE model = ? AND device = ? AND settings != ?"
+        "SELECT settings FROM baselines WHERE model = ? AND device = ? AND settings != ? AND coalesce(server = ?, 1)"
         " GROUP BY settings HAVING count(*) >= ? ORDER BY max(id) DESC",
-        (*astuple(setup), fewest),
+        (*astuple(setup), server, ENOUGH),
     ).fetchone()
     return load_samples(connection, replace(setup, settings=row[0])) if row else []
 
 
 def save_sample(connection: sqlite3.Connection, setup: Setup, sample: Sample, time: float) -> None:
-    row = (time, *astuple(setup), *astuple(sample)[:-1], json.dumps(sample.settings))
-    connection.execute("INSERT INTO baselines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    figures = (sample.phase, sample.depth, sample.rate, sample.build, sample.driver)
+    row = (time, *astuple(setup), *figures, json.dumps(sample.settings), sample.server)
+    connection.execute("INSERT INTO baselines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def rekey_samples(connection: sqlite3.Connection, old: Setup, new: Setup) -> None:
+    if connection.execute(f"SELECT 1 FROM baselines WHERE {_OF_A_SETUP}", astuple(old)).fetchone():  # spares a write
+        connection.execute(f"UPDATE baselines SET settings = ? WHERE {_OF_A_SETUP}", (new.settings, *astuple(old)))
 
 
 def delete_samples(connection: sqlite3.Connection, model: str | None) -> int:

@@ -81,4 +81,12 @@ MIGRATIONS = [
         DELETE FROM request_figures WHERE time = old.time AND request = old.id;
     END;
     """,
+    """
+    -- The subject that a sample was learned from. That of an old one is found by its request, if that is still kept.
+    ALTER TABLE baselines ADD COLUMN server TEXT;
+    UPDATE baselines SET server = (
+        SELECT subject FROM request_figures WHERE request_figures.time = baselines.time
+        AND abs(iif(baselines.phase = 'decode', decode_rate, prefill_rate) - baselines.rate) < 1e-6 * baselines.rate
+    );
+    """,
 ]

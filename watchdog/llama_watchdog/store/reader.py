@@ -3,12 +3,12 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from llama_watchdog.config import paths
 from llama_watchdog.config.load import Config
+from llama_watchdog.signals.report import Status
 from llama_watchdog.signals.units import SECONDS, format_value
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
@@ -25,7 +25,7 @@ class StateReader:
     def __init__(self, config: Config) -> None:
         self._homes = [config.state_dir] if config.settings.state_dir else [config.state_dir, paths.SYSTEM_STATE_DIR]
 
-    def status(self, patience: float = 10.0) -> dict[str, Any]:
+    def status(self, patience: float = 10.0) -> Status:
         """The last tick's. It waits for a daemon that is just starting. Raises NoDaemonError."""
         for folder in self._folders():
             try:
@@ -40,7 +40,7 @@ class StateReader:
             "Start it with `llama-watchdog`, or for good with `watchdogctl service install`."
         )
 
-    def status_if_running(self, patience: float = 10.0) -> dict[str, Any] | None:
+    def status_if_running(self, patience: float = 10.0) -> Status | None:
         try:
             return self.status(patience)
         except NoDaemonError:
@@ -63,6 +63,13 @@ class StateReader:
         except (StoreError, sqlite3.Error, OSError) as error:
             raise BadInputError(Problem(Place(str(folder)), str(error).removeprefix(f"{folder}/"))) from None
 
+    def database_if_any(self, stack: ExitStack, create: bool = False) -> Database | None:
+        """For a command that can do without one. It stays open for as long as the stack."""
+        try:
+            return stack.enter_context(self.database(create))
+        except BadInputError:
+            return None
+
     @contextmanager
     def connection(self, create: bool = False) -> Iterator[sqlite3.Connection]:
         with self.database(create) as database, database.transaction() as connection:
@@ -82,14 +89,14 @@ class StateReader:
         return self._homes[0]
 
 
-def _fresh_snapshot(folder: Path, patience: float) -> dict[str, Any]:
+def _fresh_snapshot(folder: Path, patience: float) -> Status:
     deadline = time.monotonic() + patience
     while (snapshot := read_snapshot(folder)) is None:
         if time.monotonic() >= deadline or not lock.is_held(folder):
             raise NoDaemonError("llama-watchdog has not reported anything. See its log.")
         time.sleep(0.05)
-    age = time.time() - snapshot["time"]
-    if age > max(30.0, 5 * snapshot["daemon"]["interval"]):
-        pid, since = snapshot["daemon"]["pid"], format_value(age, SECONDS)
+    age = time.time() - snapshot.report.time
+    if age > max(30.0, 5 * snapshot.daemon.interval):
+        pid, since = snapshot.daemon.pid, format_value(age, SECONDS)
         raise NoDaemonError(f"llama-watchdog (pid {pid}) has not reported for {since}: it is suspended or stuck.")
     return snapshot

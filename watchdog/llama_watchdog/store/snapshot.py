@@ -9,34 +9,21 @@ import os
 import sys
 from itertools import chain
 from pathlib import Path
-from typing import Any
-
-from pydantic_core import PydanticSerializationError, to_json
 
 from llama_watchdog.config.paths import tag_of
+from llama_watchdog.signals.export import status_from_json, to_json
+from llama_watchdog.signals.report import Status
 from llama_watchdog.store.spare import make_spares, spares_in_use
 
 _NAME, _POINTER = "snapshot.json", "snapshot.path"
-_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 def _write_whole(path: Path, data: bytes) -> None:
     """A reader sees the old file or the new one, never a part."""
-    draft = f"{path}.new"
-    descriptor = os.open(draft, _WRITING, 0o600)  # a hot path, where a file object costs more than the write
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
-    os.replace(draft, path)  # noqa: PTH105
-
-
-def _encoded(snapshot: dict[str, Any]) -> bytes:
-    try:
-        return to_json(snapshot)  # quicker, but it refuses a file name that is not UTF-8
-    except PydanticSerializationError:
-        return json.dumps(snapshot).encode()
+    draft = Path(f"{path}.new")
+    draft.touch(0o600)
+    draft.write_bytes(data)
+    draft.replace(path)
 
 
 class SnapshotWriter:
@@ -54,8 +41,8 @@ class SnapshotWriter:
                 _write_whole(state_dir / _POINTER, bytes(path))
                 self._path = path
 
-    def write(self, snapshot: dict[str, Any]) -> None:
-        data = _encoded(snapshot)
+    def write(self, status: Status) -> None:
+        data = json.dumps(to_json(status)).encode()
         try:
             _write_whole(self._path, data)
         except OSError as error:
@@ -87,10 +74,11 @@ def _candidates(state_dir: Path) -> list[Path]:
     return found
 
 
-def read_snapshot(state_dir: Path) -> dict[str, Any] | None:
+def read_snapshot(state_dir: Path) -> Status | None:
     """None until the first tick."""
     snapshots = []
     for path in _candidates(state_dir):
         with contextlib.suppress(OSError, ValueError):
             snapshots.append(json.loads(path.read_bytes()))
-    return max((each for each in snapshots if isinstance(each, dict)), key=lambda each: each["time"], default=None)
+    latest = max((each for each in snapshots if isinstance(each, dict)), key=lambda each: each["time"], default=None)
+    return status_from_json(latest) if latest else None

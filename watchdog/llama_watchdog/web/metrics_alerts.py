@@ -2,36 +2,36 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from llama_watchdog.engine.rule_format import RuleSpec
+from llama_watchdog.signals.report import Report
 from llama_watchdog.signals.samples import Side, name_of
 from llama_watchdog.web.metrics_page import Page
 
 
-def add_alerts(page: Page, status: Mapping[str, Any], rules: Mapping[str, RuleSpec]) -> None:
-    for finding in status["findings"]:
-        side = finding["subject"].partition(":")[0]
-        identity = {"rule": finding["rule"], "subject": finding["subject"]}
+def add_alerts(page: Page, report: Report, rules: Mapping[str, RuleSpec]) -> None:
+    for finding in report.findings:
+        side = finding.subject.partition(":")[0]
+        identity = {"rule": finding.rule, "subject": finding.subject}
         if side != Side.HOST:
-            identity[side] = name_of(finding["subject"])
-        rule = rules.get(finding["rule"])
+            identity[side] = name_of(finding.subject)
+        rule = rules.get(finding.rule)
         state = {
-            "severity": finding["severity"],
-            "explained": finding["explained_by"] is not None,
-            "explained_by": finding["explained_by"],
-            "silenced": finding["silenced"],
-            "title": _steady_title(rule, _names(status, identity)) if rule else finding["rule"],
+            "severity": finding.severity,
+            "explained": finding.explained_by is not None,
+            "explained_by": finding.explained_by,
+            "silenced": finding.silenced,
+            "title": _steady_title(rule, _names(report, identity)) if rule else finding.rule,
         }
         page.gauge("alert_firing", "This alert stands.", identity | state, 1)
-        page.gauge("alert_start_timestamp_seconds", "Since when it stands.", identity, finding["since"])
+        page.gauge("alert_start_timestamp_seconds", "Since when it stands.", identity, finding.since)
 
 
-def _names(status: Mapping[str, Any], identity: Mapping[str, str]) -> dict[str, str]:
-    card = next((gpu["name"] for gpu in status["gpus"] if gpu["id"] == identity.get("gpu")), None)
+def _names(report: Report, identity: Mapping[str, str]) -> dict[str, str]:
+    card = next((gpu.values.get("gpu.name") for gpu in report.gpus if gpu.id == identity.get("gpu")), None)
     return {
-        "host.name": status["host"]["name"] or "the machine",
-        "gpu.name": card or identity.get("gpu", "the GPU"),
+        "host.name": str(report.host.get("host.name", "the machine")),
+        "gpu.name": str(card or identity.get("gpu", "the GPU")),
         "server.name": identity.get("server", "the server"),
     }
 

@@ -4,12 +4,13 @@ import json
 import math
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import FOR_FIGURES, TOKENS_OF, name_of
+from llama_watchdog.signals.report import ServerReport
+from llama_watchdog.signals.samples import Request, Subject, Values, name_of
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.metrics_page import Labels, Page
@@ -30,10 +31,10 @@ class _Histogram:
     bounds: tuple[float, ...]
     phase: str | None = None  # of a rate
 
-    def takes(self, request: Mapping[str, float]) -> bool:
-        return self.signal in request and (
-            not self.phase or request.get(TOKENS_OF[self.phase], 0) >= FOR_FIGURES[self.phase]
-        )
+    def value_of(self, request: Request) -> float | None:
+        if self.phase:
+            return request.rate(self.phase) if request.tokens(self.phase) else None
+        return float(request.values[self.signal]) if self.signal in request.values else None
 
 
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
@@ -66,13 +67,12 @@ class _Requests:
         self._buckets = {each: dict.fromkeys((*each.bounds, math.inf), 0) for each in _HISTOGRAMS}
         self._sums = dict.fromkeys(_HISTOGRAMS, 0.0)
 
-    def count(self, request: Mapping[str, float]) -> None:
+    def count(self, request: Request) -> None:
         self._count += 1
-        for name in request.keys() & _TOKENS:
-            self._tokens[name] = self._tokens.get(name, 0) + request[name]
+        for name in request.values.keys() & _TOKENS:
+            self._tokens[name] = self._tokens.get(name, 0) + float(request.values[name])
         for histogram, buckets in self._buckets.items():
-            if histogram.takes(request):
-                value = request[histogram.signal]
+            if (value := histogram.value_of(request)) is not None:
                 buckets[next(bound for bound in buckets if value <= bound)] += 1
                 self._sums[histogram] += value
 
@@ -119,20 +119,20 @@ class Counters:
         try:
             with self._reader.connection() as connection:
                 for subject, model, signals in self._request_table.new_rows(connection):
-                    self._count_request(name_of(subject), model, _parsed(signals))
+                    self._count_request(subject, model, _parsed(signals))
                 for subject, signals in self._event_table.new_rows(connection):
                     self._count_event(name_of(subject), _parsed(signals))
         except BadInputError:
             return False
         return True
 
-    def add_to(self, page: Page, servers: Iterable[Mapping[str, Any]]) -> None:
+    def add_to(self, page: Page, servers: Iterable[ServerReport]) -> None:
         """A server that is seen starts at 0, or `increase` would miss its first request and its first crash."""
         requests, events = dict(self._requests), dict(self._events)
         for server in servers:
-            events.setdefault(server["name"], {})
-            if model := server["model"]["name"]:
-                requests.setdefault((server["name"], model), _Requests())
+            events.setdefault(server.name, {})
+            if "model.name" in server.values:
+                requests.setdefault((server.name, str(server.values["model.name"])), _Requests())
         for (name, model), tally in requests.items():
             tally.add_to(page, {"server": name, "model": model})
         for name, counts in events.items():
@@ -140,19 +140,20 @@ class Counters:
                 labels = {"server": name, "event": event.removeprefix("event.")}
                 page.counter("events", "Loads, crashes and the other event.* signals.", labels, counts.get(event, 0))
 
-    def _count_request(self, server: str, model: str | None, signals: Mapping[str, Any]) -> None:
+    def _count_request(self, subject: Subject, model: str | None, signals: Values) -> None:
+        server = name_of(subject)
         has_room = (server, model) in self._requests or len(self._requests) < MOST_SERVERS
         tally = self._requests.setdefault((server, model) if has_room else (_OTHERS, None), _Requests())
-        tally.count({name: value for name, value in signals.items() if _is_amount(value)})
+        tally.count(Request(subject, {name: value for name, value in signals.items() if _is_amount(value)}))
 
-    def _count_event(self, server: str, signals: Mapping[str, Any]) -> None:
+    def _count_event(self, server: str, signals: Values) -> None:
         has_room = server in self._events or len(self._events) < MOST_SERVERS
         counts = self._events.setdefault(server if has_room else _OTHERS, {})
         for event in signals.keys() & _EVENTS:
             counts[event] = counts.get(event, 0) + 1
 
 
-def _parsed(signals: str) -> dict[str, Any]:
+def _parsed(signals: str) -> Values:
     """A damaged row must not cost the rows after it."""
     try:
         values = json.loads(signals)

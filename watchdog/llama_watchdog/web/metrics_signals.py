@@ -1,10 +1,11 @@
 """The signals of a snapshot as metrics. Names are derived from the catalogue, and are a public contract."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from llama_watchdog.signals import units
 from llama_watchdog.signals.catalogue import SIGNALS, Signal
+from llama_watchdog.signals.export import SERVER_GROUPS, export
+from llama_watchdog.signals.report import GpuReport, Report, ServerReport
+from llama_watchdog.signals.samples import Values, known
+from llama_watchdog.signals.units import Value
 from llama_watchdog.web.metrics_page import Labels, Page
 
 _SUFFIXES = {
@@ -52,44 +53,42 @@ def metric_name(signal: Signal) -> str:
     return _RENAMED.get(signal.name) or name.removesuffix(suffix) + suffix
 
 
-def add_signals(page: Page, status: Mapping[str, Any]) -> None:
-    _add_group(page, "host", status["host"], {})
-    for gpu in status["gpus"]:
+def add_signals(page: Page, report: Report) -> None:
+    _add_group(page, "host", report.host, {})
+    for gpu in report.gpus:
         _add_gpu(page, gpu)
-    for server in status["servers"]:
+    for server in report.servers:
         _add_server(page, server)
 
 
-def _add_gpu(page: Page, gpu: Mapping[str, Any]) -> None:
-    labels = {"gpu": gpu["id"]}
-    page.gauge("gpu_reading_age_seconds", "How long ago the card was last read.", labels, gpu["age"])
-    is_stale = (gpu["age"] or 0) > _FRESH_FOR
-    _add_group(page, "gpu", {key: gpu.get(key) for key in _LASTING} if is_stale else gpu, labels)
+def _add_gpu(page: Page, gpu: GpuReport) -> None:
+    labels = {"gpu": gpu.id}
+    page.gauge("gpu_reading_age_seconds", "How long ago the card was last read.", labels, gpu.age)
+    lasting = {name: value for name, value in gpu.values.items() if name.removeprefix("gpu.") in _LASTING}
+    _add_group(page, "gpu", lasting if (gpu.age or 0) > _FRESH_FOR else gpu.values, labels)
 
 
-def _add_server(page: Page, server: Mapping[str, Any]) -> None:
-    labels = {"server": server["name"], "model": server["model"]["name"]}
-    _add_group(page, "server", server, labels)
-    for group in ("config", "model", "fit"):
-        _add_group(page, group, server[group], labels)
-    for gpu in (server["gpus"] or "").split():
+def _add_server(page: Page, server: ServerReport) -> None:
+    labels = {"server": server.name, "model": server.values.get("model.name")}
+    for group in ("server", *SERVER_GROUPS):
+        _add_group(page, group, server.values, labels)
+    for gpu in str(server.values.get("server.gpus", "")).split():
         page.gauge("server_gpu_info", "The server uses this GPU.", labels | {"gpu": gpu}, 1)
-    if request := server["last_request"]:
-        page.gauge("last_request_timestamp_seconds", "When the last request ended.", labels, request["time"])
-        _add_group(page, "request", request, labels)
+    if request := server.last_request:
+        page.gauge("last_request_timestamp_seconds", "When the last request ended.", labels, request.time)
+        _add_group(page, "request", request.values, labels)
 
 
-def _add_group(page: Page, group: str, values: Mapping[str, Any], labels: Labels) -> None:
-    for key, value in values.items():
-        signal = SIGNALS.get(f"{group}.{key}")
-        if signal and value is not None and signal.name not in _NOT_QUANTITIES:
-            _add_signal(page, signal, value, labels)
-    facts = {key: values[key] for key in _INFO.get(group, ()) if values.get(key) is not None}
-    if facts:
+def _add_group(page: Page, group: str, values: Values, labels: Labels) -> None:
+    exported = known(export(group, values))
+    for key, value in exported.items():
+        if (name := f"{group}.{key}") not in _NOT_QUANTITIES:
+            _add_signal(page, SIGNALS[name], value, labels)
+    if facts := {key: exported[key] for key in _INFO.get(group, ()) if key in exported}:
         page.gauge(f"{group}_info", f"Facts about the {group}, as labels.", {**labels, **facts}, 1)
 
 
-def _add_signal(page: Page, signal: Signal, value: Any, labels: Labels) -> None:
+def _add_signal(page: Page, signal: Signal, value: Value, labels: Labels) -> None:
     # The plain names of a request's signals belong to the histograms and counters.
     name = ("last_" if signal.name.startswith("request.") else "") + metric_name(signal)
     if signal.unit == units.TEXT:
@@ -97,7 +96,7 @@ def _add_signal(page: Page, signal: Signal, value: Any, labels: Labels) -> None:
         for choice in signal.choices:
             page.gauge(name, signal.meaning, {**labels, label: choice}, value == choice)
     elif signal.name in _COUNTERS:
-        page.counter(name, signal.meaning, labels, value)
+        page.counter(name, signal.meaning, labels, float(value))
     else:
         scale, meaning = _SCALED.get(signal.name, (1, signal.meaning))
-        page.gauge(name, meaning, labels, value * scale)
+        page.gauge(name, meaning, labels, float(value) * scale)

@@ -1,55 +1,60 @@
 """The present: the verdict, the alerts as they are shown, and the checklist."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from llama_watchdog.advice.report import FindingReport, fix_lines
-from llama_watchdog.advice.verdict import causes, is_problem, problems, symptoms, verdict_without_problems
+from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.pipeline.wording import check_words, fix_lines, verdict_without_problems
+from llama_watchdog.signals.export import Json, to_json
+from llama_watchdog.signals.report import Check, FindingReport, Report, causes, problems, symptoms
 from llama_watchdog.signals.wording import plural
 from llama_watchdog.store.reader import NoDaemonError, StateReader
-from llama_watchdog.web.checklist import Checklist
-
-Data = dict[str, Any]
 
 _PATIENCE = 0.5  # for a daemon that is starting; the page asks again soon
 
 
 class Overview:
     def __init__(self, reader: StateReader, rules: Sequence[Rule]) -> None:
-        self._reader, self._checklist = reader, Checklist(rules)
+        self._reader, self._sections = reader, by_heading(rules)
 
-    def now(self) -> Data:
+    def now(self) -> Json:
         try:
             status = self._reader.status(_PATIENCE)
         except NoDaemonError as error:
             verdict = _verdict("unknown", "Nothing is being watched", str(error))
-            return {"verdict": verdict, "alerts": [], "checklist": self._checklist.results(None), "status": None}
-        return overview_of(status, self._checklist)
+            checklist = self._checklist([], [], "Start llama-watchdog.")
+            return {"verdict": verdict, "alerts": [], "checklist": checklist, "status": None}
+        report = status.report
+        shown = sorted(causes(report.findings), key=lambda finding: not finding.is_problem)
+        return {
+            "verdict": _verdict_on(report),
+            "alerts": [_alert(cause, report.findings) for cause in shown],
+            "checklist": self._checklist(report.checks, report.findings, "Restart llama-watchdog, which lacks it."),
+            "status": to_json(status),
+        }
+
+    def _checklist(self, checks: Sequence[Check], findings: Sequence[FindingReport], if_absent: str) -> list[Json]:
+        by_rule = {check.rule: check for check in checks}
+
+        def row(rule: Rule) -> Json:
+            result, note = check_words(by_rule.get(rule.id, Check(rule.id, "unknown", if_absent)), findings)
+            return {"rule": rule.id, "result": result, "note": note}
+
+        return [{"heading": heading, "checks": list(map(row, rules))} for heading, rules in self._sections.items()]
 
 
-def overview_of(status: Data, checklist: Checklist) -> Data:
-    findings = status["findings"]
-    return {
-        "verdict": _verdict_on(status),
-        "alerts": [_alert(cause, findings) for cause in sorted(causes(findings), key=is_problem, reverse=True)],
-        "checklist": checklist.results(status),
-        "status": status,
-    }
-
-
-def _verdict_on(status: Data) -> Data:
-    if found := problems(status["findings"]):
-        return _verdict(found[0]["severity"], f"{plural(len(found), 'problem')} found")
-    title, is_good = verdict_without_problems(status)
-    detail = "" if status["servers"] else "One that starts later is picked up by itself."
+def _verdict_on(report: Report) -> Json:
+    if found := problems(report.findings):
+        return _verdict(found[0].severity, f"{plural(len(found), 'problem')} found")
+    title, is_good = verdict_without_problems(report)
+    detail = "" if report.servers else "One that starts later is picked up by itself."
     return _verdict("fine" if is_good else "unknown", title, detail)
 
 
-def _verdict(level: str, title: str, detail: str = "") -> Data:
+def _verdict(level: str, title: str, detail: str = "") -> Json:
     return {"level": level, "title": title, "detail": detail}
 
 
-def _alert(finding: FindingReport, findings: Sequence[FindingReport]) -> Data:
+def _alert(finding: FindingReport, findings: Sequence[FindingReport]) -> Json:
     lines = [{"text": text.strip(), "is_command": is_command} for text, is_command in fix_lines(finding)]
-    return {**finding, "symptoms": symptoms(finding, findings), "advice": lines}
+    return {**to_json(finding), "symptoms": symptoms(finding, findings), "advice": lines}

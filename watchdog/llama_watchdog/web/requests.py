@@ -3,19 +3,15 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from typing import Any
 
-from llama_watchdog.insight.baseline import Setup, curve
-from llama_watchdog.signals.export import export
+from llama_watchdog.insight.baseline import Setup, usual_speeds
+from llama_watchdog.signals.export import Json, export
 from llama_watchdog.signals.samples import FOR_PLOTS, Request, name_of
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import Series
 from llama_watchdog.web.span import Span
 
-Data = dict[str, Any]
-
-_LAST_FIRST = ("decode", "prefill")
 _MOST_LISTED, _MOST_PLOTTED, _MOST_BASELINES = 20, 500, 3
 
 
@@ -35,16 +31,16 @@ def request_curves(connection: sqlite3.Connection, grid: Grid) -> dict[Series, l
     return curves
 
 
-def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Data]:
+def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Json]:
     return [
         {"time": request.time, "subject": request.subject, "model": request.model} | export("request", request.values)
         for request in _latest(connection, span, _MOST_LISTED)
     ]
 
 
-def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Data]:
+def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Json]:
     """For each model, the last used first: the speeds of its latest requests, and its baselines."""
-    speeds: dict[str, list[Data]] = {}
+    speeds: dict[str, list[Json]] = {}
     for request in _latest(connection, span, _MOST_PLOTTED):
         speeds.setdefault(request.model or name_of(request.subject), []).extend(_speeds(request))
     setups = load_setups(connection)[::-1]
@@ -63,24 +59,18 @@ def _latest(connection: sqlite3.Connection, span: Span, most: int) -> Iterator[R
     return (Request(subject, json.loads(signals), time, model) for time, subject, model, signals in rows)
 
 
-def _speeds(request: Request) -> Iterator[Data]:
+def _speeds(request: Request) -> Iterator[Json]:
     comparable = {speed.phase for speed in request.comparable_speeds()}
     for phase, depth, rate, _ in request.speeds(FOR_PLOTS):
         point = {"phase": phase, "depth": round(depth), "rate": round(rate, 3), "comparable": phase in comparable}
         yield {"time": request.time, "subject": request.subject} | point
 
 
-def _baselines(connection: sqlite3.Connection, model: str, setups: list[tuple[Setup, float]]) -> list[Data]:
+def _baselines(connection: sqlite3.Connection, model: str, setups: list[tuple[Setup, float]]) -> list[Json]:
     """Those of earlier settings too, which show what a change has done."""
-    found: list[Data] = []
+    found: list[Json] = []
     for setup, since in setups:
         if setup.model == model and len(found) < _MOST_BASELINES:
-            samples = load_samples(connection, setup)
-            speeds = [
-                {"phase": phase, "depth": round(depth), "rate": rate}
-                for phase in _LAST_FIRST
-                for depth, _, rate in curve(samples, phase)
-                if rate is not None
-            ]
+            speeds = [vars(speed) for speed in usual_speeds(load_samples(connection, setup)) if speed.rate is not None]
             found += [{"device": setup.device, "since": since, "speeds": speeds}] if speeds else []
     return found

@@ -2,8 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterable
-from typing import Any
 
+from llama_watchdog.signals.export import Json
 from llama_watchdog.signals.samples import Side, Subject, name_of
 from llama_watchdog.store.alerts import load_alert_records
 from llama_watchdog.store.curves import Grid, load_curves
@@ -24,7 +24,7 @@ _PEAKS = {"server.depth", "server.vram_spill", "gpu.temperature", "gpu.vram_used
 _ALERT_KEYS = ("rule", "severity", "subject", "title", "since", "ended")
 
 
-def history_of(reader: StateReader, span: Span) -> dict[str, Any]:
+def history_of(reader: StateReader, span: Span) -> Json:
     grid = Grid.over(span.since, span.until, _MOST_STEPS)
     with reader.connection() as connection:
         curves = _sampled_curves(connection, grid) | request_curves(connection, grid)
@@ -51,11 +51,13 @@ def _sampled_curves(connection: sqlite3.Connection, grid: Grid) -> dict[Series, 
     }
 
 
-def _marks(connection: sqlite3.Connection, span: Span) -> dict[str, Any]:
-    alerts = [alert for alert in load_alert_records(connection, span.since) if alert["since"] <= span.until]
+def _marks(connection: sqlite3.Connection, span: Span) -> Json:
+    alerts = [alert for alert in load_alert_records(connection, span.since) if alert.since <= span.until]
     starts = [start for start in load_starts(connection, span.since) if span.since <= start[0] <= span.until]
     return {
-        "alerts": [{key: alert[key] for key in _ALERT_KEYS} for alert in alerts[-_MOST_MARKS:]],
+        "alerts": [
+            {key: (vars(alert.finding) | vars(alert))[key] for key in _ALERT_KEYS} for alert in alerts[-_MOST_MARKS:]
+        ],
         "starts": [{"time": time, "subject": subject} for time, subject in starts[-_MOST_MARKS:]],
     }
 

@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 import psutil
 
 from llama_watchdog.llama import flags
+from llama_watchdog.llama.setup import setup_from_flags, setup_from_props
 from llama_watchdog.signals.samples import (
     Launch,
     Observation,
     Point,
     Subject,
     Values,
-    digest,
     known,
     point_of,
 )
@@ -73,6 +73,8 @@ class Watcher:
 
         self._time_prefill(values)
         observation = Observation({subject: values}, points)
+        if setup := self._setup(seen):
+            values["server.setup"], observation.former_setups[subject] = setup
         if not self._watched.is_reachable:
             observation.blind_spots.append(unreachable_container(self._watched))
         elif not usage.get("server.stopped"):
@@ -144,13 +146,16 @@ class Watcher:
         # A router only hands its flags on to its children, which are judged themselves.
         if process and not values.get("server.router") and (process.model or seen.props):
             values = process.config | values | known({"model.name": process.model})
-            values["server.setup"] = digest(process.model, process.config)
             if seen.props and process.stated is not None:
                 values |= flags.build_defaults(process.stated, seen.props.features, psutil.MACOS)
                 values = known({"config.context": flags.total_context(values)}) | values
-        elif seen.props:
-            values["server.setup"] = digest(seen.props.values)
         return values
+
+    def _setup(self, seen: Seen) -> tuple[str, str] | None:
+        process, props = self._watched.process, seen.props
+        if process and (not props.is_router if props else process.model):
+            return setup_from_flags(process.model, process.config)
+        return setup_from_props(props.values) if props else None
 
     def _work(self, seen: Seen, waiting: Wait | None, max_age: float) -> Values:
         now, state = time.monotonic(), seen.state

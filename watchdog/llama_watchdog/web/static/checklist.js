@@ -3,8 +3,8 @@
 import { byId, element, prose, show } from "./dom.js";
 import { nameOf } from "./format.js";
 
-const WORDS = { fail: "fail", hint: "hint", pass: "pass", unknown: "cannot tell" };
-const SIGNS = { fail: "✕", hint: "!", pass: "✓", unknown: "?" };
+const WORDS = { fail: "fail", hint: "hint", pass: "pass", unknown: "cannot tell", skipped: "not here" };
+const SIGNS = { fail: "✕", hint: "!", pass: "✓", unknown: "?", skipped: "–" };
 
 export function showChecklist({ checklist, status }) {
   show(byId("checklist"), checklist.map(section));

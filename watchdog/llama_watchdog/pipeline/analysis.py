@@ -1,0 +1,65 @@
+"""A saved log, judged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.pipeline.feeds.log import LogFeed, Start
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
+from llama_watchdog.pipeline.selection import EverHeld
+from llama_watchdog.runtimes.registry import runtime_named
+from llama_watchdog.signals.report import Report
+from llama_watchdog.signals.samples import name_of
+from llama_watchdog.sources.logs.saved import NotTextError
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+
+
+@dataclass(frozen=True)
+class Untold:
+    """Something that the log cannot tell, and what would."""
+
+    problem: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Analysis:
+    report: Report
+    starts: list[Start]
+    speeds: list[SpeedBand]
+    untold: list[Untold]
+    notes: list[str]  # on what could not be read
+
+
+def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None]) -> Analysis:
+    """Raises BadInputError."""
+    feed, place = LogFeed(file, on_read), Place(str(getattr(file, "name", "<stdin>")))
+    try:
+        report = Monitor(rules, EverHeld(rules, feed.proof)).step(feed, feed.note_start)
+    except (NotTextError, OSError) as error:
+        raise BadInputError(Problem(place, str(error))) from None
+    if cause := feed.why_nothing():
+        raise BadInputError(Problem(place, "; ".join([cause, *feed.notes()])))
+    starts = list(feed.starts.values())
+    speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
+    return Analysis(report, starts, speeds, list(_untold(starts, bool(report.requests))), feed.notes())
+
+
+def _untold(starts: list[Start], has_requests: bool) -> Iterator[Untold]:
+    def lacks(signal: str) -> bool:
+        return any(signal not in start.values and not start.failure for start in starts)
+
+    if lacks("model.name"):
+        problem = "The start of the log is missing, with the model and its settings."
+        yield Untold(problem, "Keep the log from its first line.")
+    runtimes = [runtime_named(start.values.get("server.launcher")) for start in starts]
+    remedies = next((each for each in runtimes if each.is_launcher), runtime_named(None)).remedies
+    if lacks("server.gpu_layers"):
+        problem = "It does not show how many layers are on the GPU, nor the buffer sizes."
+        yield Untold(problem, remedies.no_layers_in_saved_log)
+    if not has_requests:
+        yield Untold("It has no finished request, so no speeds.", remedies.no_requests_in_saved_log)
+    problem = "No log shows heat, power limits, VRAM spill, swapping or other programs' load."
+    yield Untold(problem, "Run llama-watchdog beside the server.")

@@ -1,0 +1,43 @@
+"""A short watch, judged together with what the daemon knows of the same servers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.pipeline.answer import answer_of
+from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Lasting, Selection, gravest_first
+from llama_watchdog.signals.report import Check, FindingReport, Report
+from llama_watchdog.signals.samples import Observation
+from llama_watchdog.store.database import Database
+
+_RECALLED = 3600.0
+
+
+def check_up(
+    rules: Sequence[Rule], watched: Sequence[Observation], database: Database | None, daemons: Report | None
+) -> Report:
+    """The daemon has watched for longer, and has seen the servers at work. `daemons` is its report, if it runs."""
+    experience, present = Experience(database), watched[-1]
+    earlier, monitor = Monitor(rules, Selection(), experience), Monitor(rules, Lasting(rules), experience)
+    history = []
+    if database:
+        with database.transaction() as connection:
+            history = list(leading_up_to(present, stored_observations(connection, rules, present.time - _RECALLED)))
+    recalled = earlier.step(history)
+    monitor.coverage.inherit(earlier.coverage, earlier.engine.decided)
+    report = monitor.step(watched)
+    # What a stopped daemon saw last still stands, unless it has just been seen to be over.
+    left = [finding for finding in recalled.findings if finding.rule not in monitor.engine.decided]
+    standing = [each for each in (daemons.findings if daemons else left) if each.subject in monitor.frame.values]
+    return _with_findings(report, standing, rules)
+
+
+def _with_findings(report: Report, others: Sequence[FindingReport], rules: Sequence[Rule]) -> Report:
+    ids, found = {rule.id for rule in rules}, {(finding.rule, finding.subject) for finding in report.findings}
+    news = [finding for finding in others if finding.rule in ids and (finding.rule, finding.subject) not in found]
+    findings, failed = gravest_first([*report.findings, *news]), {finding.rule for finding in news}
+    checks = [Check(check.rule, "fail") if check.rule in failed else check for check in report.checks]
+    return replace(report, findings=findings, checks=checks, answer=answer_of(rules, findings, checks))

@@ -1,0 +1,100 @@
+"""What this machine has stored that bears on a judgement: baselines, the longest chats, and the owner's silences."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from llama_watchdog.engine.layout import Layout
+from llama_watchdog.insight import baseline
+from llama_watchdog.insight.baseline import Sample, Setup
+from llama_watchdog.signals.samples import Frame, Request, Subject
+from llama_watchdog.store.baselines import load_earlier_samples, load_samples, rekey_samples, save_sample
+from llama_watchdog.store.database import Database
+from llama_watchdog.store.history import load_deepest
+from llama_watchdog.store.silences import Silence, load_silences
+
+# Wraps a task, named in a few words, and may swallow its errors.
+Guard = Callable[[str], AbstractContextManager[None]]
+
+
+class Lesson(NamedTuple):
+    """A sample that is worth keeping, unless the rules find a fault."""
+
+    server: Subject
+    setup: Setup
+    sample: Sample
+
+
+class Experience:
+    """Baselines and silences are read anew each time, so that a change by `watchdogctl` takes effect at once."""
+
+    def __init__(
+        self,
+        database: Database | None,
+        learns: bool = False,
+        as_of: float = math.inf,
+        guard: Guard = lambda task: nullcontext(),
+    ) -> None:
+        """Without a database it knows nothing. Samples that were learned after `as_of` are not used."""
+        self.longest_chats: dict[str, float] = {}  # by model, over the last week
+        self.silences: list[Silence] = []  # as last read
+        self._database, self._learns, self._as_of, self._guard = database, learns, as_of, guard
+        self.recall_chats()
+
+    def recall_chats(self) -> None:
+        if self._database:
+            with self._guard("read history"), self._database.transaction() as connection:
+                self.longest_chats = load_deepest(connection, time.time())
+
+    def read_silences(self) -> list[Silence]:
+        if self._database:
+            with self._guard("read silences"), self._database.transaction() as connection:
+                self.silences = load_silences(connection, time.time())
+        return self.silences
+
+    def add_baselines(self, frame: Frame, former_setups: Mapping[Subject, str]) -> list[Lesson]:
+        """Gives the frame's requests their request.*_baseline signals, and returns what could be learned from them."""
+        lessons: list[Lesson] = []
+        if self._database and (requests := frame.requests):
+            with self._guard("read baselines"), self._database.transaction() as connection:
+                for server in dict.fromkeys(request.subject for request in requests):
+                    if former := former_setups.get(server):
+                        _adopt_former_samples(connection, frame, server, former)
+                    lessons += self._compare(connection, frame, [each for each in requests if each.subject == server])
+        return lessons if self._learns else []
+
+    def learn(self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
+        """A server teaches nothing while it, its GPU or its host is among the `faulty`."""
+        assert self._database
+        layout = Layout(frame)
+        with self._guard("save baselines"), self._database.transaction() as connection:
+            for server, setup, sample in lessons:
+                if not any(layout.related(subject, server) for subject in faulty):
+                    save_sample(connection, setup, sample, frame.time)
+
+    def _compare(self, connection: sqlite3.Connection, frame: Frame, requests: list[Request]) -> list[Lesson]:
+        server = requests[0].subject
+        samples = [(request, sample) for request in requests for sample in baseline.samples_of(frame, request)]
+        if not samples or not (setup := baseline.setup_of(frame, server)):
+            return []
+        known = load_samples(connection, setup, self._as_of)
+        earlier = load_earlier_samples(connection, setup, server) if baseline.is_newly_set(known) else []
+        is_speculative = bool(frame.values[server].get("config.speculative"))
+        kept: list[Sample] = []
+        for request, sample in samples:
+            request.values.update(
+                baseline.comparison(sample, known) or baseline.comparison_with_earlier(sample, earlier)
+            )
+            if baseline.is_worth_keeping(sample, known + kept, is_speculative):
+                kept.append(sample)
+        return [Lesson(server, setup, sample) for sample in kept]
+
+
+def _adopt_former_samples(connection: sqlite3.Connection, frame: Frame, server: Subject, former: str) -> None:
+    """Schema 4 stored only a digest of the settings, so its samples get their new key when the server is seen."""
+    setup, former_setup = baseline.setup_of(frame, server), baseline.setup_of(frame, server, former)
+    if setup and former_setup:
+        rekey_samples(connection, former_setup, setup)

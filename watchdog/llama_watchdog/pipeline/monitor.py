@@ -1,0 +1,115 @@
+"""Derives, judges and advises. Every command that judges does so here, so all give one answer to the same evidence."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.engine import Engine
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.insight.derived import derive_frame
+from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.pipeline.advice import advise
+from llama_watchdog.pipeline.answer import answer_of
+from llama_watchdog.pipeline.checks import Coverage
+from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.requests import PackedRequests
+from llama_watchdog.pipeline.selection import Selection
+from llama_watchdog.signals.report import FindingReport, GpuReport, Report, ServerReport
+from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Request, Side, Subject, name_of
+from llama_watchdog.store.silences import mark_silenced
+
+
+class Monitor:
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        selection: Selection,
+        experience: Experience | None = None,
+        alerts: Iterable[Alert] = (),
+    ) -> None:
+        """`experience` is what this machine has stored, and `alerts` are those that an earlier daemon left active."""
+        self.engine = Engine(rules, alerts, selection.fires_at_once)
+        self.coverage = Coverage(rules)
+        self.frame = Frame(0.0, 0.0, {})  # the last one judged
+        self.ended: list[Alert] = []  # the alerts that were over with it
+        self._selection, self._experience = selection, experience or Experience(None)
+        self._memory = ServerMemory()
+        self._observation = Observation()
+        self._launches: dict[Subject, Launch] = {}
+        self._last_requests: dict[Subject, Request] = {}
+
+    def set_rules(self, rules: Sequence[Rule]) -> None:
+        self.engine.set_rules(rules)
+        self.coverage.set_rules(rules)
+
+    def step(self, feed: Iterable[Observation], on_frame: Callable[[Frame], None] | None = None) -> Report:
+        """Takes the next observations, which for the daemon are one tick's and for a file are all, and reports."""
+        requests = PackedRequests()
+        self.coverage.begin_report()
+        for observation in feed:
+            self._judge(observation)
+            requests.extend(self.frame.requests)
+            if on_frame:
+                on_frame(self.frame)
+        return self._report(requests)
+
+    def advise(self, alert: Alert) -> FindingReport:
+        """An alert as it is shown and sent. One command mends it and what else is wrong with its server."""
+        others = self.engine.alerts if alert.is_active else ()
+        return advise(alert, others, self._launches.get(alert.finding.server or ""))
+
+    def _judge(self, observation: Observation) -> None:
+        if observation.is_derived:
+            frame, lessons = Frame(observation.time, observation.elapsed, observation.values, observation.points), []
+        else:
+            frame = derive_frame(observation, self._memory, self._experience.longest_chats)
+            lessons = self._experience.add_baselines(frame, observation.former_setups)
+        self.ended = self.engine.step(frame)
+        active = self.engine.alerts
+        if active or self.ended:
+            mark_silenced([*active, *self.ended], self._experience.read_silences())
+        if lessons:
+            self._experience.learn(frame, lessons, self.engine.faulty)
+        self.frame, self._observation = frame, observation
+        self._remember(observation, frame, active)
+        self.coverage.take(observation, frame)
+        self._selection.take(active, self.ended, frame, self.advise)
+
+    def _remember(self, observation: Observation, frame: Frame, active: Sequence[Alert]) -> None:
+        # A server that has stopped keeps its command line for as long as an alert offers a fix for it.
+        needed = {alert.finding.server for alert in (*active, *self.ended)}
+        self._launches = {server: launch for server, launch in self._launches.items() if server in needed}
+        self._launches |= observation.launches
+        past = [
+            Request(item.point.subject, item.point.values, item.time)
+            for item in observation.past
+            if item.point.is_request
+        ]
+        requests = (*self._last_requests.values(), *past, *frame.requests)
+        self._last_requests = {request.subject: request for request in requests if request.subject in frame.values}
+
+    def _report(self, requests: PackedRequests) -> Report:
+        frame, active = self.frame, self.engine.alerts
+        findings = self._selection.findings(active, self.advise)
+        checks = self.coverage.checks(findings, active, self.engine.decided)
+        return Report(
+            time=frame.time,
+            answer=answer_of(self.coverage.rules, findings, checks),
+            findings=findings,
+            checks=checks,
+            servers=[self._server(server) for server in frame.subjects(Side.SERVER)],
+            gpus=[self._gpu(gpu) for gpu in frame.subjects(Side.GPU)],
+            host=frame.values.get(HOST, {}),
+            blind_spots=self.coverage.blind_spots(),
+            requests=requests,
+        )
+
+    def _server(self, server: Subject) -> ServerReport:
+        launch = self._observation.launches.get(server)
+        command = list(launch.argv) if launch else None
+        return ServerReport(name_of(server), self.frame.values[server], command, self._last_requests.get(server))
+
+    def _gpu(self, gpu: Subject) -> GpuReport:
+        """A card that is left alone so that it can sleep shows its last reading."""
+        read_at, last = self._observation.last_readings.get(gpu, (None, {}))
+        age = None if read_at is None else max(0.0, self.frame.time - read_at)
+        return GpuReport(name_of(gpu), last | self.frame.values[gpu], age)

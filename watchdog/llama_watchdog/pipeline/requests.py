@@ -1,0 +1,91 @@
+"""Many requests at once: kept in little memory, and summed up by depth."""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.signals.samples import TOKENS_OF, Request, Subject, Values
+from llama_watchdog.signals.units import Value
+
+_NUMBERS = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit.is_numeric]
+_OTHERS = [name for name in SIGNALS if name.startswith("request.") and name not in _NUMBERS]
+_DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
+
+_Labels = tuple[Subject, str | None, tuple[Value | None, ...]]
+
+
+class PackedRequests(Collection[Request]):
+    """A long log has hundreds of thousands. Their numbers lie in one array, and alike requests share the rest."""
+
+    def __init__(self) -> None:
+        self._labels: list[_Labels] = []
+        self._shared: dict[_Labels, _Labels] = {}
+        self._numbers = array("d")
+
+    def extend(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            labels = (request.subject, request.model, tuple(map(request.values.get, _OTHERS)))
+            self._labels.append(self._shared.setdefault(labels, labels))
+            self._numbers.extend([request.time, *(float(request.values.get(name, math.nan)) for name in _NUMBERS)])
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __contains__(self, item: object) -> bool:
+        return any(item == request for request in self)
+
+    def __iter__(self) -> Iterator[Request]:
+        width = len(_NUMBERS) + 1
+        for index, (subject, model, others) in enumerate(self._labels):
+            time, *numbers = self._numbers[index * width : (index + 1) * width]
+            values: Values = {name: each for name, each in zip(_NUMBERS, numbers, strict=True) if not math.isnan(each)}
+            values |= {name: each for name, each in zip(_OTHERS, others, strict=True) if each is not None}
+            yield Request(subject, values, time, model)
+
+
+@dataclass(frozen=True)
+class SpeedBand:
+    """The median speeds of one server's or model's requests within one band of depth."""
+
+    server: str
+    depth_from: int | None
+    depth_to: int | None
+    requests: int
+    prefill_rate: float | None
+    decode_rate: float | None
+
+
+class _Band:
+    def __init__(self) -> None:
+        self._count = 0
+        self._depths = array("d")
+        self._rates: dict[tuple[str, bool], array[float]] = defaultdict(lambda: array("d"))
+
+    def add(self, request: Request) -> None:
+        self._count += 1
+        self._depths.extend([request.number("depth")] if "request.depth" in request.values else [])
+        for phase in TOKENS_OF:
+            if rate := request.rate(phase):
+                self._rates[phase, bool(request.number("alone"))].append(rate)
+
+    def summary(self, name: str) -> SpeedBand:
+        low, high = (int(end(self._depths)) if self._depths else None for end in (min, max))
+        return SpeedBand(name, low, high, self._count, self._median("prefill"), self._median("decode"))
+
+    def _median(self, phase: str) -> float | None:
+        """Of the requests that ran alone, if any did."""
+        rates = self._rates[phase, True] or self._rates[phase, False]
+        return median(rates) if rates else None
+
+
+def speeds_by_depth(named_requests: Iterable[tuple[str, Request]]) -> list[SpeedBand]:
+    bands: dict[tuple[str, int], _Band] = defaultdict(_Band)
+    for name, request in named_requests:
+        band = bisect_left(_DEPTH_BANDS, request.number("depth")) if "request.depth" in request.values else -1
+        bands[name, band].add(request)
+    return [bands[key].summary(key[0]) for key in sorted(bands)]

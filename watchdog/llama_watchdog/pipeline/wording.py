@@ -1,0 +1,61 @@
+"""The words for a report that the terminal, the dashboard and the notifications share."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+
+from llama_watchdog.llama.flags import MASK
+from llama_watchdog.runtimes.shell import shell_line
+from llama_watchdog.signals.report import Check, FindingReport, Report, problems
+from llama_watchdog.signals.samples import Severity
+from llama_watchdog.signals.wording import plural
+
+SAME_COMMAND = "  (the command above does this too)"
+
+
+def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[str, bool]]:
+    """Each line of the fix, and whether it is a command to copy. A command that has been `shown` is not repeated."""
+    labels = ["Fix", *("How" if step == finding.where else "Also" for step in finding.fix[1:])]
+    lines = [(f"{label}: {step}", False) for label, step in zip(labels, finding.fix, strict=False)]
+    if finding.command:
+        after = [(f"  {shell_line(finding.command)}", True)]
+        if any(MASK in word for word in finding.command):
+            after.append((f"  (put your own value in place of {MASK})", False))
+        if finding.also_mends:
+            after.append((f"  (this also mends {', '.join(finding.also_mends)})", False))
+        lines[1:1] = [(SAME_COMMAND, False)] if after[0][0] in shown else after
+    return [*lines, (f"More: watchdogctl explain {finding.rule}", False)]
+
+
+def silent_servers(report: Report) -> list[str]:
+    return [server.name for server in report.servers if not server.values.get("server.up")]
+
+
+def verdict_without_problems(report: Report) -> tuple[str, bool]:
+    """A headline, and whether it is good news."""
+    if not report.servers:
+        return "No llama-server is running", False
+    if silent := silent_servers(report):
+        return f"No alerts, but nothing is heard from {', '.join(silent)}", False
+    if report.blind_spots:
+        return f"No problems found, with {plural(len(report.blind_spots), 'blind spot')}", True
+    return "All is well", True
+
+
+def summary_of(report: Report) -> str:
+    """One line, as `systemctl status` shows it."""
+    watching = f"Watching {plural(len(report.servers), 'server')} and {plural(len(report.gpus), 'GPU')}"
+    alerts = problems(report.findings)
+    return f"{watching}; {plural(len(alerts), 'alert')}: {alerts[0].title}" if alerts else f"{watching}; no alerts"
+
+
+def check_words(check: Check, findings: Sequence[FindingReport]) -> tuple[str, str]:
+    """Its result, with `hint` for a failure that is no warning, and a note on it."""
+    if finding := next((finding for finding in findings if finding.rule == check.rule), None):
+        return "hint" if finding.severity == Severity.INFO else "fail", finding.title
+    return check.result, check.needs or ("There is no GPU." if check.result == "skipped" else "")
+
+
+def count_checks(report: Report) -> str:
+    results = Counter(check_words(check, report.findings)[0] for check in report.checks)
+    hints = f"{plural(results['hint'], 'hint')}, " if results["hint"] else ""
+    return f"Checks: {results['fail']} failed, {hints}{results['pass']} passed, {results['unknown']} cannot tell."
