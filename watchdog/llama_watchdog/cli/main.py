@@ -29,6 +29,8 @@ COMMANDS = (
     "doctor",
     "analyze",
     "probe",
+    "record",
+    "replay",
     "baseline",
     "digest",
     "explain",
