@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from llama_watchdog.insight.baseline import Sample, Setup
-from llama_watchdog.signals.units import GIB
+from llama_watchdog.derive.baseline import Sample, Setup
+from llama_watchdog.model.units import GIB
 from llama_watchdog.store.baselines import save_sample
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import REPEAT_EVERY

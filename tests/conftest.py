@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 from hypothesis import settings
 
+from llama_watchdog.collect.gpu.nvidia import NvidiaSource
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.sources.gpu.nvidia import NvidiaSource
 from llama_watchdog.userfiles.document import Document
 from tests.support import needs, nvml
 from tests.support.hardware import Sysfs

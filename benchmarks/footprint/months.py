@@ -13,11 +13,11 @@ from unittest import mock
 import psutil
 
 from benchmarks.footprint.usage import resident
+from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon import daemon as daemon_module
 from llama_watchdog.daemon.setup import load_setup
-from llama_watchdog.signals.samples import Request
-from llama_watchdog.sources.collector import Collector
+from llama_watchdog.model.samples import Request
 from tests.support import nvml
 from tests.support.daemon import watchdogctl
 from tests.support.llama import LlamaServer

@@ -2,8 +2,8 @@ import pytest
 
 from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.status_page import print_machine
-from llama_watchdog.signals.report import ServerReport
-from llama_watchdog.signals.units import GIB
+from llama_watchdog.model.report import ServerReport
+from llama_watchdog.model.units import GIB
 from tests.support.reports import report
 
 SERVER = {"server.name": "main", "server.state": "idle", "server.vram": 8 * GIB, "model.layers": 41}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from llama_watchdog.engine.checker import Checker
 from llama_watchdog.engine.evaluator import Compiler
 from llama_watchdog.engine.syntax import ExpressionError
-from llama_watchdog.signals.units import format_value
+from llama_watchdog.model.units import format_value
 
 VALUES = {
     "gpu.temperature": 85,

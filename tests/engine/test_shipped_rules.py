@@ -9,8 +9,8 @@ from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.engine.timeline import play
 from llama_watchdog.engine.timeline_format import read_timelines
+from llama_watchdog.model.samples import Frame, Side, subject_of
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.signals.samples import Frame, Side, subject_of
 from llama_watchdog.userfiles.document import Document
 
 RULES = load_rules()

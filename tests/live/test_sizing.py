@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from llama_watchdog.collect.server.model_file import read_model
+from llama_watchdog.derive.fit import fit_signals
 from llama_watchdog.gguf.sizing import Settings
-from llama_watchdog.insight.fit import fit_signals
-from llama_watchdog.signals.units import GIB, MIB
-from llama_watchdog.sources.server.model_file import read_model
+from llama_watchdog.model.units import GIB, MIB
 from tests.support import needs
 from tests.support.architectures import MODELS, write_architecture
 from tests.support.waiting import wait_for

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.model.samples import Observation, Request, known
 from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
-from llama_watchdog.signals.samples import Observation, Request, known
 
 RULES = [rule for rule in load_rules() if rule.judges_a_probe]
 # Step, prompt tokens read, cached.

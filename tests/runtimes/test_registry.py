@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from llama_watchdog.collect.server.launchers import find_launcher
+from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.runtimes.interface import Row, Runtime
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
 from llama_watchdog.runtimes.registry import RUNTIMES
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.sources.server.launchers import find_launcher
 from tests.support.logs import analyze, start
 from tests.support.needs import ROOT
 
@@ -69,7 +69,7 @@ def test_no_code_outside_the_package_names_a_runtime():
     names = re.compile("|".join(re.sub(r"\W", ".?", runtime.name) for runtime in launchers), re.IGNORECASE)
     found = []
     for path in SOURCE.rglob("*.py"):
-        if path.relative_to(SOURCE).parts[0] in ("runtimes", "llama") or path.name == "catalogue.py":
+        if path.relative_to(SOURCE).parts[0] == "runtimes" or path.name == "catalogue.py":
             continue
         tree = ast.parse(path.read_text())
         for node in ast.walk(tree):

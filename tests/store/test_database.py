@@ -9,9 +9,9 @@ import pytest
 from llama_watchdog.store.alerts import load_active_alerts
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
+from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.migrations import MIGRATIONS
 from llama_watchdog.store.outbox import Outbox
-from llama_watchdog.store.replay import stored_frames
 
 
 def from_sample(folder, version):

@@ -1,7 +1,7 @@
 import random
 from contextlib import closing
 
-from llama_watchdog.signals.samples import Event, Frame, Request
+from llama_watchdog.model.samples import Event, Frame, Request
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from llama_watchdog.store.retention import RECORDS_KEPT, SAMPLES_KEPT, keep_bounded

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from llama_watchdog.signals.export import to_json
-from llama_watchdog.signals.report import ServerReport
+from llama_watchdog.model.export import to_json
+from llama_watchdog.model.report import ServerReport
 from llama_watchdog.store.snapshot import SnapshotWriter, read_snapshot
 from tests.support.reports import finding, status
 

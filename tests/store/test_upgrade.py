@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.llama import flags
-from llama_watchdog.llama.setup import setup_from_flags, setup_from_props
+from llama_watchdog.model.samples import Observation, Request
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Lasting
-from llama_watchdog.signals.samples import Observation, Request
+from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
 from llama_watchdog.store.database import FILE_NAME, Database
 from llama_watchdog.store.migrations import MIGRATIONS
 

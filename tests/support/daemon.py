@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from llama_watchdog.signals.export import to_json
+from llama_watchdog.model.export import to_json
 from llama_watchdog.store.snapshot import read_snapshot
 from tests.support.waiting import wait_for
 

@@ -4,10 +4,10 @@ import json
 import textwrap
 import typing
 
-from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.config.settings import Server, Settings, Target
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.signals.catalogue import SIGNALS
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.pipeline.checklist import by_heading
 from tests.support.needs import ROOT
 
 CONFIG_HEADER = """\

@@ -5,8 +5,8 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.notices import take_notices
 from llama_watchdog.engine.repeats import Repeats
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Frame, Severity, point_of, subject_of
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Frame, Severity, point_of, subject_of
 
 
 def own_rules(folder, text):

@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from llama_watchdog.config.load import load_config
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.signals import units
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.export import export, status_from_json
+from llama_watchdog.model import units
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.export import export, status_from_json
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database
 from llama_watchdog.store.reader import StateReader

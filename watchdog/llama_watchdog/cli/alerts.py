@@ -8,9 +8,9 @@ from llama_watchdog.cli import state
 from llama_watchdog.cli.csv_output import iso_time, print_csv
 from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
 from llama_watchdog.cli.page import SEVERITY_STYLES, Page
-from llama_watchdog.signals.export import Json
-from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import moment, plural
+from llama_watchdog.model.export import Json
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import moment, plural
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 
 _COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")

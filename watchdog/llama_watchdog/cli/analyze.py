@@ -13,10 +13,10 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 from llama_watchdog.cli.analyze_page import print_analysis
 from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json_with_requests
 from llama_watchdog.cli.rule_files import enabled_rules
+from llama_watchdog.model.export import SERVER_GROUPS, Json, export, to_json
+from llama_watchdog.model.samples import name_of
 from llama_watchdog.pipeline.analysis import Analysis, analyze
 from llama_watchdog.pipeline.feeds.log import Start
-from llama_watchdog.signals.export import SERVER_GROUPS, Json, export, to_json
-from llama_watchdog.signals.samples import name_of
 
 _BIG_FILE = 8 * 2**20
 

@@ -5,14 +5,14 @@ from collections import Counter
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import joined, phrases
 from llama_watchdog.cli.status_page import layers_on_gpu
+from llama_watchdog.model.report import problems
+from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
+from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.analysis import Analysis
 from llama_watchdog.pipeline.feeds.log import Start
 from llama_watchdog.pipeline.requests import SpeedBand
 from llama_watchdog.pipeline.wording import count_checks
 from llama_watchdog.runtimes.registry import runtime_named
-from llama_watchdog.signals.report import problems
-from llama_watchdog.signals.units import SECONDS, TOKEN_RATE, format_value
-from llama_watchdog.signals.wording import plural
 
 _MOST_STARTS = 8
 _SETTINGS = (

@@ -1,9 +1,9 @@
 """`watchdogctl rules backtest` for a person."""
 
 from llama_watchdog.cli.page import Page
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import moment, plural
 from llama_watchdog.pipeline.backtest import Backtest
-from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import moment, plural
 
 
 def print_backtest(result: Backtest) -> None:

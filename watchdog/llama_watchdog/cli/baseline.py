@@ -8,10 +8,10 @@ import click
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.insight.baseline import ENOUGH, Setup, UsualSpeed, usual_speeds
-from llama_watchdog.signals.export import to_json
-from llama_watchdog.signals.units import TOKEN_RATE, format_value
-from llama_watchdog.signals.wording import plural, unknown_name
+from llama_watchdog.derive.baseline import ENOUGH, Setup, UsualSpeed, usual_speeds
+from llama_watchdog.model.export import to_json
+from llama_watchdog.model.units import TOKEN_RATE, format_value
+from llama_watchdog.model.wording import plural, unknown_name
 from llama_watchdog.store.baselines import delete_samples, load_samples, load_setups
 
 

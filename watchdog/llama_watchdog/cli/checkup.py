@@ -8,16 +8,16 @@ from pathlib import Path
 import click
 from pydantic import ValidationError
 
+from llama_watchdog.collect.server.model_file import read_model
 from llama_watchdog.config.load import Config, read_api_keys
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.gguf.header import DamagedModelError
+from llama_watchdog.model.report import Report
+from llama_watchdog.model.samples import Event, Observation, Side, subject_of
+from llama_watchdog.model.wording import printable
 from llama_watchdog.pipeline.checkup import check_up
 from llama_watchdog.pipeline.feeds.live import watch
-from llama_watchdog.signals.report import Report
-from llama_watchdog.signals.samples import Event, Observation, Side, subject_of
-from llama_watchdog.signals.wording import printable
-from llama_watchdog.sources.server.model_file import read_model
 from llama_watchdog.store.reader import StateReader
 
 _SECONDS = 4.0

@@ -9,10 +9,10 @@ from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.config.load import read_api_keys
 from llama_watchdog.config.settings import DESKTOP
 from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.llama.flags import MASK
+from llama_watchdog.model.units import MIB
+from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.notify.targets import read_recipients
-from llama_watchdog.signals.units import MIB
-from llama_watchdog.signals.wording import plural, printable
+from llama_watchdog.runtimes.llama_server.flags import MASK
 
 
 @click.group("config")

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from llama_watchdog.signals.units import Value
-from llama_watchdog.signals.wording import printable
+from llama_watchdog.model.units import Value
+from llama_watchdog.model.wording import printable
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[Value | None]]) -> None:

@@ -4,12 +4,12 @@ import time
 
 import click
 
-from llama_watchdog.analysis.digest import build_digest, digest_lines
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.signals.export import to_json
-from llama_watchdog.signals.wording import moment
+from llama_watchdog.model.export import to_json
+from llama_watchdog.model.wording import moment
+from llama_watchdog.pipeline.digest import build_digest, digest_lines
 
 
 @click.command("digest")

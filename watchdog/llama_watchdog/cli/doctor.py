@@ -8,7 +8,7 @@ from llama_watchdog.cli.checkup import check_machine, url_option
 from llama_watchdog.cli.doctor_page import print_checkup
 from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json
 from llama_watchdog.cli.rule_files import enabled_rules
-from llama_watchdog.signals.export import to_json
+from llama_watchdog.model.export import to_json
 
 
 @click.command("doctor")

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.status_page import print_blind_spots, print_machine
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.report import Report, problems
+from llama_watchdog.pipeline.checklist import by_heading
 from llama_watchdog.pipeline.wording import check_words, silent_servers
-from llama_watchdog.signals.report import Report, problems
 
 _MARKS = {
     "pass": ("pass", "green"),

@@ -7,8 +7,8 @@ from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.cli.page import SEVERITY_STYLES, Page
 from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.units import SECONDS, format_value
 
 
 @click.command("explain")

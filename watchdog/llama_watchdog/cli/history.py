@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import click
 
-from llama_watchdog.analysis.series import curves_of, is_plotted, series_of
 from llama_watchdog.cli import state
 from llama_watchdog.cli.csv_output import iso_time, print_csv
 from llama_watchdog.cli.history_page import AXIS, print_history, print_requests
 from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.export import export, request_json
-from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.export import export, request_json
+from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_requests
+from llama_watchdog.store.series import curves_of, is_plotted, series_of
 
 _USUAL = (
     "request.decode_rate",

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from llama_watchdog.analysis.series import Series
 from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.plot import plot
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Request, name_of
-from llama_watchdog.signals.units import BOOLEAN, SHARE, format_value
-from llama_watchdog.signals.wording import moment
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Request, name_of
+from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
+from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve, Grid
+from llama_watchdog.store.series import Series
 
 AXIS = 15  # the columns left of a plot
 _HEIGHT = 4

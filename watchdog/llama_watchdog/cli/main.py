@@ -61,7 +61,7 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         """click suggests only among the commands that it has imported."""
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from llama_watchdog.signals.wording import printable, unknown_name
+            from llama_watchdog.model.wording import printable, unknown_name
 
             ctx.fail(printable(unknown_name("command", args[0], COMMANDS)))
         return super().resolve_command(ctx, args)

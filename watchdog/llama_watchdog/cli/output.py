@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from llama_watchdog.signals.report import FindingReport
-from llama_watchdog.signals.units import parse_duration
+from llama_watchdog.model.report import FindingReport
+from llama_watchdog.model.units import parse_duration
 
 if TYPE_CHECKING:
     from llama_watchdog.config.load import Config

@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from llama_watchdog.model.report import FindingReport, causes, symptoms
+from llama_watchdog.model.wording import moment, plural, printable
 from llama_watchdog.pipeline.wording import fix_lines
-from llama_watchdog.signals.report import FindingReport, causes, symptoms
-from llama_watchdog.signals.wording import moment, plural, printable
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Values
-from llama_watchdog.signals.units import format_value
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Values
+from llama_watchdog.model.units import format_value
 
 _FIELD = re.compile(r"\{(\w+)\}")
 

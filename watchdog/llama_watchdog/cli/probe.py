@@ -17,11 +17,11 @@ from llama_watchdog.cli.output import (
 )
 from llama_watchdog.cli.probe_page import print_probe, progress_bar
 from llama_watchdog.cli.rule_files import all_rules
+from llama_watchdog.model.export import Json, export, to_json
+from llama_watchdog.model.wording import printable
 from llama_watchdog.probe.run import Options, ProbeResult, TimedRequest, probe
 from llama_watchdog.probe.sampler import GPU_READINGS
 from llama_watchdog.probe.target import ProbeError, choose
-from llama_watchdog.signals.export import Json, export, to_json
-from llama_watchdog.signals.wording import printable
 
 _BUDGET, _SUSTAINED_BUDGET = 60.0, 300.0
 

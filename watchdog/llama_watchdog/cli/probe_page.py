@@ -15,12 +15,12 @@ from rich.table import Table
 
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import phrases
+from llama_watchdog.model.report import problems
+from llama_watchdog.model.samples import Request, Values
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import plural
 from llama_watchdog.probe.measurement import Step
 from llama_watchdog.probe.run import ProbeResult, Teaching
-from llama_watchdog.signals.report import problems
-from llama_watchdog.signals.samples import Request, Values
-from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import plural
 
 _HEADERS = ("  Step", "Depth", "Read", "Reused", "Prefill", "Decode", "Usual", "First", "Outside")
 _LEGEND = (

@@ -12,15 +12,15 @@ from llama_watchdog.cli.checkup import url_option, what_to_watch
 from llama_watchdog.cli.output import current_config, duration_between
 from llama_watchdog.cli.page import Page
 from llama_watchdog.config.load import Config
+from llama_watchdog.model.samples import Observation, Side
+from llama_watchdog.model.units import BYTES, SECONDS, format_value
+from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.pipeline.anonymous import Anonymiser
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.live import WATCH_INTERVAL, watch
 from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording, write_recording
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
-from llama_watchdog.signals.samples import Observation, Side
-from llama_watchdog.signals.units import BYTES, SECONDS, format_value
-from llama_watchdog.signals.wording import plural, printable
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 

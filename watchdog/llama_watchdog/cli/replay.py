@@ -9,14 +9,14 @@ from llama_watchdog.cli.output import current_config, exit_status, json_option, 
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.status_page import print_blind_spots, print_machine
+from llama_watchdog.model.export import request_json, to_json
+from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.samples import name_of
 from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import speeds_by_depth
 from llama_watchdog.pipeline.selection import Lasting
 from llama_watchdog.pipeline.wording import count_checks
-from llama_watchdog.signals.export import request_json, to_json
-from llama_watchdog.signals.report import Report, problems
-from llama_watchdog.signals.samples import name_of
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 

@@ -11,10 +11,10 @@ from llama_watchdog.cli.checkup import check_machine
 from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.cli.report_page import Summary, markdown_lines
 from llama_watchdog.cli.rule_files import enabled_rules
+from llama_watchdog.collect.files import read_text
+from llama_watchdog.model.export import Json, to_json
 from llama_watchdog.pipeline.anonymous import Anonymiser
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
-from llama_watchdog.signals.export import Json, to_json
-from llama_watchdog.sources.files import read_text
 from llama_watchdog.store.history import load_requests
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError

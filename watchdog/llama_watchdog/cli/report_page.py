@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from llama_watchdog.cli.analyze_page import speed_row
 from llama_watchdog.cli.phrases import joined, phrases
 from llama_watchdog.cli.status_page import describe_request, layers_on_gpu
+from llama_watchdog.model.report import Report, ServerReport
+from llama_watchdog.model.wording import printable
 from llama_watchdog.notify.dialects import markdown_text
 from llama_watchdog.pipeline.requests import SpeedBand
 from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.runtimes.shell import shell_line
-from llama_watchdog.signals.report import Report, ServerReport
-from llama_watchdog.signals.wording import printable
 
 _SETTINGS = (
     "context {context}|context {slot_context} a slot",

@@ -11,10 +11,10 @@ from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.rule_files import all_rules, enabled_rules, timelines_in, with_companions
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.timeline import play
+from llama_watchdog.model.export import to_json
+from llama_watchdog.model.wording import plural, unknown_name
 from llama_watchdog.pipeline.backtest import backtest
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.signals.export import to_json
-from llama_watchdog.signals.wording import plural, unknown_name
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 _paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")

@@ -8,11 +8,11 @@ import click
 
 from llama_watchdog.cli.output import BAD_INPUT, FAILED
 from llama_watchdog.cli.service_page import print_fields, print_installed, say
+from llama_watchdog.model.wording import printable
 from llama_watchdog.service.account import Account
 from llama_watchdog.service.errors import FailedError, ServiceError
 from llama_watchdog.service.manager import Manager
 from llama_watchdog.service.unit import NAME, places_in
-from llama_watchdog.signals.wording import printable
 
 
 @click.group("service")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from llama_watchdog.model.wording import printable
 from llama_watchdog.service.manager import Manager, lingers
 from llama_watchdog.service.unit import NAME
-from llama_watchdog.signals.wording import printable
 
 if TYPE_CHECKING:
     from llama_watchdog.service.plan import Plan

@@ -6,6 +6,7 @@ import sys
 import click
 
 from llama_watchdog.cli.service_page import say
+from llama_watchdog.model.samples import Severity
 from llama_watchdog.notify.desktop import has_desktop
 from llama_watchdog.notify.errors import DeliveryError
 from llama_watchdog.notify.senders import send_test
@@ -14,7 +15,6 @@ from llama_watchdog.notify.targets import Recipient, read_recipients
 from llama_watchdog.service.errors import FailedError, ServiceError
 from llama_watchdog.service.plan import Plan
 from llama_watchdog.service.target import save_target
-from llama_watchdog.signals.samples import Severity
 
 
 def settle_target(plan: Plan, url: str | None, may_ask: bool) -> bool:

@@ -4,8 +4,8 @@ import click
 
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.page import Page
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.wording import unknown_name
 
 
 @click.command("signals")

@@ -12,10 +12,10 @@ from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.signals.report import Status
-from llama_watchdog.signals.samples import Side, Subject, subject_of
-from llama_watchdog.signals.units import parse_duration
-from llama_watchdog.signals.wording import moment, plural, printable, unknown_name
+from llama_watchdog.model.report import Status
+from llama_watchdog.model.samples import Side, Subject, subject_of
+from llama_watchdog.model.units import parse_duration
+from llama_watchdog.model.wording import moment, plural, printable, unknown_name
 from llama_watchdog.store.silences import Silence, add_silence, load_silences, remove_silence
 
 _LONGEST = 3650 * 86400.0

@@ -7,7 +7,7 @@ from typing import TypeVar
 import click
 
 from llama_watchdog.cli.output import current_config
-from llama_watchdog.signals.units import parse_duration
+from llama_watchdog.model.units import parse_duration
 from llama_watchdog.store.reader import StateReader
 
 Command = TypeVar("Command", bound=Callable[..., None])

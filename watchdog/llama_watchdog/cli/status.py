@@ -4,7 +4,7 @@ import click
 
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import NO_DAEMON, exit_status, json_option, print_json
-from llama_watchdog.signals.export import to_json
+from llama_watchdog.model.export import to_json
 from llama_watchdog.store.reader import NoDaemonError
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from llama_watchdog.cli.page import Page, verdict
 from llama_watchdog.cli.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.report import BlindSpotReport, Delivery, GpuReport, Report, ServerReport, Status, problems
+from llama_watchdog.model.samples import Request, Values, name_of
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.wording import verdict_without_problems
-from llama_watchdog.signals.report import BlindSpotReport, Delivery, GpuReport, Report, ServerReport, Status, problems
-from llama_watchdog.signals.samples import Request, Values, name_of
-from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import plural
 
 _OLD_READING = 10.0
 _STATE_STYLES = {"busy": "green", "loading": "cyan", "down": "red", "stopped": "red", "unknown": "yellow"}

@@ -13,13 +13,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from llama_watchdog.analysis.series import curves_of
 from llama_watchdog.cli import state
 from llama_watchdog.cli.output import NO_DAEMON, exit_status
 from llama_watchdog.cli.page import Page
 from llama_watchdog.cli.top_page import LABELS, PLOTTED, print_top
 from llama_watchdog.store.curves import Curve, Grid
 from llama_watchdog.store.reader import NoDaemonError, StateReader
+from llama_watchdog.store.series import curves_of
 from llama_watchdog.userfiles.problems import BadInputError
 
 _SPAN = 900.0

@@ -6,9 +6,9 @@ from llama_watchdog.cli.page import SEVERITY_STYLES, Page
 from llama_watchdog.cli.phrases import phrases
 from llama_watchdog.cli.plot import plot
 from llama_watchdog.cli.status_page import gpu_heading, server_heading, status_verdict
-from llama_watchdog.signals.report import Report, problems
-from llama_watchdog.signals.samples import HOST, Side, Subject, Values, known, subject_of
-from llama_watchdog.signals.wording import moment
+from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.samples import HOST, Side, Subject, Values, known, subject_of
+from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve
 
 # A label, the signal to plot, and how to word the present.

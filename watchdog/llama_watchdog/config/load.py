@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from llama_watchdog.config import paths
 from llama_watchdog.config.settings import ENV_PREFIX, Server, Settings, checked_api_key, checked_notify_url
-from llama_watchdog.signals.wording import nearest
+from llama_watchdog.model.wording import nearest
 from llama_watchdog.userfiles.encoding import read_text
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 from llama_watchdog.userfiles.schema import describe

@@ -6,12 +6,16 @@ import socket
 import time
 from collections.abc import Callable
 
+from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config import paths
 from llama_watchdog.daemon.heartbeat import Heartbeat
 from llama_watchdog.daemon.housekeeping import Housekeeping
 from llama_watchdog.daemon.jobs import Jobs
 from llama_watchdog.daemon.setup import Setup
 from llama_watchdog.daemon.troubles import Troubles
+from llama_watchdog.model.report import DaemonHealth, Report, Status
+from llama_watchdog.model.samples import HOST, Frame, Side, Subject, subject_of
+from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.notify.courier import delivery_status
 from llama_watchdog.notify.dispatcher import Dispatcher
 from llama_watchdog.pipeline.experience import Experience
@@ -19,10 +23,6 @@ from llama_watchdog.pipeline.feeds.live import LiveFeed
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.pipeline.wording import summary_of
-from llama_watchdog.signals.report import DaemonHealth, Report, Status
-from llama_watchdog.signals.samples import HOST, Frame, Side, Subject, subject_of
-from llama_watchdog.signals.wording import plural, printable
-from llama_watchdog.sources.collector import Collector
 from llama_watchdog.store.alerts import load_active_alerts
 from llama_watchdog.store.folder import claim
 from llama_watchdog.store.history import load_bookmarks

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from llama_watchdog.analysis.digest import build_digest, digest_lines
+from llama_watchdog.pipeline.digest import build_digest, digest_lines
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.outbox import Message, last_created
 

@@ -5,8 +5,8 @@ import time
 
 import httpx
 
-from llama_watchdog.sources.server.http import request_headers, tls_context
-from llama_watchdog.sources.worker import Worker
+from llama_watchdog.collect.server.http import request_headers, tls_context
+from llama_watchdog.collect.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_watchdog.advice.checklist import checklist
 from llama_watchdog.config.load import Config, load_config, read_api_keys
 from llama_watchdog.config.settings import Server
 from llama_watchdog.engine.loader import load_rules
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.notify.targets import Recipient, read_recipients
+from llama_watchdog.pipeline.checklist import checklist
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from llama_watchdog.engine.syntax import Binary, Call, Choices, ExpressionError, Literal, Name, Node, Unary, parse
-from llama_watchdog.signals import units
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.units import BOOLEAN, NUMBER, REQUESTS, SECONDS, SHARE, TEXT, Unit
-from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.model import units
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.units import BOOLEAN, NUMBER, REQUESTS, SECONDS, SHARE, TEXT, Unit
+from llama_watchdog.model.wording import unknown_name
 
 MAX_NESTING = 60
 MAX_LET_CHARACTERS = 50_000  # in one rule, counted at each use: lets that name each other can double with each line

@@ -9,7 +9,7 @@ from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
-from llama_watchdog.signals.samples import Frame, Severity, Subject
+from llama_watchdog.model.samples import Frame, Severity, Subject
 
 
 class Engine:

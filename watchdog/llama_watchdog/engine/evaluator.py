@@ -8,8 +8,8 @@ from typing import Any
 from llama_watchdog.engine.checker import Window
 from llama_watchdog.engine.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
 from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
-from llama_watchdog.signals.samples import Values, digest
-from llama_watchdog.signals.units import Value, plain_value
+from llama_watchdog.model.samples import Values, digest
+from llama_watchdog.model.units import Value, plain_value
 
 Operator = Callable[[Any, Any], Value | None]
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from llama_watchdog.signals.samples import HOST, Frame, Side, Subject, subject_of
+from llama_watchdog.model.samples import HOST, Frame, Side, Subject, subject_of
 
 
 class Pair(NamedTuple):

@@ -7,8 +7,8 @@ from pathlib import Path
 from llama_watchdog.engine.rule import Rule
 from llama_watchdog.engine.rule_builder import Entry, build_rule, entry_giving
 from llama_watchdog.engine.rule_format import RuleFile
+from llama_watchdog.model.wording import nearest, unknown_name
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.signals.wording import nearest, unknown_name
 from llama_watchdog.userfiles.document import Document
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 from llama_watchdog.userfiles.schema import validate

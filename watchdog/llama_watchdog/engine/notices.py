@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from llama_watchdog.engine.alert import Alert, Evidence, State
-from llama_watchdog.signals.samples import Severity
+from llama_watchdog.model.samples import Severity
 
 
 @dataclass(frozen=True)

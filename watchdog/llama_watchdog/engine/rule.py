@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llama_watchdog.engine.rule_format import RuleSpec
 from llama_watchdog.engine.template import Template
 from llama_watchdog.engine.windows import Evaluate, Series, WindowPlan
-from llama_watchdog.signals.samples import Severity, Side, Subject, Values
+from llama_watchdog.model.samples import Severity, Side, Subject, Values
 from llama_watchdog.userfiles.problems import Place
 
 

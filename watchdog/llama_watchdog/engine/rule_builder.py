@@ -14,11 +14,11 @@ from llama_watchdog.engine.rule_format import FixSpec, LineSpec, RuleSpec
 from llama_watchdog.engine.syntax import KEYWORDS, Choices, ExpressionError, Literal
 from llama_watchdog.engine.template import Template, parse_template
 from llama_watchdog.engine.windows import Evaluate
-from llama_watchdog.llama.flags import SETTABLE
-from llama_watchdog.signals import units
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Side
-from llama_watchdog.signals.wording import nearest, shortened, unknown_name
+from llama_watchdog.model import units
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Side
+from llama_watchdog.model.wording import nearest, shortened, unknown_name
+from llama_watchdog.runtimes.llama_server.flags import SETTABLE
 from llama_watchdog.userfiles.document import Document, KeyPath
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 

@@ -7,9 +7,9 @@ from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.scene import View
 from llama_watchdog.engine.windows import AgedPoint, Series, feed
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import HOST, Severity, Side, Subject, Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import HOST, Severity, Side, Subject, Values
+from llama_watchdog.model.units import Value
 
 # A signal that a rule relied on, with the subject that it came from.
 Witness = tuple[Subject, str]

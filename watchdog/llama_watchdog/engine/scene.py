@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llama_watchdog.engine.layout import Layout, Pair
-from llama_watchdog.signals.samples import HOST, Frame, Point, Subject, Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.samples import HOST, Frame, Point, Subject, Values
+from llama_watchdog.model.units import Value
 
 
 @dataclass(slots=True)

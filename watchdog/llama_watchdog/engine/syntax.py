@@ -6,8 +6,8 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken, v_args
 
-from llama_watchdog.signals.units import BOOLEAN, TEXT, Unit, Value, parse_quantity
-from llama_watchdog.signals.wording import shortened
+from llama_watchdog.model.units import BOOLEAN, TEXT, Unit, Value, parse_quantity
+from llama_watchdog.model.wording import shortened
 
 MAX_LENGTH = 2000
 KEYWORDS = ("and", "or", "not", "in", "where", "true", "false")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from llama_watchdog.engine.syntax import ExpressionError
 from llama_watchdog.engine.windows import Evaluate, Series
-from llama_watchdog.signals.samples import Values
-from llama_watchdog.signals.units import Unit, format_value, plain_value
-from llama_watchdog.signals.wording import printable
+from llama_watchdog.model.samples import Values
+from llama_watchdog.model.units import Unit, format_value, plain_value
+from llama_watchdog.model.wording import printable
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 

@@ -7,8 +7,8 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.notices import take_notices
 from llama_watchdog.engine.rule import Finding, Rule
 from llama_watchdog.engine.timeline_format import TICK, Assignment, Step, StepSpec, Timeline
-from llama_watchdog.signals.samples import Event, Frame, Point, Request, Severity, Subject, Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.samples import Event, Frame, Point, Request, Severity, Subject, Values
+from llama_watchdog.model.units import Value
 from llama_watchdog.userfiles.problems import Problem
 
 _TARGETS = {"owner": Severity.WARNING}

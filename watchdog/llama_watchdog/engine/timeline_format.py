@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import Side, Subject, subject_of
-from llama_watchdog.signals.units import Value, parse_value
-from llama_watchdog.signals.wording import unknown_name
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Side, Subject, subject_of
+from llama_watchdog.model.units import Value, parse_value
+from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.userfiles.document import Document, KeyPath
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 from llama_watchdog.userfiles.schema import Duration, OneOrMore, Schema, SeverityName, one_of, problem_in, validate

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from llama_watchdog.signals.samples import Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.samples import Values
+from llama_watchdog.model.units import Value
 
 Evaluate = Callable[[Values, Sequence["Series"]], Value | None]
 AgedPoint = tuple[float, Value]  # seconds since it was taken, and its value

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import apprise
 from apprise.conversion import convert_between
 
+from llama_watchdog.model.wording import nearest, shortened
 from llama_watchdog.notify.dialects import as_text
 from llama_watchdog.notify.fitting import fitted
-from llama_watchdog.signals.wording import nearest, shortened
 
 _REAL_LIMITS = {"ntfy": 4096}  # a stock server's size limit; apprise assumes a larger one
 _convert: Callable[[str, str, str], str] = convert_between

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from llama_watchdog.advice.confirmation import Confirmations
 from llama_watchdog.config.settings import DESKTOP, Settings
 from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.notices import Notice, take_notices
 from llama_watchdog.engine.repeats import REMEMBERED_FOR, Repeats, take_reminders
+from llama_watchdog.model.report import FindingReport
+from llama_watchdog.model.samples import Severity, Values
+from llama_watchdog.notify.confirmation import Confirmations
 from llama_watchdog.notify.courier import Courier
 from llama_watchdog.notify.message import firing_message, resolved_message, verdict_message
 from llama_watchdog.notify.targets import Recipient, key_of
 from llama_watchdog.pipeline.monitor import Monitor
-from llama_watchdog.signals.report import FindingReport
-from llama_watchdog.signals.samples import Severity, Values
 from llama_watchdog.store.alerts import load_ended_alerts, save_alerts
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.outbox import Message, hand_over

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from llama_watchdog.signals.wording import shortened
+from llama_watchdog.model.wording import shortened
 
 _CUT = "(shortened; watchdogctl status has it all)"
 _LONG_LINE = 240

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from llama_watchdog.advice.confirmation import Trial, Verdict
+from llama_watchdog.model.report import FindingReport
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import moment
+from llama_watchdog.notify.confirmation import Trial, Verdict
 from llama_watchdog.pipeline.wording import fix_lines
-from llama_watchdog.signals.report import FindingReport
-from llama_watchdog.signals.units import SECONDS, format_value
-from llama_watchdog.signals.wording import moment
 from llama_watchdog.store.outbox import Message
 
 _WAIT_FOR_SPEEDS = 20.0  # an owner who tries the fix at once gets one message, with the speeds

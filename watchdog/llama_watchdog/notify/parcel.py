@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.wording import SAME_COMMAND
-from llama_watchdog.signals.samples import Severity
-from llama_watchdog.signals.wording import plural
 from llama_watchdog.store.outbox import Message
 
 _MOST_LISTED = 10

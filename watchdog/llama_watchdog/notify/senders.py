@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 
 from llama_watchdog.config.settings import DESKTOP
+from llama_watchdog.model.wording import printable
 from llama_watchdog.notify import services
 from llama_watchdog.notify.desktop import Desktop
 from llama_watchdog.notify.errors import DeliveryError
 from llama_watchdog.notify.parcel import Parcel
 from llama_watchdog.notify.targets import Recipient
-from llama_watchdog.signals.wording import printable
 
 
 def sender_for(recipient: Recipient) -> Callable[[Parcel], None]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from llama_watchdog.engine.alert import Alert, State
 from llama_watchdog.engine.rule import Finding
+from llama_watchdog.model.report import FindingReport
+from llama_watchdog.model.samples import Launch, Severity
 from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
-from llama_watchdog.signals.report import FindingReport
-from llama_watchdog.signals.samples import Launch, Severity
 
 
 def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> FindingReport:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.report import Report
+from llama_watchdog.model.samples import name_of
 from llama_watchdog.pipeline.feeds.log import LogFeed, Start
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
 from llama_watchdog.pipeline.selection import EverHeld
 from llama_watchdog.runtimes.registry import runtime_named
-from llama_watchdog.signals.report import Report
-from llama_watchdog.signals.samples import name_of
-from llama_watchdog.sources.logs.saved import NotTextError
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 

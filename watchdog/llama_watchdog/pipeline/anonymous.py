@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from llama_watchdog.llama.flags import MASK
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
+from llama_watchdog.model.samples import HOST, Launch, Observation, Point, Side, Subject, Values, name_of, subject_of
+from llama_watchdog.runtimes.llama_server.flags import MASK
 from llama_watchdog.runtimes.registry import RUNTIMES
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.report import FindingReport, GpuReport, Report, ServerReport
-from llama_watchdog.signals.samples import HOST, Launch, Observation, Point, Side, Subject, Values, name_of, subject_of
 
 Item = TypeVar("Item", bound=Point)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.signals.report import Answer, Check, FindingReport, problems
+from llama_watchdog.model.report import Answer, Check, FindingReport, problems
 
 
 def answer_of(rules: Sequence[Rule], findings: Sequence[FindingReport], checks: Sequence[Check]) -> Answer:

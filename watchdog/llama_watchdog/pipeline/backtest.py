@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.report import Check, Episode
+from llama_watchdog.model.samples import Frame
 from llama_watchdog.pipeline.feeds.history import stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Episodes
-from llama_watchdog.signals.report import Check, Episode
-from llama_watchdog.signals.samples import Frame
 
 
 @dataclass

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
+from llama_watchdog.derive.baseline import needs_baseline
+from llama_watchdog.derive.placement import surely_has_no_gpu
 from llama_watchdog.engine.alert import Alert, Evidence
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.insight.baseline import needs_baseline
-from llama_watchdog.insight.placement import surely_has_no_gpu
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.report import BlindSpotReport, Check, FindingReport
-from llama_watchdog.signals.samples import BlindSpot, Frame, Observation, Side
-from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.report import BlindSpotReport, Check, FindingReport
+from llama_watchdog.model.samples import BlindSpot, Frame, Observation, Side
+from llama_watchdog.model.units import SECONDS, format_value
 
 SIGNS_OF_A_SERVER = ("server.up", "server.log", "server.pid", "server.busy")
 _MOST_NAMED = 3

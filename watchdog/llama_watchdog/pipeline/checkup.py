@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.report import Check, FindingReport, Report
+from llama_watchdog.model.samples import Observation
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Lasting, Selection, gravest_first
-from llama_watchdog.signals.report import Check, FindingReport, Report
-from llama_watchdog.signals.samples import Observation
 from llama_watchdog.store.database import Database
 
 _RECALLED = 3600.0

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from llama_watchdog.derive.derived import derive_frame
+from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.engine.alert import Alert
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.insight.derived import derive_frame
-from llama_watchdog.insight.memory import ServerMemory
+from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
+from llama_watchdog.model.samples import HOST, Frame, Launch, Observation, Request, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
-from llama_watchdog.signals.report import FindingReport, GpuReport, Report, ServerReport
-from llama_watchdog.signals.samples import HOST, Frame, Launch, Observation, Request, Side, Subject, name_of
 from llama_watchdog.store.silences import mark_silenced
 
 

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import TOKENS_OF, Request, Subject, Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import TOKENS_OF, Request, Subject, Values
+from llama_watchdog.model.units import Value
 
 _NUMBERS = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit.is_numeric]
 _OTHERS = [name for name in SIGNALS if name.startswith("request.") and name not in _NUMBERS]

@@ -7,8 +7,8 @@ from llama_watchdog.engine.alert import Alert, Evidence, State
 from llama_watchdog.engine.notices import take_notices
 from llama_watchdog.engine.repeats import Repeats
 from llama_watchdog.engine.rule import Finding, Rule
-from llama_watchdog.signals.report import Episode, FindingReport, LogLine
-from llama_watchdog.signals.samples import Frame, Severity, Subject
+from llama_watchdog.model.report import Episode, FindingReport, LogLine
+from llama_watchdog.model.samples import Frame, Severity, Subject
 
 Advise = Callable[[Alert], FindingReport]
 Key = tuple[str, Subject]

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Container, Sequence
 
-from llama_watchdog.llama.flags import MASK
+from llama_watchdog.model.report import Check, FindingReport, Report, problems
+from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.wording import plural
+from llama_watchdog.runtimes.llama_server.flags import MASK
 from llama_watchdog.runtimes.shell import shell_line
-from llama_watchdog.signals.report import Check, FindingReport, Report, problems
-from llama_watchdog.signals.samples import Severity
-from llama_watchdog.signals.wording import plural
 
 SAME_COMMAND = "  (the command above does this too)"
 

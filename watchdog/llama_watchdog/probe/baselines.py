@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Sequence
 
-from llama_watchdog.insight.baseline import Sample, comparison, is_worth_keeping, samples_of, setup_of
+from llama_watchdog.derive.baseline import Sample, comparison, is_worth_keeping, samples_of, setup_of
+from llama_watchdog.model.samples import Frame, Request
 from llama_watchdog.probe.measurement import Step
-from llama_watchdog.signals.samples import Frame, Request
 from llama_watchdog.store.baselines import load_samples, save_sample
 
 _SAME_REQUEST = 2  # tokens of depth

@@ -10,12 +10,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from llama_watchdog.llama.endpoints import ForeignReplyError, Props, parse_props
-from llama_watchdog.llama.flags import MASK
-from llama_watchdog.probe.measurement import Measurement, Step
-from llama_watchdog.probe.target import ProbeError
-from llama_watchdog.signals.wording import printable, shortened
-from llama_watchdog.sources.server.http import (
+from llama_watchdog.collect.server.http import (
     CONNECT_SECONDS,
     MAX_BODY_BYTES,
     UnreachableError,
@@ -23,7 +18,12 @@ from llama_watchdog.sources.server.http import (
     request_headers,
     tls_context,
 )
-from llama_watchdog.sources.server.watched import Watched
+from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.model.wording import printable, shortened
+from llama_watchdog.probe.measurement import Measurement, Step
+from llama_watchdog.probe.target import ProbeError
+from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Props, parse_props
+from llama_watchdog.runtimes.llama_server.flags import MASK
 
 T = TypeVar("T")
 

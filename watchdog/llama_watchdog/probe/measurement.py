@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from llama_watchdog.signals.samples import Request, Subject, known
+from llama_watchdog.model.samples import Request, Subject, known
 
 
 class Step(StrEnum):

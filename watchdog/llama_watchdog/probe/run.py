@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.config.load import Config
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.report import FindingReport, Report, Status
+from llama_watchdog.model.samples import Request, Subject, Values, known
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor
@@ -18,9 +21,6 @@ from llama_watchdog.probe.measurement import Outcome
 from llama_watchdog.probe.sampler import Sampler
 from llama_watchdog.probe.steps import Steps
 from llama_watchdog.probe.target import ProbeError
-from llama_watchdog.signals.report import FindingReport, Report, Status
-from llama_watchdog.signals.samples import Request, Subject, Values, known
-from llama_watchdog.sources.server.watched import Watched
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 

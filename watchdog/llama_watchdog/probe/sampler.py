@@ -6,16 +6,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.samples import Observation, Side, Subject, Values
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.live import watch
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Lasting
 from llama_watchdog.probe.measurement import Measurement
-from llama_watchdog.signals.samples import Observation, Side, Subject, Values
-from llama_watchdog.sources.server.watched import Watched
 
 GPU_READINGS = ("gpu.temperature", "gpu.clock", "gpu.power", "gpu.utilization")
 

@@ -1,8 +1,8 @@
 """Chooses the one server to probe. Choosing sends nothing to any."""
 
+from llama_watchdog.collect.server.discovery import Scanner
+from llama_watchdog.collect.server.watched import Watched, pair_up
 from llama_watchdog.config.settings import Server
-from llama_watchdog.sources.server.discovery import Scanner
-from llama_watchdog.sources.server.watched import Watched, pair_up
 
 
 class ProbeError(Exception):

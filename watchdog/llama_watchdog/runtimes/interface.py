@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from llama_watchdog.signals.samples import Launch
+from llama_watchdog.model.samples import Launch
 
 if TYPE_CHECKING:
     from psutil import Process
 
-    from llama_watchdog.llama.log.matcher import Line
-    from llama_watchdog.llama.log.run import Run
+    from llama_watchdog.runtimes.log.matcher import Line
+    from llama_watchdog.runtimes.log.run import Run
 
 
 class Runtime(ABC):

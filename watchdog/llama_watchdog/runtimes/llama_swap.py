@@ -10,17 +10,17 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
+from llama_watchdog.model.samples import Launch
 from llama_watchdog.runtimes.interface import LogStream, Output, Row, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_words
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
 from llama_watchdog.runtimes.shell import shell_line
-from llama_watchdog.signals.samples import Launch
 
 if TYPE_CHECKING:
     from psutil import Process
 
-    from llama_watchdog.llama.log.matcher import Line
-    from llama_watchdog.llama.log.run import Run
+    from llama_watchdog.runtimes.log.matcher import Line
+    from llama_watchdog.runtimes.log.run import Run
 
 
 _EXIT = r"<[^>]{1,200}> (?:ExitError >>|cmd.Wait\(\) returned error:) (?P<how>signal: [a-z]+(?: fault)?)"

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from llama_watchdog.model.samples import Launch
 from llama_watchdog.runtimes.interface import Row, Runtime
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
-from llama_watchdog.signals.samples import Launch
 
 
 class LmStudio(Runtime):

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from llama_watchdog.signals.samples import Home
-from llama_watchdog.signals.wording import printable
+from llama_watchdog.model.samples import Home
+from llama_watchdog.model.wording import printable
 
 
 def shell_line(argv: Sequence[str]) -> str:

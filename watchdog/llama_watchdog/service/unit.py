@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from llama_watchdog.model.wording import printable
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.signals.wording import printable
 
 NAME = "llama-watchdog.service"
 

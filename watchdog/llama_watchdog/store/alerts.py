@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from llama_watchdog.engine.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.engine.rule import Finding
-from llama_watchdog.signals.samples import Severity
+from llama_watchdog.model.samples import Severity
 
 
 def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:

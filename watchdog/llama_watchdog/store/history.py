@@ -6,9 +6,9 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 
-from llama_watchdog.signals.bookmarks import Bookmark
-from llama_watchdog.signals.samples import Frame, PastPoint, Point, Request, Subject, Values
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.samples import Frame, PastPoint, Point, Request, Subject, Values
+from llama_watchdog.model.units import Value
 from llama_watchdog.store.database import Database
 
 # Every value is written again this often, so that old rows can be deleted without losing one that still stands.

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from llama_watchdog.signals.samples import Event, Subject
+from llama_watchdog.model.samples import Event, Subject
 
 
 def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[float, Subject]]:

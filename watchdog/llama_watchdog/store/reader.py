@@ -8,8 +8,8 @@ from pathlib import Path
 
 from llama_watchdog.config import paths
 from llama_watchdog.config.load import Config
-from llama_watchdog.signals.report import Status
-from llama_watchdog.signals.units import SECONDS, format_value
+from llama_watchdog.model.report import Status
+from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
 from llama_watchdog.store.snapshot import read_snapshot

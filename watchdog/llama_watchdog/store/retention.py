@@ -2,11 +2,11 @@
 
 import sqlite3
 
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.units import TEXT
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.units import TEXT
 from llama_watchdog.store.database import Database
+from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.history import REPEAT_EVERY, series_ids
-from llama_watchdog.store.replay import stored_frames
 
 SAMPLES_KEPT = 2 * 86400.0
 RECORDS_KEPT = 90 * 86400.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.engine.alert import Alert
 from llama_watchdog.engine.rule import Finding
-from llama_watchdog.signals.samples import Subject
+from llama_watchdog.model.samples import Subject
 
 
 @dataclass(frozen=True)

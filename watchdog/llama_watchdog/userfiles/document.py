@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from llama_watchdog.signals.wording import shortened
+from llama_watchdog.model.wording import shortened
 from llama_watchdog.userfiles.encoding import read_text
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llama_watchdog.signals.wording import printable
+from llama_watchdog.model.wording import printable
 
 
 @dataclass(frozen=True)

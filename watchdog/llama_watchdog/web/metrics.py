@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.signals.report import Status
+from llama_watchdog.model.report import Status
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.web.metrics_alerts import add_alerts
 from llama_watchdog.web.metrics_counters import Counters

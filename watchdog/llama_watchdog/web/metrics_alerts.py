@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from llama_watchdog.engine.rule_format import RuleSpec
-from llama_watchdog.signals.report import Report
-from llama_watchdog.signals.samples import Side, name_of
+from llama_watchdog.model.report import Report
+from llama_watchdog.model.samples import Side, name_of
 from llama_watchdog.web.metrics_page import Page
 
 

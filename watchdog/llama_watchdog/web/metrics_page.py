@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from prometheus_client import Metric, generate_latest
 
-from llama_watchdog.signals.wording import shortened
+from llama_watchdog.model.wording import shortened
 
 PREFIX = "llama_watchdog_"
 _LONGEST_LABEL = 200

@@ -1,11 +1,11 @@
 """The signals of a snapshot as metrics. Names are derived from the catalogue, and are a public contract."""
 
-from llama_watchdog.signals import units
-from llama_watchdog.signals.catalogue import SIGNALS, Signal
-from llama_watchdog.signals.export import SERVER_GROUPS, export
-from llama_watchdog.signals.report import GpuReport, Report, ServerReport
-from llama_watchdog.signals.samples import Values, known
-from llama_watchdog.signals.units import Value
+from llama_watchdog.model import units
+from llama_watchdog.model.catalogue import SIGNALS, Signal
+from llama_watchdog.model.export import SERVER_GROUPS, export
+from llama_watchdog.model.report import GpuReport, Report, ServerReport
+from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.units import Value
 from llama_watchdog.web.metrics_page import Labels, Page
 
 _SUFFIXES = {

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from llama_watchdog.advice.checklist import by_heading
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.export import Json, to_json
+from llama_watchdog.model.report import Check, FindingReport, Report, causes, problems, symptoms
+from llama_watchdog.model.wording import plural
+from llama_watchdog.pipeline.checklist import by_heading
 from llama_watchdog.pipeline.wording import check_words, fix_lines, verdict_without_problems
-from llama_watchdog.signals.export import Json, to_json
-from llama_watchdog.signals.report import Check, FindingReport, Report, causes, problems, symptoms
-from llama_watchdog.signals.wording import plural
 from llama_watchdog.store.reader import NoDaemonError, StateReader
 
 _PATIENCE = 0.5  # for a daemon that is starting; the page asks again soon

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import uvicorn
 from starlette.types import ASGIApp
 
-from llama_watchdog.signals.wording import shortened
+from llama_watchdog.model.wording import shortened
 from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 _ADDRESS = re.compile(r"(?:\[([^\]]+)\]|([^:/\[\]]+)):([0-9]{1,5})")

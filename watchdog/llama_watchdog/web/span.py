@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from llama_watchdog.signals.units import parse_duration
-from llama_watchdog.signals.wording import shortened, unknown_name
+from llama_watchdog.model.units import parse_duration
+from llama_watchdog.model.wording import shortened, unknown_name
 from llama_watchdog.store.retention import RECORDS_KEPT
 
 _PARAMETERS = ("range", "until")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from llama_watchdog.engine.changes import CONCERN_ALL
 from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.samples import Observation
 from llama_watchdog.pipeline.checks import SIGNS_OF_A_SERVER
-from llama_watchdog.signals.samples import Observation
-from llama_watchdog.store.replay import stored_frames
+from llama_watchdog.store.frames import stored_frames
 
 
 def stored_observations(connection: sqlite3.Connection, rules: Sequence[Rule], since: float) -> Iterator[Observation]:

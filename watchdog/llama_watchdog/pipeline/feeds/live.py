@@ -5,9 +5,9 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 
+from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config.settings import Server, Settings
-from llama_watchdog.signals.samples import HOST, Observation
-from llama_watchdog.sources.collector import Collector
+from llama_watchdog.model.samples import HOST, Observation
 
 WATCH_INTERVAL = 0.5
 

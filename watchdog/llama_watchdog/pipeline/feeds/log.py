@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from llama_watchdog.collect.logs.saved import LogFile
 from llama_watchdog.engine.rule import Rule
-from llama_watchdog.llama.flags import FLASH_ATTENTION_TAKES_VALUE
-from llama_watchdog.llama.log.matcher import Line
-from llama_watchdog.llama.log.parser import LogParser
-from llama_watchdog.llama.log.run import Moment
-from llama_watchdog.signals.report import LogLine
-from llama_watchdog.signals.samples import Frame, Launch, Observation, Side, Values, digest, point_of, subject_of
-from llama_watchdog.signals.wording import plural
-from llama_watchdog.sources.logs.saved import LogFile
+from llama_watchdog.model.report import LogLine
+from llama_watchdog.model.samples import Frame, Launch, Observation, Side, Values, digest, point_of, subject_of
+from llama_watchdog.model.wording import plural
+from llama_watchdog.runtimes.llama_server.flags import FLASH_ATTENTION_TAKES_VALUE
+from llama_watchdog.runtimes.log.matcher import Line
+from llama_watchdog.runtimes.log.parser import LogParser
+from llama_watchdog.runtimes.log.run import Moment
 
 _MOST_STARTS = 1000
 _MOST_LINES = 6

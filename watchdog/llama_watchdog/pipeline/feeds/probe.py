@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from llama_watchdog.signals.samples import Observation, Request, Subject, Values
+from llama_watchdog.model.samples import Observation, Request, Subject, Values
 
 
 def probe_observations(

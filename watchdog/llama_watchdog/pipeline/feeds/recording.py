@@ -12,8 +12,8 @@ from typing import BinaryIO
 from pydantic import BaseModel, Field, ValidationError
 
 from llama_watchdog.gguf.sizing import ModelShape
-from llama_watchdog.signals.catalogue import SIGNALS
-from llama_watchdog.signals.samples import (
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import (
     HOST,
     BlindSpot,
     GpuUse,
@@ -26,8 +26,8 @@ from llama_watchdog.signals.samples import (
     Values,
     point_of,
 )
-from llama_watchdog.signals.units import BOOLEAN, TEXT
-from llama_watchdog.signals.wording import printable, shortened
+from llama_watchdog.model.units import BOOLEAN, TEXT
+from llama_watchdog.model.wording import printable, shortened
 
 FORMAT = "llama-watchdog recording"
 # Raise it when an older release would misread the lines, and keep reading the old ones: tests/recordings/ has samples.

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from llama_watchdog.llama import flags
-from llama_watchdog.signals.samples import Launch
-from llama_watchdog.signals.units import MIB, parse_truth
+from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.units import MIB, parse_truth
+from llama_watchdog.runtimes.llama_server import flags
 
 
 def with_settings(launch: Launch, settings: Mapping[str, str]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from llama_watchdog.llama.flags import read_ini_options
+from llama_watchdog.runtimes.llama_server.flags import read_ini_options
 
 _MOST_BYTES = 2**20
 # Only builds that read the files hold this text. Older builds ignore such a file, which may be a router's presets.

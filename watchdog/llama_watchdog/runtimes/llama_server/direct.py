@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from llama_watchdog.model.samples import Launch
 from llama_watchdog.runtimes.interface import Remedies, Runtime, program_name
 from llama_watchdog.runtimes.llama_server.command import with_settings
 from llama_watchdog.runtimes.shell import how_to_edit
-from llama_watchdog.signals.samples import Launch
 
 if TYPE_CHECKING:
     from psutil import Process

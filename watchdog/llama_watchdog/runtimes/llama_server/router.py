@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from llama_watchdog.llama.flags import FLAGS
+from llama_watchdog.model.samples import Launch
 from llama_watchdog.runtimes.interface import Output, Row, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_value
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
-from llama_watchdog.signals.samples import Launch
+from llama_watchdog.runtimes.llama_server.flags import FLAGS
 
 if TYPE_CHECKING:
     from psutil import Process

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from llama_watchdog.runtimes.interface import Row
 
 if TYPE_CHECKING:
-    from llama_watchdog.llama.log.matcher import Line
-    from llama_watchdog.llama.log.run import Run
+    from llama_watchdog.runtimes.log.matcher import Line
+    from llama_watchdog.runtimes.log.run import Run
 
 _CUDA_UNKNOWN_ERROR = 999
 

@@ -9,17 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llama_watchdog.llama.flags import ALL_LAYERS, FLAGS
+from llama_watchdog.model.samples import Launch
 from llama_watchdog.runtimes.interface import Output, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_value
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
+from llama_watchdog.runtimes.llama_server.flags import ALL_LAYERS, FLAGS
 from llama_watchdog.runtimes.ollama.log import ROWS
-from llama_watchdog.signals.samples import Launch
 
 if TYPE_CHECKING:
     from psutil import Process
 
-    from llama_watchdog.llama.log.matcher import Line
+    from llama_watchdog.runtimes.log.matcher import Line
 
 _VARIABLES = {
     "context": "OLLAMA_CONTEXT_LENGTH",

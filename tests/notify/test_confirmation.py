@@ -1,0 +1,62 @@
+"""What is said after a restart, from frames."""
+
+import pytest
+
+from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rule import Finding
+from llama_watchdog.model.samples import Frame, Request, Severity
+from llama_watchdog.notify.confirmation import Confirmations
+
+RULES = load_rules()
+
+
+class Story:
+    def __init__(self):
+        self.confirmations = Confirmations()
+        self.confirmations.set_rules(RULES)
+
+    def serve(self, start, *requests, threads=1):
+        server = {"server.started": start, "server.state": "idle", "config.threads": threads}
+        values = [{"request.decode_rate": rate, "request.depth": depth} for rate, depth in requests]
+        points = [Request("server:a", each | {"request.generated_tokens": 100}) for each in values]
+        self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points), ())
+        return self.confirmations.take_verdicts(start)
+
+    def resolve(self, rule="too-many-threads"):
+        return self.confirmations.begin(
+            Alert(Finding(rule, Severity.WARNING, "server:a", "", [], [], {}, "server:a"), 5)
+        )
+
+
+@pytest.fixture
+def story():
+    story = Story()
+    story.serve(1, (30, 400), (11, 8000), (12, 8200), threads=16)
+    return story
+
+
+def test_speeds_are_compared_at_like_depth(story):
+    story.serve(10, threads=8)
+    assert story.resolve().changes() == "With the restart, -t went from 16 to 8."
+    story.resolve("kv-cache-type")
+    assert story.serve(10, (60, 3000), threads=8) == []
+    (verdict,) = story.serve(10, (45, 7900), threads=8)
+    assert verdict.title() == "Fixed: decode on a went from 11.5 tok/s to 45 tok/s"
+    assert story.serve(10, (45, 7900), threads=8) == []
+
+
+def test_it_says_that_it_did_not_help_but_not_from_one_request(story):
+    story.serve(10)
+    story.resolve()
+    assert story.serve(10, (9, 300), (31, 300)) == []
+    (verdict,) = story.serve(10, (30, 300))
+    assert verdict.title() == "The restart did not help: a is no faster"
+
+
+def test_nothing_is_claimed_without_a_restart_or_after_another(story):
+    assert story.resolve() is None
+    story.serve(10)
+    assert story.resolve("requests-queued").phases == ()
+    story.resolve()
+    assert story.serve(20, (90, 400), threads=2) == []

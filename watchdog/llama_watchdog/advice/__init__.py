@@ -1,1 +1,0 @@
-"""A rule's fix, worded for one server."""

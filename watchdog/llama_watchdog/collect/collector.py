@@ -1,0 +1,116 @@
+"""Asks every source once a tick, at the pace that the servers' work calls for."""
+
+import ctypes
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from llama_watchdog.collect.gpu.nvidia import NvidiaSource
+from llama_watchdog.collect.gpu.sleep import Demand
+from llama_watchdog.collect.host import HostSource
+from llama_watchdog.collect.server.fleet import Fleet
+from llama_watchdog.collect.worker import Worker
+from llama_watchdog.config.settings import Server, Settings
+from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.samples import HOST, BlindSpot, Observation, Values
+
+IDLE_INTERVAL = 30.0
+_IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too
+_LINGER_TICKS = 3  # so that the last reading before a rest shows the card at rest
+_FIRST_PATIENCE = 3.0  # the first tick waits for child processes to start, so that the first status is complete
+
+Source = Callable[[Demand], Observation]
+
+
+def _platform_source() -> tuple[str, Source]:
+    """The GPU source of this platform, with its name. The others are not imported, to keep the daemon small."""
+    if sys.platform == "win32":
+        from llama_watchdog.collect.gpu.windows import WindowsSource
+
+        return "the GPU counters", WindowsSource(ctypes.WinDLL("pdh")).read
+    elif sys.platform == "darwin":  # noqa: RET505 - the type checker goes by these branches
+        from llama_watchdog.collect.gpu.apple import read_apple
+
+        return "the Apple GPU", read_apple
+    else:
+        from llama_watchdog.collect.gpu.drm import DrmSource
+
+        return "the AMD and Intel drivers", DrmSource().read
+
+
+class Collector:
+    def __init__(self, bookmarks: Mapping[str, Bookmark], reads_idle_hardware: bool = False) -> None:
+        """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake."""
+        self._reads_idle_hardware = reads_idle_hardware
+        self._fleet = Fleet(bookmarks)
+        self._nvidia = NvidiaSource()
+        self._demand = Demand()
+        self._hardware = [
+            (self._worker("the host", HostSource().read), "host."),
+            (self._worker("the NVIDIA driver", self._nvidia.read), "gpu."),
+            (self._worker(*_platform_source()), "gpu."),
+        ]
+        self._read_at: float | None = None
+        self._ticks_at_rest = _LINGER_TICKS
+        self._interval, self._sysfs_root = 2.0, Path("/sys")
+
+    def configure(self, settings: Settings, servers: list[Server]) -> None:
+        self._interval, self._sysfs_root = settings.interval, settings.sysfs_root
+        self._fleet.configure(servers, settings.discover, settings.interval, settings.sysfs_root)
+
+    def rescan(self) -> None:
+        """Has the next tick look at every process again, not only the new ones."""
+        self._fleet.rescan()
+
+    def is_at_rest(self) -> bool:
+        """Whether a tick can be skipped: no server has started, ended, stopped or worked, and the GPUs are at rest."""
+        return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest()
+
+    def observe(self) -> Observation:
+        is_first = self._read_at is None
+        patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
+        observation = self._fleet.observe(patience)
+        servers = [values for values in observation.values.values() if values.get("server.local")]
+        pids = frozenset(
+            int(values["server.pid"]) for values in servers if "server.pid" in values and _is_loaded(values)
+        )
+        # A server that has just appeared counts as work, so that its GPUs are looked up while they are awake.
+        has_work = any(map(_works, servers)) or (not pids <= self._demand.pids and not is_first)
+        self._ticks_at_rest = 0 if has_work else self._ticks_at_rest + 1
+        working = self._reads_idle_hardware or self._ticks_at_rest <= _LINGER_TICKS
+        pace = self._interval if working else max(self._interval, min(IDLE_INTERVAL, _IDLE_TICKS * self._interval))
+
+        now = time.monotonic()
+        must_let_go = (self._demand.working or self._demand.is_first) and not working
+        if self._read_at is None or must_let_go or now - self._read_at >= pace - self._interval / 2:
+            self._read_at, self._demand = now, Demand(self._sysfs_root, working, pids, is_first)
+            for worker, _ in self._hardware:
+                worker.start()
+        for worker, signals in self._hardware:
+            worker.wait(now + patience)
+            observation.add(worker.result(max_age=pace + max(2 * self._interval, 2.0)) or _silence(worker, signals))
+        return observation
+
+    def close(self) -> None:
+        self._fleet.close()
+        for worker, _ in self._hardware:
+            worker.close()
+        self._nvidia.close()
+
+    def _worker(self, name: str, read: Source) -> Worker[Observation]:
+        return Worker(name, lambda: read(self._demand))
+
+
+def _is_loaded(server: Values) -> bool:
+    return server.get("server.state") not in ("loading", "sleeping")
+
+
+def _works(server: Values) -> bool:
+    return bool(server.get("server.busy")) or server.get("server.state") == "loading"
+
+
+def _silence(worker: Worker[Observation], signals: str) -> Observation:
+    problem = f"Reading {worker.name} " + (f"fails with {worker.failure}." if worker.failure else "takes too long.")
+    fix = "It is tried again by itself. If this lasts, look for a driver's error in the kernel log."
+    return Observation(blind_spots=[BlindSpot(HOST, problem, fix, (signals,), worker.has_worked)])

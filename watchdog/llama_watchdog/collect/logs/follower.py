@@ -1,0 +1,122 @@
+"""Feeds one growing log to the parser, and sorts what it yields into news and things long over."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llama_watchdog.collect.exit_status import ExitStatus
+from llama_watchdog.collect.logs.command_reader import CommandReader
+from llama_watchdog.collect.logs.file_reader import FileReader
+from llama_watchdog.collect.logs.origin import LogOrigin
+from llama_watchdog.collect.logs.reader import Age, Reader
+from llama_watchdog.collect.logs.stream_reader import StreamReader
+from llama_watchdog.model.bookmarks import Bookmark, Position
+from llama_watchdog.model.samples import Values
+from llama_watchdog.runtimes.log.parser import LogParser
+from llama_watchdog.runtimes.log.run import Moment
+
+RECENT = 120.0  # what happened this long ago is still worth an alert
+_KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth
+
+
+@dataclass(frozen=True)
+class RunView:
+    """A run as it stands now. The parser's own objects stay on the reading thread."""
+
+    number: int
+    values: Values
+    port: int | None
+    is_serving: bool
+    is_busy: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A request or an event from the log."""
+
+    stream: str
+    run: int
+    values: Values
+    server: Values  # the server as it was then
+    past_time: float | None = None  # when it happened; None if just now
+    is_new: bool = True  # false if the entry may be in the history already
+
+
+@dataclass
+class Batch:
+    """Entries travel with the bookmark that follows them, so that both are stored or neither."""
+
+    entries: list[Entry] = field(default_factory=list)
+    bookmark: Position | None = None
+
+
+def _reader(origin: LogOrigin, position: Position | None, server_started: float | None) -> Reader:
+    if origin.kind == "file":
+        return FileReader(Path(origin.target), Path(origin.label), position)
+    if origin.stream:
+        return StreamReader(origin.target, origin.stream, position)
+    return CommandReader(origin, position, server_started)
+
+
+class Follower:
+    def __init__(self, origin: LogOrigin, bookmark: Bookmark | None, server_started: float | None) -> None:
+        self.origin = origin
+        self.runs: dict[str, RunView] = {}
+        self.batches: deque[Batch] = deque()
+        self.ended_streams: deque[str] = deque()  # another thread adds the streams whose process is gone
+        self._reader = _reader(origin, bookmark["position"] if bookmark else None, server_started)
+        self._parser = LogParser()
+        self._exit = ExitStatus(origin.last_words_of) if origin.last_words_of else None
+        self._has_bookmark = bookmark is not None
+        self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
+        self._is_young = server_started is not None and time.time() - server_started < RECENT
+        self._has_read = False
+
+    @property
+    def problem(self) -> str | None:
+        if self._reader.problem is None and self._has_read and not self._parser.matcher.is_llama_log:
+            return f"{self.origin.label} holds no line of llama-server's"
+        return self._reader.problem
+
+    def read(self) -> None:
+        seen: deque[tuple[Age, Moment]] = deque(maxlen=_KEPT_OF_THE_SEEN)
+        unseen: list[tuple[Age, Moment]] = []
+        ended, has_lines = [self.ended_streams.popleft() for _ in range(len(self.ended_streams))], False
+        for age, data in self._reader.read():
+            has_lines = True
+            (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
+        for stream in self._parser.runs.keys() & ended:
+            # A second Ctrl-C, or a closed terminal, leaves no line in the log either.
+            may_be_killed = self._exit is not None and not self._exit.shows_a_stop()
+            unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream, may_be_killed)]
+        if has_lines or ended or not self._has_read:
+            entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
+            self.runs = self._views()
+            self.batches.append(Batch(entries, self._reader.position))
+        self._has_read = True
+
+    def close(self) -> None:
+        self._reader.close()
+        if self._exit:
+            self._exit.close()
+
+    def _entries(self, age: Age, moment: Moment) -> list[Entry]:
+        is_current = self._parser.runs.get(moment.run.stream) is moment.run
+        is_missed = age == Age.BACKLOG and self._has_bookmark
+        is_news = age == Age.LIVE or (
+            age == Age.BACKLOG and (self._was_watched_lately or (self._is_young and is_current))
+        )
+        if not (is_news or is_missed or is_current):
+            return []
+        when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
+        run, server = moment.run, moment.facts.values
+        return [
+            Entry(run.stream, run.number, point.values, server, when, is_news or is_missed) for point in moment.points
+        ]
+
+    def _views(self) -> dict[str, RunView]:
+        return {
+            stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
+            for stream, run in self._parser.runs.items()
+        }

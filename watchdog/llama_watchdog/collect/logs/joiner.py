@@ -1,0 +1,219 @@
+"""Keeps a follower for each log, and joins what it reads to the servers that write it."""
+
+import time
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from llama_watchdog.collect.logs.follower import Entry, Follower, RunView
+from llama_watchdog.collect.logs.origin import LogOrigin
+from llama_watchdog.collect.logs.pairing import Pairing
+from llama_watchdog.collect.worker import Worker
+from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.samples import BlindSpot, Observation, PastPoint, Subject, Values, point_of
+from llama_watchdog.runtimes.registry import runtime_named
+
+_LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone
+_REFRESH_BOOKMARK = 30.0
+FROM_THE_LOG = (
+    "event.",
+    "fit.weights_gpu",
+    "fit.kv_cpu",
+    "request.depth",
+    "request.decode_baseline",
+    "request.cached_tokens",
+    "server.gpu_layers",
+    "server.gpu_found",
+    "server.debug_build",
+    "server.deep_decode_rate",
+)
+_KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A server, and the log that it writes to."""
+
+    subject: Subject
+    origin: LogOrigin
+    started: float | None
+    port: int | None
+    stream: str = ""  # a router tags its children's lines with their port
+
+
+@dataclass
+class _Link:
+    writer: Writer
+    requests: Pairing = field(default_factory=Pairing)
+    loads: Pairing = field(default_factory=Pairing)
+    identity: Values = field(default_factory=dict)
+    gone_at: float | None = None
+    was_read: bool = False
+    gives_requests: bool = False
+    last_run: int | None = None  # the newest start in the log while the server ran
+
+    def is_at_work(self, busy: Container[Subject]) -> bool:
+        return self.gives_requests and self.gone_at is None and self.writer.subject in busy
+
+
+class Joiner:
+    def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
+        self._bookmarks = dict(bookmarks)
+        self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
+        self._links: dict[Writer, _Link] = {}
+        self._gave_requests: set[str] = set()  # the keys of the logs that gave requests in the last tick
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the last lines of a server that is gone may still come."""
+        return any(link.gone_at is not None for link in self._links.values())
+
+    def gives_requests(self, subject: Subject) -> bool:
+        links = (link for writer, link in self._links.items() if writer.subject == subject and link.gone_at is None)
+        return any(link.gives_requests for link in links)
+
+    def start(self, writers: Sequence[Writer], busy: Container[Subject] = ()) -> None:
+        """A log that has just given requests sits out one tick while its servers stay `busy`: batches cost less."""
+        self._relink(writers)
+        wanted = {writer.origin.key: writer for writer in self._links}
+        needed = {link.writer.origin.key for link in self._links.values() if not link.is_at_work(busy)}
+        resting, self._gave_requests = self._gave_requests - needed, set()
+        for key in self._followers.keys() - wanted.keys():
+            follower, worker = self._followers.pop(key)
+            worker.close()
+            follower.close()
+        for key, writer in wanted.items():
+            if key not in self._followers:
+                follower = Follower(writer.origin, self._bookmarks.get(key), writer.started)
+                self._followers[key] = (follower, Worker(f"the log of {writer.subject}", follower.read))
+            if key not in resting:
+                self._followers[key][1].start()
+
+    def join(self, observation: Observation, deadline: float) -> None:
+        """Adds the logs' signals and points to what the polls have found."""
+        for key, (follower, worker) in self._followers.items():
+            worker.wait(deadline)
+            entries = self._take(key, follower, observation)
+            if any("request.alone" in entry.values for entry in entries):
+                self._gave_requests.add(key)
+            links = [link for writer, link in self._links.items() if writer.origin.key == key]
+            for link in links:
+                own = [entry for entry in entries if _author(entry.stream, links, follower.runs) is link]
+                if link.gone_at is None and (run := follower.runs.get(link.writer.stream)):
+                    link.last_run = run.number
+                elif link.last_run is not None and self._is_written_by_another(link.writer):
+                    own = [entry for entry in own if entry.run <= link.last_run]
+                _join(link, follower, own, observation)
+
+    def close(self) -> None:
+        for follower, worker in self._followers.values():
+            worker.close()
+            follower.close()
+
+    def _relink(self, writers: Sequence[Writer]) -> None:
+        now = time.monotonic()
+        for writer, link in list(self._links.items()):
+            if writer in writers:
+                link.gone_at = None
+            elif link.gone_at is None:
+                link.gone_at = now
+            elif now - link.gone_at > _LINGER / 2 and not self._has_successor(writer, writers):
+                self._followers[writer.origin.key][0].ended_streams.append(writer.stream)
+            if link.gone_at and (now - link.gone_at > _LINGER or self._is_replaced(writer, writers)):
+                del self._links[writer]
+        for writer in writers:
+            self._links.setdefault(writer, _Link(writer))
+
+    def _is_written_by_another(self, writer: Writer) -> bool:
+        """A later process that appends to the same file has a follower of its own."""
+        others = (other.origin for other in self._links if other.origin.key != writer.origin.key)
+        return any(origin.label == writer.origin.label for origin in others)
+
+    @staticmethod
+    def _has_successor(writer: Writer, writers: Sequence[Writer]) -> bool:
+        return any((other.origin.key, other.stream) == (writer.origin.key, writer.stream) for other in writers)
+
+    @staticmethod
+    def _is_replaced(writer: Writer, writers: Sequence[Writer]) -> bool:
+        place = (writer.subject, writer.origin.key, writer.stream)
+        return any((other.subject, other.origin.key, other.stream) == place for other in writers)
+
+    def _take(self, key: str, follower: Follower, observation: Observation) -> list[Entry]:
+        batches = [follower.batches.popleft() for _ in range(len(follower.batches))]
+        before = self._bookmarks.get(key)
+        position = batches[-1].bookmark if batches else before["position"] if before else None
+        # A bookmark's time says until when the log was watched, so it is renewed even while the log is quiet.
+        is_stale = before is not None and time.time() - before["time"] > _REFRESH_BOOKMARK
+        if position is not None and (batches or is_stale):
+            self._bookmarks[key] = observation.bookmarks[key] = {"time": time.time(), "position": position}
+        return [entry for batch in batches for entry in batch.entries]
+
+
+def _author(stream: str, links: list[_Link], runs: Mapping[str, RunView]) -> _Link | None:
+    """The server that wrote an entry. Untagged lines in a shared log have no known author while several run."""
+    candidates = [link for link in links if link.writer.stream == stream]
+    running = [link for link in candidates if link.gone_at is None]
+    if len(candidates) > 1 and stream in runs and len(running) <= 1:
+        return next((link for link in candidates if link.writer.port == runs[stream].port), next(iter(running), None))
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Observation) -> None:
+    writer, subject = link.writer, link.writer.subject
+    news = [entry for entry in entries if entry.past_time is None]
+    for entry in entries:
+        if entry.past_time is not None:
+            observation.past.append(PastPoint(entry.past_time, point_of(subject, entry.values), entry.is_new))
+    if link.gone_at is not None:
+        if news:
+            observation.values.setdefault(subject, news[-1].server | link.identity | {"server.state": "down"})
+            observation.points += [point_of(subject, entry.values) for entry in news]
+        return
+
+    values = observation.values[subject]
+    link.identity = {name: values[name] for name in _KEPT_WHEN_GONE if name in values}
+    run = follower.runs.get(writer.stream)
+    is_its_run = run is not None and not (writer.origin.is_launchers and run.port not in (None, writer.port))
+    if (
+        run
+        and is_its_run
+        and run.is_serving
+        and values.get("server.state") != "down"
+        and not values.get("server.router")
+    ):
+        _add_values(values, run.values)
+        values.setdefault("server.busy", run.is_busy)
+    elif news:
+        _add_values(values, news[-1].server)
+    _merge_points(link, [entry.values for entry in news], follower.problem is None, observation)
+    has_request = any("request.prefill_rate" in entry.values for entry in news)
+    link.gives_requests = follower.problem is None and (link.gives_requests or has_request)
+
+    if follower.problem is None:
+        values["server.log"] = writer.origin.label
+        link.was_read = link.was_read or bool(run)
+    elif values.get("server.state") != "down":
+        fix = runtime_named(values.get("server.launcher")).remedies.unread_log
+        problem = f"Its log is unread: {follower.problem}."
+        observation.blind_spots.append(BlindSpot(subject, problem, fix, FROM_THE_LOG, link.was_read))
+
+
+def _add_values(values: Values, logged: Values) -> None:
+    """The log shows the settings in effect, so it overrules the flags. For all else, the polls are closer."""
+    values |= {name: value for name, value in logged.items() if name not in values or name.startswith("config.")}
+
+
+def _merge_points(link: _Link, logged: list[Values], has_log: bool, observation: Observation) -> None:
+    subject = link.writer.subject
+    polled = [point.values for point in observation.points if point.subject == subject]
+    observation.points[:] = [point for point in observation.points if point.subject != subject]
+
+    def kind(values: Values) -> Pairing | None:
+        if "event.load" in values:
+            return link.loads
+        return link.requests if point_of(subject, values).is_request else None
+
+    merged = [values for values in logged if kind(values) is None]
+    for pairing in (link.loads, link.requests):
+        from_log, from_polls = ([values for values in side if kind(values) is pairing] for side in (logged, polled))
+        merged += pairing.merge(from_log, from_polls, has_log)
+    observation.points += [point_of(subject, values) for values in merged]

@@ -1,0 +1,45 @@
+"""Counts a request once when both the log and the polls report it."""
+
+import time
+from collections import deque
+
+from llama_watchdog.model.samples import Values
+
+_HOLD = 2.0  # a polled request waits this long for the log's version, which has more detail
+_LOG_MAY_LAG = 30.0
+_POLLS_MAY_LAG = 600.0  # a poll waits for the next request's first batch
+
+
+class Pairing:
+    """Pairs the points of one kind by counting them, so a log that falls silent loses nothing for long."""
+
+    def __init__(self) -> None:
+        self._held: deque[tuple[float, Values]] = deque()
+        self._logged: deque[float] = deque(maxlen=64)  # passed on, and not yet seen by the polls
+        self._polled: deque[float] = deque(maxlen=64)  # passed on, and not yet seen in the log
+
+    def merge(self, from_log: list[Values], from_polls: list[Values], has_log: bool) -> list[Values]:
+        now, merged = time.monotonic(), []
+        _expire(self._logged, now - _POLLS_MAY_LAG)
+        _expire(self._polled, now - _LOG_MAY_LAG)
+        for point in from_log:
+            if self._polled:
+                self._polled.popleft()
+            else:
+                self._logged.append(now)
+                merged.append(point)
+        self._held.extend((now, point) for point in from_polls)
+        while self._held and self._logged:
+            self._held.popleft()
+            self._logged.popleft()
+        while self._held and (not has_log or now - self._held[0][0] >= _HOLD):
+            merged.append(self._held.popleft()[1])
+            self._polled.append(now)
+        if not has_log:
+            self._polled.clear()
+        return merged
+
+
+def _expire(times: deque[float], before: float) -> None:
+    while times and times[0] < before:
+        times.popleft()

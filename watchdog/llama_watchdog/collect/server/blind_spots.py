@@ -1,0 +1,62 @@
+"""What cannot be seen of a server, and the flag or setting that would show it."""
+
+from collections.abc import Iterator
+
+from llama_watchdog.collect.logs.joiner import FROM_THE_LOG
+from llama_watchdog.collect.server.poller import Access, Seen
+from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.model.samples import BlindSpot, Subject, Values
+from llama_watchdog.runtimes.interface import Remedies
+from llama_watchdog.runtimes.registry import runtime_named
+
+_WORK = ("server.busy", "server.queued", "request.")
+
+
+def blind_spots(server: Watched, seen: Seen, opted_in: bool) -> Iterator[BlindSpot]:
+    subject, remedies = server.subject, server.runtime.remedies
+    if seen.foreign_reply:
+        problem = f"What answers there is not llama-server: {seen.foreign_reply}."
+        yield BlindSpot(subject, problem, "Check the URL and its port.", ("server.up", *_WORK))
+    elif seen.key_refused_at is not None:
+        fix = "List the server under `servers` in the configuration, with the right api_key or api_key_file."
+        yield BlindSpot(subject, "It refuses to answer without a valid API key.", fix, ("server.queued", "request."))
+    elif seen.state not in ("down", "loading") and not seen.up:
+        yield BlindSpot(subject, "It has not answered yet.", "Check that it runs, and its URL.", ("server.up", *_WORK))
+    elif seen.props and not seen.props.is_router:
+        if not server.process:
+            problem = "Its process is not visible here, so its flags, memory and GPU are unknown."
+            fix = "Run llama-watchdog on that machine, as the server's user."
+            yield BlindSpot(subject, problem, fix, ("config.", "server.swap", "server.stopped"))
+        if server.process or opted_in:
+            yield from _endpoints(subject, seen, remedies)
+        else:
+            problem = "Only /health and /props are read, since /slots and /metrics would keep it from sleeping."
+            yield BlindSpot(subject, problem, remedies.may_sleep, _WORK)
+
+
+def _endpoints(subject: Subject, seen: Seen, remedies: Remedies) -> Iterator[BlindSpot]:
+    if seen.slots == Access.OFF:
+        problem = "Live speed is unknown, and requests that end within one interval are taken for one."
+        yield BlindSpot(subject, problem, remedies.no_slots, ("server.decode_rate", "server.phase"))
+    if seen.metrics == Access.OFF:
+        problem = "The queue is unknown."
+        yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))
+
+
+def unreachable_container(server: Watched) -> BlindSpot:
+    problem = "It runs in a container whose port cannot be reached from here."
+    return BlindSpot(server.subject, problem, server.runtime.remedies.unreachable, ("server.up", *_WORK))
+
+
+def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator[BlindSpot]:
+    if values.get("server.router") or values.get("server.state") in ("down", "loading") or not values.get("server.up"):
+        return
+    remedies = runtime_named(values.get("server.launcher")).remedies
+    if not has_log:
+        problem = "Its log cannot be read, so context depth, cache hits, offload and errors are unknown."
+        problem += " So is prefill speed." if values.get("config.metrics") is False else ""
+        fix = remedies.no_log if "server.pid" in values else "Name it with `log:` in its entry under `servers`."
+        yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
+    elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
+        problem = "Its log does not show how many layers are on the GPU."
+        yield BlindSpot(subject, problem, remedies.no_layers, ("fit.kv_cpu", "server.gpu_layers"))

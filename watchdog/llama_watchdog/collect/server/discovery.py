@@ -1,0 +1,151 @@
+"""Finds llama-server among the processes."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from llama_watchdog.collect.files import read_text
+from llama_watchdog.collect.logs.origin import LogOrigin
+from llama_watchdog.collect.server import launchers
+from llama_watchdog.collect.server.address import Address, find_address
+from llama_watchdog.config.load import first_key
+from llama_watchdog.model.samples import Home, Values
+from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.config_ini import ini_options
+
+# A wrapper script keeps its pid when it execs the server, so a new process is looked at for a while.
+_YOUNG_FOR = 10.0
+# A server binds its port only after it has downloaded its model.
+_UNBOUND_EVERY = 5.0
+
+
+@dataclass(frozen=True)
+class ServerProcess:
+    pid: int
+    started: float
+    argv: tuple[str, ...]  # secrets are masked
+    address: Address
+    runtime: Runtime
+    model: str | None
+    model_path: str | None
+    config: Values
+    stated: frozenset[str] | None  # the options that the server was given; None if some may be hidden
+    home: Home | None
+    variables: tuple[str, ...]
+    log: LogOrigin | None
+    api_key: str | None = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """The name never holds the pid, nor a launcher's random port: a restart must come back as the same server."""
+        if self.runtime.is_launcher and self.model:
+            return f"{self.runtime.name}/{self.model}"
+        return self.address.label
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self._pids: set[int] = set()
+        self._young: dict[int, float] = {}  # when each new pid was first seen
+        self._found: dict[int, ServerProcess] = {}
+        self._unbound: dict[int, float] = {}  # servers with no port yet, and when each was last checked
+        self._look_at_all = True
+
+    def rescan(self) -> None:
+        self._look_at_all = True
+
+    def scan(self) -> list[ServerProcess]:
+        """Listing pids is cheap and opening each is not, so only those that may have changed are opened."""
+        now, look_at_all = time.monotonic(), self._look_at_all
+        self._look_at_all = False
+        young = self._list_young(now)
+        self._found = {pid: found for pid, found in self._found.items() if _is_running(found)}
+        self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
+        waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
+        for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
+            if runtime := _recognise(pid):
+                with contextlib.suppress(psutil.Error, OSError):
+                    self._look_at(psutil.Process(pid), runtime, now)
+        return list(self._found.values())
+
+    def has_news(self, of_new_processes: bool = True) -> bool:
+        """Whether a scan could give anything else than the last."""
+        if self._look_at_all or self._unbound or not all(map(_is_running, self._found.values())):
+            return True
+        return of_new_processes and any(map(_recognise, self._list_young(time.monotonic()) - self._found.keys()))
+
+    def _list_young(self, now: float) -> set[int]:
+        before, self._pids = self._pids, set(psutil.pids())
+        self._young |= dict.fromkeys(self._pids - before if before else (), now)
+        self._young = {pid: seen for pid, seen in self._young.items() if now - seen < _YOUNG_FOR and pid in self._pids}
+        return set(self._young)
+
+    def _look_at(self, process: psutil.Process, runtime: Runtime, now: float) -> None:
+        if found := _describe(process, runtime):
+            self._found[process.pid] = found
+            self._unbound.pop(process.pid, None)
+        else:
+            self._unbound[process.pid] = now
+
+
+def _recognise(pid: int) -> Runtime | None:
+    try:
+        return launchers.recognise(psutil.Process(pid))
+    except (psutil.Error, OSError):
+        return None
+
+
+def _is_running(found: ServerProcess) -> bool:
+    try:
+        return psutil.Process(found.pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.Error:
+        return False
+
+
+def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None:
+    argv = process.cmdline()
+    try:
+        environment: dict[str, str] | None = process.environ()
+    except psutil.AccessDenied:
+        environment = None
+    stated = flags.read_options(argv, environment or {})
+    from_files, is_sure = ini_options(process, environment or {})
+    options = from_files | stated
+    # Even a doubtful sleep time is heeded, since polling against it would keep the server awake.
+    trusted = options if is_sure else {key: options[key] for key in options if key in (*stated, "sleep_after")}
+    address = find_address(process, options)
+    if address is None:
+        return None
+    runtime, launcher = launchers.find_launcher(process) or (runtime, None)
+    is_complete = environment is not None and is_sure
+    return ServerProcess(
+        pid=process.pid,
+        started=process.create_time(),
+        argv=flags.masked(argv),
+        address=address,
+        runtime=runtime,
+        model=runtime.model_name(options) or flags.model_name(options),
+        model_path=None if "repository" in options else options.get("model"),
+        log=launchers.find_log(process, address, runtime, launcher),
+        config=flags.config_signals(trusted, is_complete)
+        | ({} if environment is None else flags.environment_signals(environment)),
+        stated=frozenset(options) if is_complete else None,
+        home=None if launcher else launchers.find_home(process),
+        variables=flags.own_variables(environment or {}),
+        api_key=_api_key(process, options),
+    )
+
+
+def _api_key(process: psutil.Process, options: dict[str, str]) -> str | None:
+    key = options.get("api_key", "").partition(",")[0]
+    if not key and "api_key_file" in options:
+        with contextlib.suppress(psutil.Error, OSError):
+            path = Path(process.cwd()) / options["api_key_file"]
+            path = Path(f"/proc/{process.pid}/root{path}") if psutil.LINUX else path  # it may be a container's
+            # Reading a pipe, as in --api-key-file <(pass show llama), would block.
+            key = first_key(read_text(path) or "") if path.is_file() else ""
+    return key if key.isascii() and key.isprintable() and key else None

@@ -1,0 +1,96 @@
+"""The set of servers being watched, as they start, restart and stop."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from llama_watchdog.collect.logs.joiner import Joiner
+from llama_watchdog.collect.server.blind_spots import log_blind_spots
+from llama_watchdog.collect.server.discovery import Scanner, ServerProcess
+from llama_watchdog.collect.server.watched import Watched, pair_up
+from llama_watchdog.collect.server.watcher import Watcher
+from llama_watchdog.collect.worker import Worker
+from llama_watchdog.config.settings import Server
+from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.samples import HOST, BlindSpot, Observation
+
+_LIST_EVERY = 5  # ticks, while a server works
+_SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server is found.", "Check access to /proc.")
+
+
+class Fleet:
+    def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
+        self._logs = Joiner(bookmarks)
+        self._scanner = Scanner()
+        self._scans = Worker("the list of processes", self._scanner.scan)
+        self._watchers: dict[object, Watcher] = {}
+        self._processes: list[ServerProcess] = []
+        self._wanted: list[Watched] = []
+        self._busy_ticks = 0
+        self.configure([], discover=False, interval=2.0, sysfs_root=Path("/sys"))
+
+    def configure(self, servers: list[Server], discover: bool, interval: float, sysfs_root: Path) -> None:
+        self._sysfs_root = sysfs_root
+        self._servers, self._discover, self._interval = servers, discover, interval
+        self._wanted = pair_up(self._servers, self._processes, self._discover)
+
+    def rescan(self) -> None:
+        self._scanner.rescan()
+
+    def observe(self, patience: float) -> Observation:
+        # Even with `discover: false`, a configured server's own process is looked for.
+        if self._discover or self._servers:
+            self._scan(patience)
+        identities = {watched.identity for watched in self._wanted}
+        for identity in self._watchers.keys() - identities:
+            self._watchers.pop(identity).close()
+        for watched in self._wanted:
+            if watched.identity not in self._watchers:
+                self._watchers[watched.identity] = Watcher(watched, self._sysfs_root)
+            self._watchers[watched.identity].start(watched, self._interval, self._logs.gives_requests(watched.subject))
+
+        observation, deadline = Observation(), time.monotonic() + patience
+        for watcher in self._watchers.values():
+            observation.add(watcher.observe(deadline))
+        self._add_logs(observation, patience)
+        for point in observation.points:
+            if point.is_request:  # a request that began and ended between two samples was work too
+                observation.values[point.subject]["server.busy"] = True
+        if self._scans.failure:
+            observation.blind_spots.append(replace(_SCAN_FAILS, used_to_work=self._scans.has_worked))
+        return observation
+
+    def is_at_rest(self) -> bool:
+        if (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news()):
+            return False
+        return not self._logs.is_waiting and all(watcher.is_at_rest() for watcher in self._watchers.values())
+
+    def close(self) -> None:
+        self._scans.close()
+        self._logs.close()
+        for watcher in self._watchers.values():
+            watcher.close()
+
+    def _add_logs(self, observation: Observation, patience: float) -> None:
+        """Logs are read after the polls, so that a request which a poll reports is in the log already."""
+        writers = {watched.subject: watched.writer for watched in self._wanted}
+        busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
+        self._logs.start([writer for writer in writers.values() if writer], busy)
+        self._logs.join(observation, time.monotonic() + patience)
+        for subject, writer in writers.items():
+            observation.blind_spots += log_blind_spots(subject, observation.values[subject], writer is not None)
+
+    def _scan(self, patience: float) -> None:
+        # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.
+        self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._watchers.values()) else 0
+        is_current = self._scans.is_idle and self._scans.result(math.inf) == self._processes
+        if is_current and not self._scanner.has_news(of_new_processes=self._busy_ticks % _LIST_EVERY == 0):
+            return
+        self._scans.start()
+        self._scans.wait(time.monotonic() + patience)
+        processes = self._scans.result(max_age=math.inf)
+        if processes is not None and processes != self._processes:
+            self._processes = processes
+            self._wanted = pair_up(self._servers, self._processes, self._discover)

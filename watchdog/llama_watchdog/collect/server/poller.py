@@ -1,0 +1,292 @@
+"""Decides which endpoints of one server may be asked when, and asks them.
+
+It runs on one thread, so at most one request is ever in flight.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from llama_watchdog.collect.server.activity import Activity, ActivityMeter
+from llama_watchdog.collect.server.discovery import ServerProcess
+from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
+from llama_watchdog.collect.server.requests import RequestLedger
+from llama_watchdog.collect.server.slots import SlotTracker
+from llama_watchdog.model.samples import Values, known
+from llama_watchdog.runtimes.llama_server import endpoints
+from llama_watchdog.runtimes.llama_server.endpoints import Counters, ForeignReplyError, Props, Slot
+
+_REMOTE_TICKS = 5  # older builds print a line for every request, even /health
+_RETRY_KEY_AFTER = 300.0  # each refusal is a warning in the server's log
+_SLEEP_MARGIN = 0.5
+_BUSY_SHARE = 0.05  # of a core, where CPU time is all there is to go by
+
+
+class Access(Enum):
+    UNTRIED = "untried"
+    OPEN = "open"
+    OFF = "off"
+
+
+class _KeyRefusedError(Exception):
+    pass
+
+
+class _LoadingError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the polls have shown. It is replaced whole, so that other threads can read it."""
+
+    state: str | None = None
+    up: bool | None = None
+    connect_error: str | None = None
+    foreign_reply: str | None = None
+    key_refused_at: float | None = None
+    unanswered_since: float | None = None
+    props: Props | None = None
+    model: Values = field(default_factory=dict)
+    slots: Access = Access.UNTRIED
+    metrics: Access = Access.UNTRIED
+    live: Values = field(default_factory=dict)
+    live_at: float = 0.0
+    progress_at: float = 0.0
+
+
+class Poller:
+    def __init__(self, endpoint: Endpoint, process: ServerProcess | None) -> None:
+        self.endpoint = endpoint
+        self.interval = 2.0
+        self.opted_in = self.log_gives_requests = False
+        self.seen = Seen()
+        self.points: deque[Values] = deque(maxlen=1000)  # finished requests and events, for another thread to take
+        self._process = process
+        sleep_after = process.config.get("config.sleep_after") if process else None
+        self._sleep_after = None if sleep_after is None else float(sleep_after)
+        self._meter = ActivityMeter(process.pid, max(60.0, 3 * (self._sleep_after or 0))) if process else None
+        self._batch_size = float(process.config.get("config.batch", 0)) if process else None
+        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
+        self._progress: object = None
+        self._asked_at = float("-inf")
+        self._worked_at = time.monotonic()
+        self._loading_since: float | None = None
+        self._queued_since: float | None = None
+
+    def poll(self) -> None:
+        seen = self.seen
+        try:
+            self._poll_beside_process(self._meter) if self._meter else self._poll_from_afar()
+        except UnreachableError as error:
+            self._lose_track(Seen("down", up=False, connect_error=str(error)))
+        except ForeignReplyError as error:
+            self._lose_track(Seen(foreign_reply=str(error)))
+        except NoAnswerError:
+            since = seen.unanswered_since or self._asked_at
+            self._lose_track(Seen(unanswered_since=since))
+        except _LoadingError:
+            self._loading_since = self._loading_since or self._asked_at
+            self._lose_track(Seen("loading", up=True))
+        except _KeyRefusedError:
+            self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
+
+    def is_at_rest(self) -> bool:
+        """Whether the server is idle and has used no CPU since the last poll. Call it only between polls."""
+        return (
+            self.seen.state in ("idle", "sleeping") and not self.points and bool(self._meter and self._meter.is_still())
+        )
+
+    def guess(self) -> None:
+        """In place of `poll`, for a server whose port cannot be reached."""
+        assert self._meter
+        self._guess_from_cpu(self._meter.look())
+
+    def set_key(self, api_key: str | None) -> None:
+        if api_key != self.endpoint.api_key:
+            self.endpoint.api_key = api_key
+            self.seen = replace(self.seen, key_refused_at=None)
+
+    def _poll_from_afar(self) -> None:
+        """Without the process, nothing tells whether the server may sleep or when it works."""
+        is_settled = self.seen.state not in ("down", "loading") and not (self.opted_in and self.seen.props)
+        if is_settled and time.monotonic() - self._asked_at < (_REMOTE_TICKS - 0.5) * self.interval:
+            return
+        if self.seen.props is None:
+            self._greet()
+        elif self.seen.state != "busy":
+            self._ask_props()
+        if self.opted_in and self._can_show_work():
+            self._ask_work()
+
+    def _poll_beside_process(self, meter: ActivityMeter) -> None:
+        activity = meter.look()
+        if self.seen.props is None:
+            self._introduce(activity)
+        elif activity.rose or self.seen.state == "busy":
+            self._follow_work(meter, activity)
+        elif self._may_have_dozed_off():
+            self._ask_props()
+        else:
+            return
+        # Discard the CPU time that our polls cost the server. A busy server that never sleeps is polled again anyway.
+        if self.seen.state != "busy" or self._sleep_after or not self._can_show_work():
+            meter.look()
+
+    def _introduce(self, activity: Activity) -> None:
+        assert self._process
+        was_loading = self.seen.state == "loading"
+        is_waiting = self.seen.foreign_reply or self.seen.key_refused_at
+        if not is_waiting or time.monotonic() - self._asked_at >= 30 * self.interval:
+            self._greet()
+        if self._can_show_work():
+            # One early reading gives the counters that the first request is measured from.
+            if self._cannot_be_falling_asleep(activity.seconds if was_loading else time.time() - self._process.started):
+                self._ask_work()
+            else:
+                self.seen = replace(self.seen, state="idle")
+        if self.seen.up and not self._can_show_work():  # old builds tell only when asked that they show nothing
+            self._guess_from_cpu(activity)
+
+    def _follow_work(self, meter: ActivityMeter, activity: Activity) -> None:
+        was_busy = self.seen.state == "busy"
+        self._worked_at = time.monotonic()
+        assert self.seen.props
+        if self._sleep_after or (self.seen.props.sleeping is not None and not was_busy):
+            self._ask_props()
+        if not self._can_show_work():
+            self._guess_from_cpu(activity)
+        elif self._cannot_be_falling_asleep(activity.seconds) or _works_right_now(meter):
+            if not self._ask_work() and not was_busy:
+                meter.note_false_alarm(activity)
+        else:
+            self.seen = replace(self.seen, state="idle", live={})
+
+    def _cannot_be_falling_asleep(self, idle_at_most: float) -> bool:
+        """The server could fall asleep between /props and /slots, and then the poll would load the model again."""
+        return self._sleep_after is None or idle_at_most + _SLEEP_MARGIN < self._sleep_after
+
+    def _may_have_dozed_off(self) -> bool:
+        if self._sleep_after is None or self.seen.state == "sleeping":
+            return False
+        now = time.monotonic()
+        # Until the server has been seen to work, its idle timer started an unknown time before ours.
+        overdue = now - self._worked_at - (self._sleep_after if self.seen.live_at else 0)
+        return overdue > -self.interval and now - self._asked_at >= min(overdue / 4, 15 * self.interval)
+
+    def _can_show_work(self) -> bool:
+        seen = self.seen
+        has_endpoint = (seen.slots, seen.metrics) != (Access.OFF, Access.OFF)
+        return seen.props is not None and not seen.props.is_router and not seen.props.sleeping and has_endpoint
+
+    def _guess_from_cpu(self, activity: Activity) -> None:
+        props = self.seen.props
+        if not (props and (props.sleeping or props.is_router)):
+            self.seen = replace(self.seen, state="busy" if activity.share > _BUSY_SHARE else "idle")
+
+    def _greet(self) -> None:
+        self._asked_at = time.monotonic()
+        if not endpoints.is_ready(*self.endpoint.get("/health")):
+            raise _LoadingError
+        self.seen = Seen(up=True, key_refused_at=self.seen.key_refused_at)
+        if self._loading_since is not None:
+            self.points.append({"event.load": self._asked_at - self._loading_since})
+            self._loading_since = None
+        if self.seen.key_refused_at is None or self._asked_at - self.seen.key_refused_at > _RETRY_KEY_AFTER:
+            self._ask_props()
+
+    def _ask_props(self) -> None:
+        self._asked_at = time.monotonic()
+        body = self._get("/props")
+        if body is None:
+            raise ForeignReplyError("it has no /props")
+        props, seen = endpoints.parse_props(body), self.seen
+        if not props.is_router and (seen.props is None or seen.props.values != props.values):
+            models = self._get("/v1/models")
+            seen = replace(seen, model=endpoints.parse_models(models) if models else {})
+        if props.sleeping or props.is_router:
+            seen = replace(seen, state="sleeping" if props.sleeping else "idle", live={})
+        elif seen.state == "sleeping":
+            seen = replace(seen, state=None)
+        self.seen = replace(
+            seen,
+            props=props,
+            key_refused_at=None,
+            slots=_access(props.slots_enabled, seen.slots),
+            metrics=_access(props.metrics_enabled, seen.metrics),
+        )
+
+    def _ask_work(self) -> bool:
+        """Reads /slots and /metrics, and says whether they showed any work."""
+        self._asked_at = time.monotonic()
+        body = self._get("/slots") if self.seen.slots != Access.OFF else None
+        slots = None if body is None else endpoints.parse_slots(body)
+        changes = None if slots is None else self._tracker.update(slots, time.monotonic())
+        # Beside a log, /metrics only adds the queue, and there is none while a slot is free.
+        has_room = self.log_gives_requests and self.seen.metrics == Access.OPEN and not _are_all_taken(slots)
+        body = self._get("/metrics") if self.seen.metrics != Access.OFF and not has_room else None
+        counters = None if body is None else endpoints.parse_metrics(body)
+
+        live = changes.live_signals() if changes else {}
+        if has_room:
+            live |= {"server.queued": 0.0, "server.queued_for": 0.0}
+            self._queued_since = None
+        if counters:
+            live |= known({"server.queued": counters.queued})
+            self._queued_since = (self._queued_since or time.monotonic()) if counters.queued else None
+            live["server.queued_for"] = time.monotonic() - self._queued_since if self._queued_since else 0.0
+            live["server.slots_busy"] = max(counters.processing, float(live.get("server.slots_busy", 0)))
+        busy, now = bool(live.get("server.slots_busy")), time.monotonic()
+        progress = _progress(slots, counters)
+        has_moved, self._progress = progress != self._progress, progress
+        # Most builds answer only between batches, so there an answer is progress in itself.
+        answers_at_once = any(slot.depth is not None for slot in slots or ())
+        self.points.extend(self._ledger.update(changes, counters))
+        self.seen = replace(
+            self.seen,
+            state=("busy" if busy else "idle") if live else None,
+            slots=Access.OFF if slots is None else Access.OPEN,
+            metrics=Access.OPEN if counters or has_room else Access.OFF,
+            live=live,
+            live_at=now,
+            progress_at=now if has_moved or not answers_at_once else self.seen.progress_at,
+        )
+        return busy or has_moved
+
+    def _get(self, path: str) -> bytes | None:
+        """None if the server has this endpoint turned off."""
+        status, body = self.endpoint.get(path)
+        if status in (401, 403):
+            raise _KeyRefusedError
+        if status == 503 and not endpoints.is_ready(status, body):
+            raise _LoadingError
+        if status not in (200, 404, 501):
+            raise ForeignReplyError(f"{path} answers with status {status}")
+        return body if status == 200 else None
+
+    def _lose_track(self, seen: Seen) -> None:
+        self.seen = seen
+        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
+        if seen.state != "loading":
+            self._loading_since = None
+
+
+def _access(enabled: bool | None, found: Access) -> Access:
+    if enabled is None:
+        return found
+    return Access.OPEN if enabled else Access.OFF
+
+
+def _are_all_taken(slots: list[Slot] | None) -> bool:
+    return all(slot.processing for slot in slots or ())
+
+
+def _progress(slots: list[Slot] | None, counters: Counters | None) -> object:
+    return slots, counters and (counters.batches, counters.prompt_tokens, counters.generated_tokens)
+
+
+def _works_right_now(meter: ActivityMeter) -> bool:
+    meter.look()
+    time.sleep(0.05)
+    return meter.look().rose

@@ -1,0 +1,194 @@
+"""One server: joins its process, its flags and its polls into signals."""
+
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+
+from llama_watchdog.collect.server.address import is_this_machine
+from llama_watchdog.collect.server.blind_spots import blind_spots, unreachable_container
+from llama_watchdog.collect.server.discovery import ServerProcess
+from llama_watchdog.collect.server.http import BLOCKING_PATHS, Endpoint, Wait
+from llama_watchdog.collect.server.model_reader import ModelReader
+from llama_watchdog.collect.server.poller import Access, Poller, Seen
+from llama_watchdog.collect.server.process import ProcessReader
+from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.collect.worker import Worker
+from llama_watchdog.model.samples import (
+    Launch,
+    Observation,
+    Point,
+    Subject,
+    Values,
+    known,
+    point_of,
+)
+from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
+
+# How long /slots must keep us waiting to mean a running batch, and not a slow network.
+_BUSY_WAIT_LOCAL, _BUSY_WAIT_REMOTE = 0.05, 1.0
+
+
+class Watcher:
+    def __init__(self, watched: Watched, sysfs_root: Path) -> None:
+        self._watched = watched
+        process = watched.process
+        self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
+        self._poller = Poller(_endpoint(watched), process)
+        self._lasting: tuple[object, Values] | None = None  # with what they were made from
+        self._prefill_since: float | None = None
+        self._model: ModelReader | None = None
+        self._features: frozenset[str] | None = None
+        self._polls = Worker(watched.name, self._poller.poll if watched.is_reachable else self._poller.guess)
+        self._usage = (
+            Worker(f"the process of {watched.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
+        )
+        self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
+
+    def start(self, watched: Watched, interval: float, log_gives_requests: bool) -> None:
+        self._watched = watched
+        self._poller.log_gives_requests = log_gives_requests
+        self._poller.interval = interval
+        self._poller.opted_in = bool(watched.configured and watched.configured.poll_slots)
+        self._poller.set_key(watched.api_key)
+        for worker in self._workers:
+            worker.start()
+
+    def observe(self, deadline: float) -> Observation:
+        for worker in self._workers:
+            worker.wait(deadline)
+        subject, process = self._watched.subject, self._watched.process
+        max_age = max(3 * self._poller.interval, 2.0)
+        points = self._take_points(subject)
+        seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
+        usage = (self._usage.result(max_age) if self._usage else None) or {}
+
+        values = self._lasting_values(seen) | usage | self._work(seen, waiting, max_age)
+        if usage.get("server.stopped"):
+            values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
+            values |= {"server.state": "down", "server.busy": False}
+
+        self._time_prefill(values)
+        observation = Observation({subject: values}, points)
+        if setup := self._setup(seen):
+            values["server.setup"], observation.former_setups[subject] = setup
+        if not self._watched.is_reachable:
+            observation.blind_spots.append(unreachable_container(self._watched))
+        elif not usage.get("server.stopped"):
+            observation.blind_spots += blind_spots(self._watched, seen, self._poller.opted_in)
+        if process:
+            self._add_model(observation, process, seen, deadline)
+            self._features = seen.props.features if seen.props else self._features
+            slots = int(values.get("config.slots", 1))
+            observation.launches[subject] = Launch(
+                process.argv, self._features, process.runtime.name, process.home, slots, process.variables
+            )
+        return observation
+
+    @property
+    def is_busy(self) -> bool:
+        return self._poller.seen.state == "busy"
+
+    def is_at_rest(self) -> bool:
+        return self._polls.is_idle and self._poller.is_at_rest()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+        if self._model:
+            self._model.close()
+
+    def _add_model(self, observation: Observation, process: ServerProcess, seen: Seen, deadline: float) -> None:
+        # Where a downloaded model lies shows only once it has loaded.
+        if not self._model and (path := process.model_path or (seen.props and seen.props.model_path)):
+            self._model = ModelReader(process.pid, path)
+        if self._model:
+            self._model.add_to(observation, self._watched.subject, deadline)
+
+    def _time_prefill(self, values: Values) -> None:
+        if "server.phase" in values or values.get("server.state") == "idle":
+            now, is_prefill = time.monotonic(), values.get("server.phase") == "prefill"
+            self._prefill_since = (self._prefill_since or now) if is_prefill else None
+            values["server.prefill_for"] = now - (self._prefill_since or now)
+
+    def _take_points(self, subject: Subject) -> list[Point]:
+        queue = self._poller.points
+        return [point_of(subject, queue.popleft()) for _ in range(len(queue))]
+
+    def _lasting_values(self, seen: Seen) -> Values:
+        basis = (self._watched, seen.props, seen.model, seen.metrics)
+        if self._lasting is None or self._lasting[0] != basis:
+            self._lasting = (basis, self._identity() | self._settings(seen))
+        return self._lasting[1]
+
+    def _identity(self) -> Values:
+        watched, process = self._watched, self._watched.process
+        return known(
+            {
+                "server.name": watched.name,
+                "server.url": watched.url,
+                "server.configured": watched.configured is not None,
+                "server.local": self._local,
+                "server.pid": process.pid if process else None,
+                "server.started": process.started if process else None,
+                "server.launcher": process.runtime.name if process else None,
+            }
+        )
+
+    def _settings(self, seen: Seen) -> Values:
+        process = self._watched.process
+        values = (seen.props.values if seen.props else {}) | seen.model
+        if seen.metrics != Access.UNTRIED:
+            values["config.metrics"] = seen.metrics == Access.OPEN
+        # A router only hands its flags on to its children, which are judged themselves.
+        if process and not values.get("server.router") and (process.model or seen.props):
+            values = process.config | values | known({"model.name": process.model})
+            if seen.props and process.stated is not None:
+                values |= flags.build_defaults(process.stated, seen.props.features, psutil.MACOS)
+                values = known({"config.context": flags.total_context(values)}) | values
+        return values
+
+    def _setup(self, seen: Seen) -> tuple[str, str] | None:
+        process, props = self._watched.process, seen.props
+        if process and (not props.is_router if props else process.model):
+            return setup_from_flags(process.model, process.config)
+        return setup_from_props(props.values) if props else None
+
+    def _work(self, seen: Seen, waiting: Wait | None, max_age: float) -> Values:
+        now, state = time.monotonic(), seen.state
+        waited = now - waiting.since if waiting else 0.0
+        is_blocked = waiting is not None and waiting.path in BLOCKING_PATHS
+        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self._watched.process else _BUSY_WAIT_REMOTE):
+            state = "busy"
+        unresponsive = now - seen.unanswered_since if seen.unanswered_since else 0.0 if is_blocked else waited
+        if unresponsive > max_age and not self._watched.process:
+            state = None
+
+        # An idle server is not asked again until it works, so its last answer stands.
+        is_current = state == seen.state and (state == "idle" or now - seen.live_at <= max_age)
+        stuck_for = now - seen.progress_at if seen.state == "busy" and seen.live else waited if is_blocked else 0.0
+        # Only a prompt's batch keeps a poll waiting for long.
+        live = seen.live if is_current else {"server.phase": "prefill"} if is_blocked and waited > 1 else {}
+        return live | known(
+            {
+                "server.state": state,
+                "server.busy": None if state is None else state == "busy",
+                "server.up": seen.up,
+                "server.connect_error": seen.connect_error,
+                "server.no_progress_for": stuck_for if state else None,
+                "server.unresponsive_for": unresponsive,
+            }
+        )
+
+
+def _endpoint(watched: Watched) -> Endpoint:
+    if watched.process is None or (watched.configured and watched.process.address.is_contained):
+        return Endpoint(watched.url, watched.api_key)
+    address = watched.process.address
+    if address.port is None:
+        return Endpoint(f"http://localhost{address.prefix}", watched.api_key, unix_socket=address.host)
+    # The process is known to own this port, and its certificate is seldom made out to its address.
+    return Endpoint(address.url, watched.api_key, verify=False)

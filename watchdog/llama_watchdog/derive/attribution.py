@@ -1,0 +1,115 @@
+"""Which GPUs each server uses, how much of it has spilt out of them, and who else uses them."""
+
+from collections.abc import Iterable
+
+from llama_watchdog.model.samples import HOST, GpuUse, Observation, ProcessUse, Side, Subject, Values, known, name_of
+from llama_watchdog.model.units import BYTES, MIB, SHARE, format_value
+
+_NOTICEABLE_VRAM, _NOTICEABLE_SHARE = 64 * MIB, 0.05
+# Merely listing a card's properties opens it, so a card counts only above this, unless no other does.
+_IN_USE = 32 * MIB
+
+
+def attribute_gpus(observation: Observation) -> None:
+    gpus = {subject: values for subject, values in observation.values.items() if subject.startswith(Side.GPU)}
+    host = observation.values.get(HOST, {})
+    servers = {int(values["server.pid"]): values for values in observation.values.values() if "server.pid" in values}
+    if host:
+        host["host.gpus"] = sum(values.get("gpu.unified_memory") is not True for values in gpus.values())
+    for pid, values in servers.items():
+        if not values.get("server.router") and values.get("server.state") != "loading":
+            values |= _server_share(pid, values, observation, gpus) | _spill_possible(values, host, gpus.values())
+    if not any(map(_passes_for_another, observation.values.values())):
+        for gpu, use in observation.gpu_use.items():
+            gpus[gpu] |= _others_share(gpus[gpu], use, servers.keys())
+
+
+def _passes_for_another(server: Values) -> bool:
+    """Whether its VRAM would count as other programs': its pid is unknown, or its memory is listed as nobody's."""
+    is_unmatched = bool(server.get("server.local") and server.get("server.up")) and "server.pid" not in server
+    return is_unmatched or bool(server.get("config.unified_memory"))
+
+
+def _total(amounts: Iterable[float | None]) -> float | None:
+    listed = list(amounts)
+    return None if None in listed else sum(filter(None, listed))
+
+
+def _lists_for(pid: int, server: Values, observation: Observation) -> dict[Subject, GpuUse]:
+    """A list from before it had loaded says nothing. Nor does a card's sleep, unless it generates all the while."""
+    is_generating = server.get("server.phase") == "decode"
+    return {
+        gpu: use
+        for gpu, use in observation.gpu_use.items()
+        if pid in use.taken_for and (is_generating or not observation.values[gpu].get("gpu.asleep"))
+    }
+
+
+def _server_share(pid: int, server: Values, observation: Observation, gpus: dict[Subject, Values]) -> Values:
+    lists = _lists_for(pid, server, observation)
+    has_all_lists = bool(gpus) and lists.keys() == gpus.keys()
+    opened = {gpu: use.processes[pid] for gpu, use in lists.items() if pid in use.processes}
+    held = {gpu: use for gpu, use in opened.items() if _is_in_use(use)} or (opened if has_all_lists else {})
+    values: Values = {}
+    if held or (has_all_lists and all(use.is_complete for use in lists.values())):
+        values = {"server.gpus": " ".join(sorted(map(name_of, held))), "server.gpu_count": len(held)}
+        # A card that is not being read may hold the rest, and the driver's figure leaves out managed memory.
+        if has_all_lists and not server.get("config.unified_memory"):
+            values |= known({"server.vram": _total(use.vram for use in held.values())})
+    if held:
+        values |= known({"server.shared_memory": _total(use.shared for use in held.values())})
+        values |= known({"server.vram_spill": _total(use.spill for use in held.values())})
+        values |= known({"server.backend": server.get("server.backend") or next(iter(held.values())).backend})
+    if has_all_lists and not any(card.get("gpu.unified_memory") for card in gpus.values()):
+        used = (_number(card, "gpu.vram_used") for card in gpus.values() if not card.get("gpu.asleep"))
+        values |= known({"server.vram_at_most": _total(used)})
+    if counters := observation.process_use.get(pid):
+        # Windows counts the buffers that the server pins in host memory on purpose as shared too.
+        spill = max(0.0, (counters.shared or 0) - (_number(server, "fit.pinned") or 0))
+        values |= known(
+            {"server.vram": counters.vram, "server.shared_memory": counters.shared, "server.vram_spill": spill}
+        )
+    return values
+
+
+def _number(values: Values, name: str) -> float | None:
+    return float(values[name]) if name in values else None
+
+
+def _is_in_use(use: ProcessUse) -> bool:
+    return use.vram is None or use.vram + (use.spill or 0) > _IN_USE
+
+
+def _spill_possible(server: Values, host: Values, gpus: Iterable[Values]) -> Values:
+    switches = [host.get("host.wsl"), server.get("config.unified_memory"), server.get("config.vulkan_host_memory")]
+    if not any(card.get("gpu.unified_memory") is False for card in gpus) or (None in switches and not any(switches)):
+        return {}
+    return {"server.spill_possible": any(switches)}
+
+
+def _others_share(card: Values, use: GpuUse, servers: Iterable[int]) -> Values:
+    ours = [process for pid, process in use.processes.items() if pid in servers]
+    others = [process for pid, process in use.processes.items() if pid not in servers]
+    if not (ours or use.is_complete):
+        return {}
+    used, our_vram = _number(card, "gpu.vram_used"), _total(process.vram for process in ours)
+    is_known = used is not None and our_vram is not None and not card.get("gpu.unified_memory")
+    shares = [process.utilization for process in use.processes.values() if process.utilization is not None]
+    named = sorted(others, key=lambda process: (-round(process.utilization or 0, 1), -(process.vram or 0)))
+    return known(
+        {
+            "gpu.vram_others": max(0.0, (used or 0) - (our_vram or 0)) if is_known else None,
+            "gpu.utilization_others": min(1.0, sum(process.utilization or 0 for process in others)) if shares else None,
+            "gpu.other_programs": ", ".join(list(filter(None, map(_described, named)))[:3]) or None,
+        }
+    )
+
+
+def _described(process: ProcessUse) -> str | None:
+    figures = [
+        format_value(process.vram or 0, BYTES) if (process.vram or 0) >= _NOTICEABLE_VRAM else "",
+        f"{format_value(process.utilization or 0, SHARE)} busy"
+        if (process.utilization or 0) >= _NOTICEABLE_SHARE
+        else "",
+    ]
+    return f"{process.name} ({', '.join(filter(None, figures))})" if any(figures) else None

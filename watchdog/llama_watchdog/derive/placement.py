@@ -1,0 +1,76 @@
+"""Where a server's model is, from its log or else from its VRAM, and what would fit."""
+
+from llama_watchdog.derive.fit import fit_signals
+from llama_watchdog.derive.settings import is_same_model
+from llama_watchdog.gguf.sizing import ModelShape
+from llama_watchdog.model.samples import HOST, Observation, Side, Values, known, name_of
+
+
+def surely_has_no_gpu(observation: Observation) -> bool:
+    """Linux lists the cards of all three vendors. Elsewhere, or if a driver fails, an unlisted one may be at work."""
+    if any(subject.startswith(Side.GPU) for subject in observation.values):
+        return False
+    if HOST not in observation.values:  # a saved log, which has only the server's word
+        return {server.get("server.gpu_found") for server in observation.values.values()} == {False}
+    is_linux = observation.values[HOST].get("host.platform") == "linux"
+    return is_linux and not any("gpu." in spot.signals for spot in observation.blind_spots)
+
+
+def place_models(observation: Observation) -> None:
+    has_no_gpu = surely_has_no_gpu(observation)
+    for subject, values in observation.values.items():
+        if subject.startswith(Side.SERVER):
+            shape = _shape_of(observation.models.get(subject), values)
+            for name, value in shape.signals().items() if shape else ():
+                values.setdefault(name, value)
+            share = _gpu_share(values)
+            values |= _layers_asked_for(values, share) | _vram_at_hand(values, observation)
+            values |= known({"server.gpu_share": share, "server.cpu_bound": _is_cpu_bound(values, share, has_no_gpu)})
+            values |= fit_signals(shape, values)
+
+
+def _shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
+    """Not if the file has been replaced since the server loaded it."""
+    return shape if shape and ("model.size" not in values or is_same_model(values, shape.signals())) else None
+
+
+def _layers_asked_for(values: Values, gpu_share: float | None) -> Values:
+    """Where the log hides offload, a GPU in use has no more layers than -ngl gives it."""
+    asked, layers = float(values.get("config.gpu_layers", 0)), float(values.get("model.layers", 0))
+    is_limited = 0 < asked < layers and "server.vram" in values and (gpu_share or 0) > 0.05
+    return {"server.gpu_layers": asked} if is_limited and "server.gpu_layers" not in values else {}
+
+
+def _vram_at_hand(values: Values, observation: Observation) -> Values:
+    """What its cards have free now, and its own share. A server that uses none could use them all."""
+    if "server.vram" not in values or values.get("server.state") not in ("idle", "busy"):
+        return {}
+    used = str(values.get("server.gpus", "")).split()
+    cards = [
+        card
+        for gpu, card in observation.values.items()
+        if gpu.startswith(Side.GPU) and (name_of(gpu) in used if used else not card.get("gpu.unified_memory"))
+    ]
+    if not cards or any("gpu.vram_free" not in card or card.get("gpu.unified_memory") for card in cards):
+        return {}
+    return {"fit.vram_free": float(values["server.vram"]) + sum(float(card["gpu.vram_free"]) for card in cards)}
+
+
+def _gpu_share(values: Values) -> float | None:
+    """At most this much of the weights is on a GPU, since the KV cache and buffers take VRAM too."""
+    vram, size = values.get("server.vram", values.get("server.vram_at_most")), values.get("model.size")
+    if vram is None or not size or values.get("server.state") not in ("idle", "busy"):
+        return None
+    return min(1.0, (float(vram) + float(values.get("server.vram_spill", 0))) / float(size))
+
+
+def _is_cpu_bound(values: Values, gpu_share: float | None, has_no_gpu: bool) -> bool | None:
+    if values.get("config.experts_on_cpu") or values.get("config.gpu_layers") == 0:
+        return True
+    if "server.gpu_layers" in values and "model.layers" in values:
+        return float(values["server.gpu_layers"]) < float(values["model.layers"])
+    if gpu_share is not None and (gpu_share < 0.7 or "server.vram" in values):
+        return gpu_share < 0.7  # an embedding table, which stays in host memory, can be a quarter of a small model
+    if values.get("server.gpu_found") is False:
+        return True
+    return True if has_no_gpu and values.get("server.local") and "server.gpu_found" not in values else None

@@ -1,1 +1,0 @@
-"""What is known about llama.cpp itself. Nothing here does I/O."""

@@ -1,0 +1,100 @@
+"""Reports as the JSON that commands print, and a status read back from it. Numbers are in base units."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.report import (
+    Answer,
+    BlindSpotReport,
+    Check,
+    DaemonHealth,
+    Delivery,
+    FindingReport,
+    GpuReport,
+    Report,
+    ServerReport,
+    Status,
+)
+from llama_watchdog.model.samples import Request, Severity, Side, Values, name_of, subject_of
+from llama_watchdog.model.units import Value
+
+# An object on its way out of the program. No layer hands one to another.
+Json = dict[str, Any]
+
+SERVER_GROUPS = ("model", "config", "fit")
+_LEFT_OUT_IF_UNKNOWN = ("since", "seen_now", "lines")
+_NO_ANSWER = {"speed": "unknown", "text": "This daemon is older than watchdogctl. Restart it."}
+
+
+@cache
+def _keys(prefix: str) -> list[tuple[str, str]]:
+    return [(name.partition(".")[2], name) for name in SIGNALS if name.startswith(f"{prefix}.")]
+
+
+def export(prefix: str, values: Values) -> dict[str, Value | None]:
+    """Every signal under a prefix such as `gpu`, keyed without it, with None for unknown."""
+    return {
+        key: int(value) if type(value := values.get(name)) is float and value.is_integer() else value
+        for key, name in _keys(prefix)
+    }
+
+
+def request_json(request: Request) -> Json:
+    """For a list of several servers' requests."""
+    identity = {"time": request.time, "server": name_of(request.subject), "model": request.model}
+    return identity | export("request", request.values)
+
+
+def to_json(item: object) -> Any:
+    """A part of a report, or a list of parts. A report's requests are left out, since they can be very many."""
+    match item:
+        case list():
+            return [to_json(each) for each in item]
+        case Status():
+            return to_json(item.report) | {"delivery": to_json(item.delivery), "daemon": to_json(item.daemon)}
+        case Report():
+            return _fields(item, "requests") | {"host": export("host", item.host)}
+        case ServerReport(values=values, last_request=last):
+            groups = {group: export(group, values) for group in SERVER_GROUPS}
+            request = last and export("request", last.values) | {"time": last.time}
+            return export("server", values) | groups | {"command": item.command, "last_request": request}
+        case GpuReport():
+            return {"id": item.id, "age": item.age} | export("gpu", item.values)
+        case FindingReport():
+            return _fields(item, *(key for key in _LEFT_OUT_IF_UNKNOWN if getattr(item, key) is None))
+    return _fields(item) if dataclasses.is_dataclass(item) else item
+
+
+def _fields(item: object, *left_out: str) -> Json:
+    return {key: to_json(value) for key, value in vars(item).items() if key not in left_out}
+
+
+def status_from_json(data: Json) -> Status:
+    """Also that of a daemon from before an upgrade, which has no checks and no answer."""
+    report = Report(
+        time=data["time"],
+        answer=Answer(**data.get("answer", _NO_ANSWER)),
+        findings=[FindingReport(**each | {"severity": Severity(each["severity"])}) for each in data["findings"]],
+        checks=[Check(**each) for each in data.get("checks", ())],
+        servers=[_server(each) for each in data["servers"]],
+        gpus=[GpuReport(each["id"], _values("gpu", each), each["age"]) for each in data["gpus"]],
+        host=_values("host", data["host"]),
+        blind_spots=[BlindSpotReport(**each) for each in data["blind_spots"]],
+    )
+    return Status(report, [Delivery(**each) for each in data["delivery"]], DaemonHealth(**data["daemon"]))
+
+
+def _values(prefix: str, data: Mapping[str, Any]) -> Values:
+    return {name: data[key] for key, name in _keys(prefix) if data.get(key) is not None}
+
+
+def _server(data: Json) -> ServerReport:
+    values, last = _values("server", data), data["last_request"]
+    for group in SERVER_GROUPS:
+        values |= _values(group, data[group])
+    subject = subject_of(Side.SERVER, data["name"])
+    request = last and Request(subject, _values("request", last), last["time"], data["model"]["name"])
+    return ServerReport(data["name"], values, data["command"], request)

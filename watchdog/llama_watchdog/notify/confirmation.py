@@ -1,0 +1,88 @@
+"""After a restart that ends an alert: what was changed, and whether it helped."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
+from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.rule import Rule
+from llama_watchdog.model.samples import Subject, name_of
+from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
+
+_HELPED = 1.1  # less than this is within what two runs differ by
+_PATIENCE = 86400.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An alert that a restart has ended, and the speeds that it had been costing."""
+
+    alert: Alert
+    server: Subject
+    restart: Restart
+    phases: tuple[str, ...]  # those that were measured before
+
+    def changes(self) -> str:
+        changes = self.restart.changes()
+        return f"With the restart, {', '.join(changes)}." if changes else "It was restarted with the same settings."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    trial: Trial
+    comparisons: Sequence[Comparison]
+
+    def title(self) -> str:
+        best = max(self.comparisons, key=lambda each: each.after / each.before)
+        name = name_of(self.trial.server)
+        if best.after < _HELPED * best.before:
+            return f"The restart did not help: {name} is no faster"
+        return f"Fixed: {best.phase} on {name} went from {_rate(best.before)} to {_rate(best.after)}"
+
+    def lines(self) -> list[str]:
+        return [self.trial.changes(), *map(_speeds, self.comparisons)]
+
+
+def _rate(rate: float) -> str:
+    return format_value(rate, TOKEN_RATE)
+
+
+def _speeds(each: Comparison) -> str:
+    depth = "an unknown depth" if each.depth is None else f"a depth of about {format_value(each.depth, TOKENS)}"
+    return f"{each.phase.capitalize()} was {_rate(each.before)} and is {_rate(each.after)}, at {depth}."
+
+
+class Confirmations:
+    def __init__(self) -> None:
+        self.restarts = Restarts()
+        self._rules: dict[str, Rule] = {}
+        self._open: list[Trial] = []
+
+    def set_rules(self, rules: Iterable[Rule]) -> None:
+        self._rules = {rule.id: rule for rule in rules}
+
+    def begin(self, resolved: Alert) -> Trial | None:
+        server, rule = resolved.finding.server, self._rules.get(resolved.rule)
+        restart = self.restarts.since(server, resolved.since) if server else None
+        if not (server and rule and restart and (rule.spec.slows or restart.changes())):
+            return None
+        trial = Trial(resolved, server, restart, tuple(filter(restart.before.speeds, rule.spec.slows)))
+        # One restart may end several alerts, and has one verdict.
+        twin = next((other for other in self._open if other.restart.after is restart.after), None)
+        if twin:
+            self._open[self._open.index(twin)] = replace(twin, phases=tuple(dict.fromkeys(twin.phases + trial.phases)))
+        elif trial.phases:
+            self._open.append(trial)
+        return trial
+
+    def take_verdicts(self, now: float) -> list[Verdict]:
+        """Those of the trials for which there are now requests to compare. Another restart, or a day, ends a trial."""
+        verdicts, waiting = [], []
+        for trial in self._open:
+            after = trial.restart.after
+            if comparisons := [each for phase in trial.phases if (each := trial.restart.compare(phase))]:
+                verdicts.append(Verdict(trial, comparisons))
+            elif self.restarts.is_present(trial.server, after) and now - after.seen_from < _PATIENCE:
+                waiting.append(trial)
+        self._open = waiting
+        return verdicts

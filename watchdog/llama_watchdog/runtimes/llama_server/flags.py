@@ -1,0 +1,277 @@
+"""llama-server's flags: what they mean, their defaults, and which hold secrets."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.units import MIB, Value, parse_truth
+
+ALL_LAYERS = 999
+MASK = "***"
+
+# What a build accepts is told by what it shows, never by its number, which packaged builds get wrong.
+FLASH_ATTENTION_TAKES_VALUE = "flash-attention-takes-value"
+LAYERS_TAKE_WORDS = "layers-take-words"
+
+
+@dataclass(frozen=True)
+class Flag:
+    names: tuple[str, ...]  # the first is the one to write
+    variable: str | None = None
+    switch: bool = False  # takes no value
+    negations: tuple[str, ...] = ()
+
+
+FLAGS = {
+    "batch": Flag(("-b", "--batch-size"), "LLAMA_ARG_BATCH"),
+    "ubatch": Flag(("-ub", "--ubatch-size"), "LLAMA_ARG_UBATCH"),
+    "context": Flag(("-c", "--ctx-size"), "LLAMA_ARG_CTX_SIZE"),
+    "slots": Flag(("-np", "--parallel"), "LLAMA_ARG_N_PARALLEL"),
+    "gpu_layers": Flag(("-ngl", "--gpu-layers", "--n-gpu-layers"), "LLAMA_ARG_N_GPU_LAYERS"),
+    "threads": Flag(("-t", "--threads"), "LLAMA_ARG_THREADS"),
+    "flash_attention": Flag(("-fa", "--flash-attn"), "LLAMA_ARG_FLASH_ATTN"),
+    "cache_type_k": Flag(("-ctk", "--cache-type-k"), "LLAMA_ARG_CACHE_TYPE_K"),
+    "cache_type_v": Flag(("-ctv", "--cache-type-v"), "LLAMA_ARG_CACHE_TYPE_V"),
+    "kv_offload": Flag(("-kvo", "--kv-offload"), "LLAMA_ARG_KV_OFFLOAD", True, ("-nkvo", "--no-kv-offload")),
+    "kv_unified": Flag(("-kvu", "--kv-unified"), "LLAMA_ARG_KV_UNIFIED", True, ("-no-kvu", "--no-kv-unified")),
+    "swa_full": Flag(("--swa-full",), "LLAMA_ARG_SWA_FULL", True),
+    "cache_ram": Flag(("--cache-ram", "-cram"), "LLAMA_ARG_CACHE_RAM"),
+    "metrics": Flag(("--metrics",), "LLAMA_ARG_ENDPOINT_METRICS", True),
+    "cpu_moe": Flag(("--cpu-moe", "-cmoe"), "LLAMA_ARG_CPU_MOE", True),
+    "cpu_expert_layers": Flag(("--n-cpu-moe", "-ncmoe"), "LLAMA_ARG_N_CPU_MOE"),
+    "tensor_overrides": Flag(("-ot", "--override-tensor"), "LLAMA_ARG_OVERRIDE_TENSOR"),
+    "devices": Flag(("-dev", "--device"), "LLAMA_ARG_DEVICE"),
+    "main_gpu": Flag(("-mg", "--main-gpu"), "LLAMA_ARG_MAIN_GPU"),
+    "split_mode": Flag(("-sm", "--split-mode"), "LLAMA_ARG_SPLIT_MODE"),
+    "tensor_split": Flag(("-ts", "--tensor-split"), "LLAMA_ARG_TENSOR_SPLIT"),
+    "draft_model": Flag(("-md", "--model-draft", "--spec-draft-model"), "LLAMA_ARG_MODEL_DRAFT"),
+    "draft_repository": Flag(("-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf"), "LLAMA_ARG_HFD_REPO"),
+    "draft_type": Flag(("--spec-type",), "LLAMA_ARG_SPEC_TYPE"),
+    "sleep_after": Flag(("--sleep-idle-seconds",)),
+    "model": Flag(("-m", "--model"), "LLAMA_ARG_MODEL"),
+    "repository": Flag(("-hf", "-hfr", "--hf-repo"), "LLAMA_ARG_HF_REPO"),
+    "alias": Flag(("-a", "--alias"), "LLAMA_ARG_ALIAS"),
+    "host": Flag(("--host",), "LLAMA_ARG_HOST"),
+    "port": Flag(("--port",), "LLAMA_ARG_PORT"),
+    "api_prefix": Flag(("--api-prefix",), "LLAMA_ARG_API_PREFIX"),
+    "api_key": Flag(("--api-key",), "LLAMA_API_KEY"),
+    "api_key_file": Flag(("--api-key-file",), "LLAMA_ARG_API_KEY_FILE"),
+    "tls_certificate": Flag(("--ssl-cert-file",), "LLAMA_ARG_SSL_CERT_FILE"),
+    "log_file": Flag(("--log-file",), "LLAMA_ARG_LOG_FILE"),
+}
+
+_RENAMED_VARIABLES = {"draft_model": "LLAMA_ARG_SPEC_DRAFT_MODEL", "draft_repository": "LLAMA_ARG_SPEC_DRAFT_HF_REPO"}
+# What a rule's `set:` may change.
+SETTABLE = (
+    "batch",
+    "ubatch",
+    "context",
+    "slots",
+    "gpu_layers",
+    "threads",
+    "flash_attention",
+    "cache_type_k",
+    "cache_type_v",
+    "kv_offload",
+    "cpu_expert_layers",
+    "cache_ram",
+    "metrics",
+)
+
+DEFAULT_PORTS = (8080, 9931)
+
+# Only those that every build shares.
+_DEFAULTS = {"batch": "2048", "ubatch": "512", "cache_type_k": "f16", "cache_type_v": "f16", "kv_offload": "true"}
+
+_BY_NAME = {name: key for key, flag in FLAGS.items() for name in flag.names + flag.negations}
+_FLASH_ATTENTION = {"on": "on", "off": "off", "auto": "auto", "-1": "auto", "enabled": "on", "disabled": "off"}
+_PRIVATE_FLAG = re.compile(r"-hft|-p|-sys|--(.*-)?(key|token|secret|password|code|prompt|message|json|config)")
+_OWN_VARIABLE = re.compile(r"LLAMA_ARG_\w+|LLAMA_API_KEY|GGML_\w+|\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=\?)\S*=\S*")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One flag that the table knows, as it stands in a command line."""
+
+    key: str
+    value: str
+    start: int
+    end: int
+
+
+def _normalised(word: str) -> str:
+    return word.replace("_", "-") if word.startswith("--") else word
+
+
+def _flash_attention(text: str) -> str | None:
+    truth = None if text == "" else parse_truth({"1": "on", "0": "off"}.get(text, text))
+    return _FLASH_ATTENTION.get(text) if truth is None else ("on" if truth else "off")
+
+
+def find_arguments(argv: Sequence[str]) -> list[Argument]:
+    found, index = [], 1
+    while index < len(argv):
+        word, end = _normalised(argv[index]), index + 1
+        following = argv[end] if end < len(argv) else ""
+        if key := _BY_NAME.get(word):
+            # Older builds take a bare -fa, and newer ones insist on a value.
+            if FLAGS[key].switch or (key == "flash_attention" and not _flash_attention(following)):
+                value = "false" if word in FLAGS[key].negations else "true"
+            else:
+                value, end = following, end + 1
+            found.append(Argument(key, value, index, end))
+        index = end
+    return found
+
+
+def read_options(argv: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Values by the table's keys. Arguments win over variables, and a later argument over an earlier one."""
+    variables = ((key, flag.variable or "") for key, flag in FLAGS.items())
+    options = {key: environment[variable] for key, variable in variables if variable in environment}
+    options |= {key: environment[variable] for key, variable in _RENAMED_VARIABLES.items() if variable in environment}
+    if "LLAMA_ARG_NO_KV_OFFLOAD" in environment:
+        options["kv_offload"] = "false"
+    return options | {argument.key: argument.value for argument in find_arguments(argv)}
+
+
+def read_ini_options(text: str) -> dict[str, str]:
+    """From a config.ini. Its keys are flags without their dashes, or variables; other sections are a router's."""
+    keys = {name.lstrip("-"): (key, name) for name, key in _BY_NAME.items()}
+    keys |= {flag.variable: (key, "") for key, flag in FLAGS.items() if flag.variable}
+    sections: dict[str, dict[str, str]] = {"*": {}, "default": {}}
+    section = sections["default"]
+    for line in text.splitlines():
+        word, equals, value = (part.strip() for part in re.split("[;#]", line)[0].partition("="))
+        if word.startswith("[") and not equals:
+            section = sections.get(word.strip("[] "), {})
+        elif equals and word in keys:
+            key, name = keys[word]
+            section[key] = str(not _switch(value)).lower() if name in FLAGS[key].negations else value
+    return sections["*"] | sections["default"]
+
+
+def config_signals(options: Mapping[str, str], complete: bool) -> Values:
+    """`complete` says that the environment was readable too: otherwise an absent flag is unknown, not its default."""
+    options = (_DEFAULTS if complete else {}) | dict(options)
+    batch, ubatch = _positive(options.get("batch")), _positive(options.get("ubatch"))
+    cache_ram = _number(options.get("cache_ram"))
+    draft = options.get("draft_repository") or options.get("draft_model")
+    as_typed = ("devices", "split_mode", "tensor_split", "tensor_overrides", "draft_type")
+    return known(
+        {
+            **{f"config.{key}": options.get(key) for key in as_typed},
+            "config.main_gpu": _number(options.get("main_gpu")),
+            "config.draft_model": name_from_path(draft) if draft else None,
+            "config.batch": batch,
+            "config.ubatch": min(batch, ubatch) if batch and ubatch else ubatch,
+            "config.context": _positive(options.get("context")),
+            "config.slots": _positive(options.get("slots")),
+            "config.gpu_layers": _gpu_layers(options.get("gpu_layers")),
+            "config.threads": _positive(options.get("threads")),
+            "config.flash_attention": _flash_attention(options.get("flash_attention", "")),
+            "config.cache_type_k": options.get("cache_type_k"),
+            "config.cache_type_v": options.get("cache_type_v"),
+            "config.kv_offload": _switch(options.get("kv_offload")),
+            "config.kv_unified": _switch(options.get("kv_unified")),
+            "config.swa_full": _switch(options.get("swa_full")),
+            "config.cpu_expert_layers": ALL_LAYERS
+            if _switch(options.get("cpu_moe"))
+            else _positive(options.get("cpu_expert_layers")),
+            "config.experts_on_cpu": _experts_on_cpu(options) or (False if complete else None),
+            "config.cache_ram": cache_ram * MIB if cache_ram is not None and cache_ram >= 0 else None,
+            "config.sleep_after": _positive(options.get("sleep_after")),
+        }
+    )
+
+
+def build_defaults(stated: Collection[str], features: frozenset[str], is_mac: bool) -> Values:
+    """The defaults that differ between builds, for the options that are not `stated`."""
+    defaults: dict[str, Value | None]
+    if LAYERS_TAKE_WORDS in features:
+        defaults = {"flash_attention": "auto", "cache_ram": 8192.0 * MIB, "kv_unified": "slots" not in stated}
+    elif FLASH_ATTENTION_TAKES_VALUE in features:
+        defaults = {"flash_attention": "auto", "gpu_layers": float(ALL_LAYERS)}
+    else:
+        defaults = {"flash_attention": "off", "gpu_layers": None if is_mac else 0.0}  # Metal has always had them all
+    return known({f"config.{key}": value for key, value in defaults.items() if key not in stated})
+
+
+def total_context(values: Values) -> float | None:
+    """From what /props shows: slots either share one context, or split it."""
+    each, slots, is_shared = (values.get(f"config.{key}") for key in ("slot_context", "slots", "kv_unified"))
+    return float(each) * (1 if is_shared else float(slots)) if each and slots else None
+
+
+def own_variables(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The names of those without which the same command line would start another server."""
+    return tuple(sorted(filter(_OWN_VARIABLE.fullmatch, environment)))
+
+
+def environment_signals(environment: Mapping[str, str]) -> Values:
+    """The variables of the GPU back ends. Vulkan's count as set even at 0."""
+    return {
+        "config.unified_memory": environment.get("GGML_CUDA_ENABLE_UNIFIED_MEMORY", "0") != "0",
+        "config.vulkan_host_memory": bool(
+            {"GGML_VK_ALLOW_SYSMEM_FALLBACK", "GGML_VK_PREFER_HOST_MEMORY"} & environment.keys()
+        ),
+        "config.vulkan_small_bar": "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM" in environment,
+        "config.radv_no_spill": "nogttspill" in environment.get("RADV_PERFTEST", ""),
+    }
+
+
+def model_name(options: Mapping[str, str]) -> str | None:
+    name = options.get("alias", "").partition(",")[0] or options.get("repository") or options.get("model")
+    return name_from_path(name) if name else None
+
+
+def name_from_path(path: str) -> str:
+    if not path.endswith(".gguf") and "/blobs/" not in path.replace("\\", "/"):
+        return path
+    name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", re.split(r"[/\\]", path)[-1])
+    return name[:19] if name.startswith("sha256") else name
+
+
+def masked(argv: Sequence[str]) -> tuple[str, ...]:
+    """The command line without keys, tokens and prompts."""
+    words, hide_next = [], False
+    for word in argv:
+        name, equals, _ = word.partition("=")
+        is_private = not hide_next and bool(_PRIVATE_FLAG.fullmatch(_normalised(name))) and not _is_switch(name)
+        if hide_next:
+            words.append(MASK)
+        elif is_private and equals:
+            words.append(f"{name}={MASK}")
+        else:
+            words.append(_URL_CREDENTIALS.sub(MASK, word) if "://" in word else word)
+        hide_next = is_private and not equals
+    return tuple(words)
+
+
+def _is_switch(name: str) -> bool:
+    return name.startswith("--no-") or name in ("--cache-prompt", "--verbose-prompt")
+
+
+def _number(text: str | None) -> float | None:
+    return float(text) if text and re.fullmatch(r"-?\d{1,12}", text) else None
+
+
+def _positive(text: str | None) -> float | None:
+    number = _number(text)
+    return number if number and number > 0 else None
+
+
+def _switch(text: str | None) -> bool | None:
+    return None if text is None else text.lower() in ("1", "true", "on", "enabled")
+
+
+def _gpu_layers(text: str | None) -> float | None:
+    # -1 has meant none, all and auto, in that order.
+    number = float(ALL_LAYERS) if text == "all" else _number(text)
+    return number if number is not None and number >= 0 else None
+
+
+def _experts_on_cpu(options: Mapping[str, str]) -> bool:
+    overridden = re.search(r"exps[^,]*=CPU", options.get("tensor_overrides", ""))
+    return bool(_switch(options.get("cpu_moe")) or _positive(options.get("cpu_expert_layers")) or overridden)

@@ -1,0 +1,151 @@
+"""One model load: where its layers and buffers went, and the settings of its context."""
+
+import re
+
+from llama_watchdog.model.units import GIB, MIB
+from llama_watchdog.runtimes.log.facts import Facts
+from llama_watchdog.runtimes.log.matcher import Line
+
+_CONTEXT_KEYS = {
+    "n_ctx": "config.context",
+    "n_ctx_seq": "config.slot_context",
+    "n_ctx_per_seq": "config.slot_context",
+    "n_batch": "config.batch",
+    "n_ubatch": "config.ubatch",
+    "n_seq_max": "config.slots",
+}
+_MODEL_KEYS = {"n_ctx_train": "model.trained_context", "n_expert": "model.experts"}
+_USES = {"model": "weights", "model weights": "weights", "KV": "kv", "kv cache": "kv", "compute graph": "compute"}
+_STATES = {"0": "off", "false": "off", "disabled": "off", "1": "on", "true": "on", "enabled": "on", "auto": "auto"}
+_HOST_BUFFER = re.compile(r"CPU|Host|AMX|BLAS|KLEIDIAI")
+_BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa")
+
+_MOE_ON_CPU_SHARE = 0.3  # of the weights: an embedding table alone is less
+
+
+def backend_of(device: str) -> str | None:
+    """From a device's or buffer's name, such as CUDA0 or Vulkan_Host."""
+    name = device.lower().replace("mtl", "metal").replace("oneapi", "sycl")
+    return next((backend for backend in _BACKENDS if backend in name), None)
+
+
+def _size(line: Line) -> float:
+    return (line.value("size") or 0.0) * (GIB if str(line.text("unit")).startswith("G") else MIB)
+
+
+class Load:
+    """The handlers for one block of load lines. `--fit` prints such a block for each trial, and a draft model too."""
+
+    def __init__(self) -> None:
+        self.facts = Facts()
+        self.general_name: str | None = None
+        self.is_trial = False
+        self.is_complete = False
+        self._free: dict[str, float] = {}
+
+    @property
+    def is_real(self) -> bool:
+        return not self.is_trial and bool(
+            self.facts.values.keys() & {"server.gpu_layers", "fit.weights_cpu", "fit.weights_gpu"}
+        )
+
+    def on_device_in_use(self, line: Line) -> None:
+        self._free[str(line.text("id"))] = line.count("free") * MIB
+        self.facts.set("fit.vram_free", sum(self._free.values()), line)
+
+    def on_model_size(self, line: Line) -> None:
+        self.facts.set("model.size", _size(line), line)
+        self.facts.set("model.bits_per_weight", line.value("bits"), line)
+
+    def on_model_text(self, line: Line) -> None:
+        text = " ".join(str(line.text("text")).split())
+        if line.text("key") == "general.name":
+            self.general_name = text
+        else:
+            self.facts.set("model.quantization", text, line)
+
+    def on_model_number(self, line: Line) -> None:
+        if line.text("key") == "n_layer":
+            self.facts.set("model.layers", line.count("number") + 1, line)  # the output layer counts too
+        else:
+            self.facts.set(_MODEL_KEYS[str(line.text("key"))], line.count("number"), line)
+
+    def on_offloaded(self, line: Line) -> None:
+        self.facts.set("server.gpu_layers", line.count("on_gpu"), line)
+        self.facts.set("model.layers", line.count("layers"), line)
+
+    def on_experts_on_cpu(self, line: Line) -> None:
+        self.facts.set("config.experts_on_cpu", True, line)
+
+    def on_buffer(self, line: Line) -> None:
+        device, use = str(line.text("device")), " ".join((line.text("use") or "model").split())
+        use, size = _USES.get(use, use), _size(line)
+        if use == "weights":
+            self.is_trial = size == 0 and not self._weights()
+        if use in ("weights", "kv", "compute"):
+            self.facts.add(f"fit.{use}_{'cpu' if _HOST_BUFFER.search(device) else 'gpu'}", size, line)
+        if "Host" in device:
+            self.facts.add("fit.pinned", size, line)
+        self.facts.set("server.backend", backend_of(device), line)
+
+    def on_context(self, line: Line) -> None:
+        self.facts.set(_CONTEXT_KEYS[str(line.text("key"))], line.count("number") or None, line)
+
+    def on_flash_attention(self, line: Line) -> None:
+        self.facts.set("config.flash_attention", _STATES.get(str(line.text("state")).lower()), line)
+        if self.facts.values.get("config.flash_attention") in ("on", "off"):
+            self.facts.set("server.flash_attention", self.facts.values["config.flash_attention"] == "on", line)
+
+    def on_flash_attention_settled(self, line: Line) -> None:
+        self.facts.set("server.flash_attention", line.text("state") == "enabled", line)
+
+    def on_load_settings(self, line: Line) -> None:
+        self.facts.set("config.batch", line.count("batch") or None, line)
+        self.facts.set("config.context", line.count("context") or None, line)
+        self.on_flash_attention(line)
+
+    def on_kv_cache(self, line: Line) -> None:
+        self.facts.add("fit.kv", _size(line), line)  # a sliding-window model has two caches
+        self.facts.set("config.cache_type_k", line.text("k"), line)
+        self.facts.set("config.cache_type_v", line.text("v"), line)
+
+    def on_splits(self, line: Line) -> None:
+        self.facts.set("server.graph_splits", line.count("splits"), line)
+        self.is_complete = True
+
+    def settled(self, gpu_found: bool) -> Facts:
+        """The load's facts, and those that follow from several lines."""
+        facts = Facts() | self.facts
+        _settle_buffers(facts, gpu_found)
+        on_cpu, size = facts.number("fit.weights_cpu"), facts.number("model.size")
+        if size is None and self._weights():
+            facts.set("model.size", self._weights(), *facts.lines("fit.weights_cpu", "fit.weights_gpu"))
+        is_all_offloaded = facts.number("server.gpu_layers") == (facts.number("model.layers") or -1)
+        if (
+            is_all_offloaded
+            and on_cpu
+            and on_cpu > _MOE_ON_CPU_SHARE * self._weights()
+            and facts.values.get("model.experts")
+        ):
+            facts.set("config.experts_on_cpu", True, *facts.lines("fit.weights_cpu"))
+        return facts
+
+    def _weights(self) -> float:
+        return (self.facts.number("fit.weights_cpu") or 0) + (self.facts.number("fit.weights_gpu") or 0)
+
+
+def _settle_buffers(facts: Facts, gpu_found: bool) -> None:
+    values = facts.values
+    has_gpu_side = "server.backend" in values or any(name.endswith("_gpu") for name in values)
+    # Where a GPU was found and layers offloaded, its buffer lines may just have been cut from the excerpt.
+    has_gpu_side = has_gpu_side or (gpu_found and "server.gpu_layers" in values)
+    if "fit.weights_cpu" in values and "fit.kv_cpu" in values and not has_gpu_side:
+        # A build without a GPU back end may still print "offloaded 33/33".
+        facts.set("server.gpu_layers", 0.0, *facts.lines("fit.weights_cpu"))
+        facts.set("server.backend", "cpu", *facts.lines("fit.weights_cpu"))
+    for one, other in (("fit.kv_cpu", "fit.kv_gpu"), ("fit.kv_gpu", "fit.kv_cpu")):
+        if one in values and other not in values:
+            facts.set(other, 0.0)
+    if "fit.kv" not in values and "fit.kv_cpu" in values:
+        total = float(values["fit.kv_cpu"]) + float(values["fit.kv_gpu"])
+        facts.set("fit.kv", total, *facts.lines("fit.kv_cpu", "fit.kv_gpu"))

@@ -1,0 +1,107 @@
+"""The streaming parser: bytes in, moments out. It sorts lines among the servers and starts that one log holds."""
+
+from collections.abc import Iterator
+
+from llama_watchdog.runtimes.log.clock import Clock
+from llama_watchdog.runtimes.log.lines import LineSplitter
+from llama_watchdog.runtimes.log.matcher import Line, Matcher
+from llama_watchdog.runtimes.log.run import TASK_KINDS, Moment, Run
+from llama_watchdog.runtimes.registry import runtime_named
+
+_MOST_STREAMS = 256
+# A launcher's lines about itself, and about the children that it calls by name.
+_LAUNCHER_KINDS = ("launcher_starts", "child_named", "child_stops", "child_exits")
+
+
+class LogParser:
+    def __init__(self) -> None:
+        self.splitter = LineSplitter()
+        self.matcher = Matcher()
+        self.clock = Clock()
+        self.runs: dict[str, Run] = {}  # the latest of each stream: a child's port, a Compose service, or ""
+        self._runtime = runtime_named(None)
+        self._aliases: dict[str, str] = {}  # the names of a launcher's children, by port
+        self._lasting: dict[str, Line] = {}  # by kind: the lines that hold for every later run
+        self._run_count = 0
+        self._launcher_stream: str | None = None
+
+    def feed(self, data: bytes) -> Iterator[Moment]:
+        for line in self.matcher.match(self.splitter.feed(data)):
+            yield from self._take(line)
+
+    def finish(self) -> Iterator[Moment]:
+        """The log has ended, perhaps in the middle of a line."""
+        rest = self.splitter.finish()
+        for line in self.matcher.match([rest] if rest else []):
+            # "n_ubatch = 5" may be the start of 512.
+            is_cut = line.match.end() == len(line.match.string) and rest[-1:].isdigit() and line.kind != "release"
+            if not is_cut:
+                yield from self._take(line)
+        for stream in list(self.runs):
+            yield from self.end_run(stream)
+
+    def end_run(self, stream: str, may_be_killed: bool = False) -> list[Moment]:
+        """`may_be_killed` says that its process is gone, and that only the log could show an orderly end."""
+        run = self.runs[stream]
+        if may_be_killed and run.tasks.busy:
+            run.troubles.note_breaking_off()
+        run.finish()
+        return run.moments(self.clock.now)
+
+    def _take(self, line: Line) -> list[Moment]:
+        stream = line.match.string[line.wrapper.stream] if line.wrapper.stream else ""
+        run = self.runs.get(stream)
+        moments: list[Moment] = []
+        if run and line.kind in TASK_KINDS and not line.pattern.runtime:  # nearly all lines of a long log
+            run.take(line, self.clock.read(line, stream))
+            return run.moments(self.clock.now) if run.tasks.points or run.tasks.speeds else moments
+        if run and run.is_ended_by(line):
+            moments, run = self.end_run(stream), None
+            self.clock.forget(stream)
+        now = self.clock.read(line, stream)
+
+        if line.kind in _LAUNCHER_KINDS or line.kind == "container_exits":
+            run = self._run_spoken_of(line, stream)
+        elif line.kind == "listening" and stream == self._launcher_stream:
+            run = self._launcher_stream = None  # a launcher listens too, but is no server
+        else:
+            if run is None and len(self.runs) >= _MOST_STREAMS and stream not in self.runs:
+                oldest = next(iter(self.runs))
+                moments += self.end_run(oldest)
+                self.clock.forget(oldest)
+                del self.runs[oldest]
+            run = run or self._start_run(stream)
+            self._note_runtime(run, line)
+        if run:
+            run.take(line, now)
+            moments += run.moments(self.clock.now)
+        return moments
+
+    def _start_run(self, stream: str) -> Run:
+        self._run_count += 1
+        self.runs.pop(stream, None)  # so that the order is that of their starts
+        run = self.runs[stream] = Run(self._run_count, stream, self._runtime, self._aliases.get(stream))
+        for line in self._lasting.values():
+            run.take(line, None)
+        return run
+
+    def _note_runtime(self, run: Run, line: Line) -> None:
+        if runtime := line.wrapper.runtime or line.pattern.runtime:
+            run.runtime = runtime
+            if not runtime.port_tag:  # a port tag speaks for its own stream only
+                self._runtime = runtime
+        if line.pattern.row.lasts:
+            self._lasting[line.kind] = line
+
+    def _run_spoken_of(self, line: Line, stream: str) -> Run | None:
+        """A launcher's line about one of its children."""
+        if line.kind == "container_exits":
+            return self.runs.get(str(line.text("service")))
+        if line.kind == "launcher_starts":
+            self._launcher_stream = stream
+        name, port = line.text("name"), line.text("port")
+        if name and port:
+            self._aliases = {other: alias for other, alias in self._aliases.items() if alias != name}
+            self._aliases = dict(list(self._aliases.items())[-_MOST_STREAMS:]) | {port: name}
+            return None
+        return next((self.runs.get(port) for port, alias in self._aliases.items() if alias == name), None)

@@ -1,0 +1,222 @@
+"""One server process, from its first line to its last. Hands each line to the part that handles its kind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from llama_watchdog.model.wording import printable, shortened
+from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.log.facts import Facts, event
+from llama_watchdog.runtimes.log.load import Load
+from llama_watchdog.runtimes.log.matcher import Line
+from llama_watchdog.runtimes.log.startup import Startup
+from llama_watchdog.runtimes.log.tasks import Tasks
+from llama_watchdog.runtimes.log.troubles import Troubles
+
+# A process prints each of these once, so a second one means that it died while loading and started again.
+_ONCE = ("build", "loading", "verbosity", "device_list")
+_OPENS_A_LOAD = ("metadata", "offloaded")
+
+
+def _handlers(part: type) -> dict[str, Callable[..., None]]:
+    return {name.removeprefix("on_"): method for name, method in vars(part).items() if name.startswith("on_")}
+
+
+_STARTUP, _LOAD, _TASKS, _TROUBLES = map(_handlers, (Startup, Load, Tasks, Troubles))
+TASK_KINDS = frozenset(_TASKS)
+
+
+@dataclass
+class Moment:
+    """A point in a log at which there is something new to judge."""
+
+    time: float  # seconds since the log's start
+    run: "Run"
+    facts: Facts  # all that is known of the server then
+    points: list[Facts] = field(default_factory=list)
+
+
+class Run:
+    def __init__(self, number: int, stream: str, runtime: Runtime, alias: str | None) -> None:
+        self.number = number
+        self.stream = stream
+        self.runtime = runtime
+        self.alias = alias
+        self.port: int | None = None
+        self.is_ready = False
+        self.load_seconds: float | None = None
+        self.startup, self.tasks, self.troubles = Startup(), Tasks(), Troubles()
+        self._load = Load()
+        self._seen: set[str] = set()
+        self._is_fitting = self._is_load_over = self._is_asleep = self._was_downloaded = False
+        self._load_began: tuple[float, Line] | None = None
+        self._settled: Facts | None = None
+        self._is_news = False
+        self._points: list[Facts] = []
+
+    @property
+    def model(self) -> str | None:
+        name = flags.name_from_path(self.startup.path) if self.startup.path else None
+        if name is None or name.startswith("sha256"):
+            name = self._load.general_name or name
+        name = self.alias or name
+        return printable(shortened(name, 120)) if name else None
+
+    @property
+    def name(self) -> str:
+        """What the server is called in a saved log."""
+        if self.runtime.port_tag:
+            return f"{self.runtime.name}/{self.model or 'child'}"
+        return self.model or "llama-server"
+
+    @property
+    def has_served(self) -> bool:
+        return self.is_ready or self.tasks.has_slots or self.tasks.finished > 0
+
+    @property
+    def is_serving(self) -> bool:
+        return self.has_served and not (self.troubles.exiting or self.troubles.failure)
+
+    @property
+    def says_something(self) -> bool:
+        """Whether the run shows a server at all, and not a launcher's own chatter."""
+        has_start = bool(self.startup.path or self.startup.plan.values or self._load.facts.values)
+        return (
+            has_start or self.has_served or bool(self.troubles.failure or self.facts().values.get("server.gpu_problem"))
+        )
+
+    def is_ended_by(self, line: Line) -> bool:
+        """Whether this line must come from the next process."""
+        kind = line.kind
+        if self._is_asleep or not (line.pattern.row.starts or kind in _OPENS_A_LOAD):
+            return False
+        if self.troubles.exiting or self.troubles.failure:
+            return True
+        if kind in _ONCE and kind in self._seen:
+            return not (kind == "loading" and self._is_load_over and not self.has_served)  # or else a draft model
+        # Some programs print their system info after loading.
+        return self.has_served and (kind != "threads" or "threads" in self._seen)
+
+    def take(self, line: Line, now: float | None) -> None:
+        """`now` is the line's time, if it has one."""
+        kind = line.kind
+        if handler := _TASKS.get(kind):
+            self.tasks.now = now
+            handler(self.tasks, line)
+            if kind == "decode_timing":
+                self.troubles.clear(self.startup.gpu_found)
+            return
+        if self.runtime.ignores(line):
+            return
+        self._settled = None
+        self._follow_loading(line, now)
+        if (handler := _STARTUP.get(kind)) and not (self._is_load_over and kind == "loading"):
+            handler(self.startup, line)
+        if (handler := _LOAD.get(kind)) and not self._is_load_over:
+            handler(self._load, line)
+            self._is_load_over = self._load.is_complete and self._load.is_real and not self._is_fitting
+        if (handler := _TROUBLES.get(kind)) and not (self._is_fitting and kind == "allocation_failed"):
+            handler(self.troubles, line)
+        if handler := line.pattern.row.handler:
+            handler(self, line)
+        self._seen.add(kind)
+
+    def finish(self) -> None:
+        """The process or the log has ended."""
+        self.tasks.flush()
+        self.troubles.confirm()
+        self._is_news, self._settled = True, None
+
+    def moments(self, time: float) -> list[Moment]:
+        """The moments that have gathered since the last call."""
+        tasks, troubles = self.tasks, self.troubles
+        # An early error waits for the model's name, which its finding will go by.
+        is_named = self.startup.path or self.has_served or troubles.failure or self._is_news
+        if not (self._is_news or tasks.points or tasks.speeds or (troubles.points and is_named)):
+            return []
+        points, speeds = [*self._points, *tasks.points, *troubles.points], tasks.speeds
+        self._points, tasks.points, troubles.points, tasks.speeds, self._is_news = [], [], [], [], False
+        if not (points or speeds or self.says_something):
+            return []
+        facts = self.facts()
+        moments = [Moment(time, self, facts | speed) for speed in speeds]
+        # One request each, so that a rule on the last request sees them all.
+        requests = [point for point in points if "request.alone" in point.values]
+        events = [point for point in points if "request.alone" not in point.values]
+        moments += [Moment(time, self, facts, [request]) for request in requests]
+        return [*moments, Moment(time, self, facts, events)] if events or not moments else moments
+
+    def facts(self) -> Facts:
+        if self._settled is None:
+            self._settled = self._settle()
+        return self.tasks.facts | self._settled
+
+    def _settle(self) -> Facts:
+        startup = self.startup
+        # Until --fit is over, every block is a trial, though one cut off early does not show it yet.
+        is_trial = self._load.is_trial or (self._is_fitting and "fit.weights_gpu" not in self._load.facts.values)
+        load = Facts() if is_trial and self._is_fitting else self._load.settled(startup.gpu_found)
+        if self._load.is_trial:
+            load = Facts({name: value for name, value in load.values.items() if name.startswith("model.")}, load.proof)
+        facts = startup.plan | load | startup.facts
+        if (backend := load.values.get("server.backend")) and (
+            backend != "cpu" or "server.backend" not in facts.values
+        ):
+            facts.set("server.backend", backend, *load.lines("server.backend"))
+            if backend != "cpu" or "server.gpu_found" not in facts.values:
+                facts.set("server.gpu_found", backend != "cpu", *load.lines("server.backend"))
+        startup.note_attention_kernels(facts)
+        facts.set("model.name", self.model)
+        facts.set("server.out_of_memory", "out_of_memory" in self.troubles.raised)
+        return facts
+
+    def _follow_loading(self, line: Line, now: float | None) -> None:
+        kind = line.kind
+        if kind in ("fit_begins", "fit_ends"):
+            self._is_fitting = kind == "fit_begins"
+            if self._load.is_trial:
+                self._load = Load()
+        elif kind == "sleeping":
+            self._is_asleep = True
+        elif kind == "download":
+            self._was_downloaded = True
+        elif kind in ("ready", "listening"):
+            self._become_ready(line, now)
+        elif kind == "load_timeout" and now is not None and self._load_began:
+            self._points.append(event("load", now - self._load_began[0], self._load_began[1], line))
+        elif kind == "vocabulary_only":
+            self._load, self.startup.path = Load(), self.startup.path if self._seen & {"loading", "command"} else None
+        elif kind == "draft_model":
+            self._is_load_over = True
+        elif kind in _OPENS_A_LOAD:
+            self._open_load(line)
+        if (
+            kind in ("loading", "command", "load_awaited", "metadata", "build")
+            and now is not None
+            and not self._load_began
+        ):
+            self._load_began = (now, line)
+
+    def _open_load(self, line: Line) -> None:
+        if line.kind == "metadata":
+            self.startup.path = self.startup.path or line.text("path")
+        elif "server.gpu_layers" not in self._load.facts.values:
+            return
+        if self._load.is_real and not self._is_fitting:
+            self._is_load_over = True  # a second model in one start is a draft
+        else:
+            self._load = Load()
+
+    def _become_ready(self, line: Line, now: float | None) -> None:
+        self.port = int(line.count("port")) if line.kind == "listening" else self.port
+        seconds, lines = line.value("seconds"), [line]
+        is_untimed = seconds is None and not self.runtime.logs_load_time
+        if is_untimed and now is not None and self._load_began and not self.is_ready:
+            seconds, lines = now - self._load_began[0], [self._load_began[1], line]
+        if seconds is not None and self.load_seconds is None and not self._was_downloaded:
+            self.load_seconds = seconds
+            self._points.append(event("load", seconds, *lines))
+        self._is_news = bool(self._points) or not self.is_ready
+        self._is_fitting = self._is_asleep = False
+        self.is_ready = self._is_load_over = True
+        self.troubles.clear(self.startup.gpu_found)

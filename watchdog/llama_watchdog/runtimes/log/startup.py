@@ -1,0 +1,117 @@
+"""What a server says about itself and the machine as it starts, outside any one load block."""
+
+import re
+
+from llama_watchdog.model.units import MIB
+from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.log.facts import Facts
+from llama_watchdog.runtimes.log.load import backend_of
+from llama_watchdog.runtimes.log.matcher import Line
+
+_DEBUG_VERBOSITY = 5
+_USUAL_KERNELS = "f16-f16,bf16-bf16,q8_0-q8_0,q4_0-q4_0"
+
+
+class Startup:
+    def __init__(self) -> None:
+        self.facts = Facts()
+        self.plan = Facts()  # what a launcher or --fit meant to do, which the load itself overrules
+        self.gpus: dict[str, str] = {}  # names by device
+        self.path: str | None = None
+        self._fitted_layers: dict[str | None, float] = {}
+        self._attention_kernels: str | None = None
+
+    @property
+    def gpu_found(self) -> bool:
+        return self.facts.values.get("server.gpu_found") is True
+
+    def on_build(self, line: Line) -> None:
+        self.facts.set("server.build", " ".join(str(line.text("build")).split()), line)
+
+    def on_threads(self, line: Line) -> None:
+        self.facts.set("config.threads", line.count("threads") or None, line)
+        self.facts.set("server.cpus", line.value("cpus") or None, line)
+        features = line.text("features") or ""
+        if re.search(r"(CUDA|ROCm)\s+:.*CPU\s+:|CPU\s+:.*(CUDA|ROCm)\s+:", features):
+            listed = re.search(r"FA_QUANTS\s+=\s+(\S+)", features)
+            kernels = "all" if "FA_ALL_QUANTS" in features else listed[1] if listed else _USUAL_KERNELS
+            self._attention_kernels = kernels
+
+    def on_verbosity(self, line: Line) -> None:
+        self.facts.set("config.debug_logging", line.count("level") >= _DEBUG_VERBOSITY, line)
+
+    def on_debug_build(self, line: Line) -> None:
+        self.facts.set("server.debug_build", True, line)
+
+    def on_device(self, line: Line) -> None:
+        if backend_of(str(line.text("id"))):
+            self.on_device_in_use(line)
+        elif line.text("id") == "CPU":
+            self.on_no_device(line)
+
+    def on_device_in_use(self, line: Line) -> None:
+        self.gpus.pop("", None)
+        if len(self.gpus) < 64:
+            self.gpus[str(line.text("id"))] = _tidy(line.text("name"))
+        self.note_gpu(line.text("id"), line)
+
+    def on_gpu_name(self, line: Line) -> None:
+        self.gpus = self.gpus or {"": _tidy(line.text("name"))}
+        self.note_gpu(line.match[0], line)
+
+    def on_backend(self, line: Line) -> None:
+        if line.count("count"):
+            self.note_gpu(line.text("id"), line)
+
+    def on_no_device(self, line: Line) -> None:
+        if not self.gpu_found:
+            self.facts.set("server.gpu_found", False, line)
+
+    def on_no_gpu(self, line: Line) -> None:
+        self.on_no_device(line)
+        if line.text("problem") and "server.gpu_problem" not in self.facts.values:
+            self.facts.set("server.gpu_problem", line.quote, line)
+
+    def on_fit_layers(self, line: Line) -> None:
+        self._fitted_layers[line.text("id")] = line.count("layers")  # a MoE model is fitted in two passes
+        self.plan.set("server.gpu_layers", sum(self._fitted_layers.values()), line)
+        if line.value("overflowing"):
+            self.plan.set("config.experts_on_cpu", True, line)
+
+    def on_fit_context(self, line: Line) -> None:
+        self.facts.set("fit.context_wanted", line.count("wanted"), line)
+
+    def on_kv_offload(self, line: Line) -> None:
+        self.facts.set("config.kv_offload", line.text("state") in ("1", "ON"), line)
+
+    def on_slots(self, line: Line) -> None:
+        self.facts.set("config.slots", line.value("slots") or None, line)
+        self.facts.set("config.slot_context", line.value("context") or None, line)
+
+    def on_cache_ram(self, line: Line) -> None:
+        self.facts.set("config.cache_ram", line.count("size") * MIB, line)
+
+    def on_loading(self, line: Line) -> None:
+        self.path = line.text("path")
+
+    def on_command(self, line: Line) -> None:
+        options = flags.read_options((line.text("command") or "").split(), {})
+        self.path = line.text("path") or options.get("model")
+        for name, value in flags.config_signals(options, complete=False).items():
+            self.plan.set(name, value, line)
+
+    def note_attention_kernels(self, facts: Facts) -> None:
+        """CUDA and ROCm builds have flash attention for only some pairs of cache types."""
+        types = [facts.values.get(f"config.cache_type_{cache}") for cache in "kv"]
+        if self._attention_kernels and all(types):
+            kernels = self._attention_kernels
+            is_native = kernels == "all" or "-".join(map(str, types)).replace("f32", "f16") in kernels.split(",")
+            facts.set("config.cache_types_native", is_native, *facts.lines("config.cache_type_k"))
+
+    def note_gpu(self, device: str | None, line: Line) -> None:
+        self.facts.set("server.gpu_found", True, line)
+        self.facts.set("server.backend", backend_of(device or ""), line)
+
+
+def _tidy(name: str | None) -> str:
+    return " ".join((name or "").split())

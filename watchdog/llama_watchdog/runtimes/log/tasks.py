@@ -1,0 +1,298 @@
+"""Follows requests through a log in which slots interleave, and which may start in the middle of one."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from llama_watchdog.model.units import MIB
+from llama_watchdog.runtimes.log.facts import Facts, event
+from llama_watchdog.runtimes.log.matcher import Line
+
+_MOST_SLOTS = 1024
+_MOST_OF_A_PROMPT = 0.25  # less than this is a shared system prompt, not the same chat
+_EQUAL_STEPS = 3  # in a row, to be the batch size and not a checkpoint or the prompt's end
+# A speed is measured over a stretch long enough that timestamps in whole seconds do not spoil it.
+_STRETCH_SECONDS, _STRETCH_TOKENS, _STRETCH_SHARE = 4.0, 256, 0.1
+
+_OVERFLOWS = {
+    "refused": "a prompt was refused",
+    "failed": "running requests failed",
+    "crowded": "requests crowded each other out of the shared cache",
+    "truncated": "a prompt was cut short",
+    "shifted": "the start of a chat was dropped",
+}
+
+
+@dataclass
+class _Progress:
+    """Successive counts of one kind within a request."""
+
+    count: float
+    time: float | None
+    last: float
+    steps: list[float] = field(default_factory=list)
+
+    def stretch(self, count: float, time: float | None, depth: float) -> float | None:
+        """The speed since the last measurement, or None until enough time and tokens have passed."""
+        self.steps, self.last = [*self.steps[1 - _EQUAL_STEPS :], count - self.last], count
+        if time is None or self.time is None or count < self.count:
+            self.count, self.time = count, time
+            return None
+        tokens, seconds = count - self.count, time - self.time
+        if seconds < _STRETCH_SECONDS or tokens < max(_STRETCH_TOKENS, _STRETCH_SHARE * depth):
+            return None
+        self.count, self.time = count, time
+        return tokens / seconds
+
+
+@dataclass
+class _Task:
+    id: str | None
+    alone: bool
+    launched: bool = False
+    chosen: Line | None = None
+    common_prefix: Line | None = None
+    prompt_length: float | None = None
+    first_position: float | None = None
+    overflowed: bool = False
+    forced: Line | None = None
+    progress: dict[str, _Progress] = field(default_factory=dict)
+    prompt: Line | None = None
+    decode: Line | None = None
+    drafts: Line | None = None
+    release: Line | None = None
+
+    def recognised(self, length: float) -> tuple[float, Line | None]:
+        """How much of a prompt of this length the server says that it has seen before."""
+        if told := self.common_prefix or self.chosen:
+            return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
+        return (length, self.forced) if self.forced else (0.0, None)
+
+    @property
+    def is_running(self) -> bool:
+        return not (self.release or self.prompt or self.decode)
+
+
+class Tasks:
+    """The handlers for request lines. What they yield gathers in `points` and `speeds`, for the run to take."""
+
+    def __init__(self) -> None:
+        self.facts = Facts()
+        self.points: list[Facts] = []
+        self.speeds: list[Facts] = []
+        self.now: float | None = None  # the line's time, if it has one
+        self.finished = 0
+        self.has_slots = False
+        self._by_slot: dict[str | None, _Task] = {}
+        self._chosen: dict[str | None, Line] = {}
+        self._timed_slot: str | None = None  # whose header stands above bare timing lines
+        self._recent_prompts: deque[float] = deque(maxlen=4)
+
+    @property
+    def busy(self) -> bool:
+        return any(task.is_running for task in self._by_slot.values())
+
+    def flush(self) -> None:
+        for slot in list(self._by_slot):
+            self._close(slot)
+
+    def on_idle(self, line: Line) -> None:
+        self.flush()
+
+    def on_prompt_cache(self, line: Line) -> None:
+        self.facts.set("server.prompt_cache", (line.value("size") or 0) * MIB, line)
+
+    def on_chosen(self, line: Line) -> None:
+        if len(self._chosen) < _MOST_SLOTS:
+            self._chosen[line.text("slot")] = line
+
+    def on_launch(self, line: Line) -> None:
+        self._close(line.text("slot"))
+        task = self._task(line)
+        task.launched, task.chosen = True, self._chosen.pop(line.text("slot"), None)
+
+    def on_new_prompt(self, line: Line) -> None:
+        self._task(line).prompt_length = line.count("tokens")
+        self.facts.set("config.slot_context", line.count("context") or None, line)
+        self.on_prompt_size(line)
+
+    def on_prompt_size(self, line: Line) -> None:
+        self._note_depth(line.value("tokens"), line)
+
+    def on_common_prefix(self, line: Line) -> None:
+        self._task(line).common_prefix = line
+
+    def on_forced(self, line: Line) -> None:
+        """This line shows a cache miss at once, while the timings may come minutes later, or after the log's end."""
+        task = self._task(line)
+        task.forced = line
+        if length := task.prompt_length or (task.common_prefix and task.common_prefix.value("tokens")):
+            matched, told = task.recognised(length)
+            if matched > _MOST_OF_A_PROMPT * length:
+                miss = Facts({"server.phase": "prefill"})
+                miss.set("server.reprocessing", round(matched), told, line)
+                self.speeds.append(miss)
+
+    def on_position(self, line: Line) -> None:
+        task, position = self._task(line), line.count("position")
+        if task.first_position is None and task.launched:
+            task.first_position = position
+        self._note_prefill(task, line, position, self.now, position)
+
+    def on_prefill_progress(self, line: Line) -> None:
+        task, tokens = self._task(line), line.count("tokens")
+        self._note_prefill(task, line, tokens, line.value("seconds"), (task.first_position or 0) + tokens)
+
+    def on_decode_progress(self, line: Line) -> None:
+        task, tokens, average = self._task(line), line.count("tokens"), line.value("rate")
+        if average and task.prompt_length is not None:
+            progress = task.progress.setdefault(line.kind, _Progress(0, 0.0, 0))
+            depth = task.prompt_length + tokens
+            self._note_speed(task, "decode", progress.stretch(tokens, tokens / average, depth), depth, line)
+
+    def on_timing_header(self, line: Line) -> None:
+        self._timed_slot = line.text("slot")
+        self._task(line)
+
+    def on_prompt_timing(self, line: Line) -> None:
+        if self._is_wanted(line):
+            slot = line.text("slot") or self._timed_slot
+            if slot in self._by_slot and self._by_slot[slot].prompt:
+                self._close(slot)
+            self._timed_task(line).prompt = line
+
+    def on_decode_timing(self, line: Line) -> None:
+        if self._is_wanted(line):
+            task = self._timed_task(line)
+            task.decode = line
+            # Newer builds print the release after the timings, and it has the depth.
+            if line.text("totals") or (task.release and not self.facts.values.get("config.speculative")):
+                self._close(self._timed_slot)
+
+    def on_drafts(self, line: Line) -> None:
+        self.facts.set("config.speculative", True, line)
+        if task := self._by_slot.get(line.text("slot") or self._timed_slot):
+            task.drafts = line
+            if task.release:
+                self._close(self._timed_slot)
+
+    def on_release(self, line: Line) -> None:
+        task = self._task(line)
+        task.release = line
+        if line.text("truncated") in ("1", "true") and not task.overflowed:
+            self.points.append(event("context_overflow", "a reply ran into the end of the context", line))
+        if task.decode:
+            self._close(line.text("slot"))
+        else:
+            self._timed_slot = line.text("slot")
+
+    def on_overflow(self, line: Line) -> None:
+        if line.text("slot"):
+            self._task(line).overflowed = True
+        self.on_prompt_size(line)
+        self.points.append(
+            event("context_overflow", next(text for key, text in _OVERFLOWS.items() if line.text(key)), line)
+        )
+
+    def _is_wanted(self, line: Line) -> bool:
+        """A server also prints its context's totals as it exits, and those are no request."""
+        return not (line.text("totals") and self.has_slots)
+
+    def _timed_task(self, line: Line) -> _Task:
+        if line.text("slot"):
+            self._timed_slot = line.text("slot")
+            return self._task(line)
+        if self._timed_slot not in self._by_slot:
+            # Without a header, the timing can only belong to the one request that runs.
+            running = [slot for slot, task in self._by_slot.items() if task.is_running]
+            self._timed_slot = running[0] if len(running) == 1 else None
+        return self._by_slot.setdefault(self._timed_slot, _Task(None, alone=not self.busy))
+
+    def _task(self, line: Line) -> _Task:
+        slot, task_id = line.text("slot"), line.text("task")
+        task = self._by_slot.get(slot)
+        if task and (task_id in (None, "-1", task.id) or task.id is None):
+            return task
+        self._close(slot)
+        if len(self._by_slot) >= _MOST_SLOTS:
+            self.flush()
+        others = [other for other in self._by_slot.values() if other.is_running]
+        for other in others:
+            other.alone = False
+        self.has_slots = True
+        task = self._by_slot[slot] = _Task(task_id, alone=not others)
+        return task
+
+    def _note_prefill(self, task: _Task, line: Line, count: float, time: float | None, depth: float) -> None:
+        if line.kind not in task.progress:
+            task.progress[line.kind] = _Progress(count, time, count)
+            return
+        progress = task.progress[line.kind]
+        self._note_speed(task, "prefill", progress.stretch(count, time, depth), depth, line)
+        self._note_depth(depth, line)
+        step = progress.steps[-1]
+        if task.alone and step > 0 and progress.steps.count(step) == _EQUAL_STEPS:
+            self.facts.set("config.batch", max(step, self.facts.number("config.batch") or 0), line)
+
+    def _note_speed(self, task: _Task, phase: str, rate: float | None, depth: float, line: Line) -> None:
+        if rate and task.alone:
+            speed = Facts({"server.phase": phase, "server.slots_busy": 1.0, "server.depth": depth})
+            speed.set(f"server.{phase}_rate", rate, line)
+            self.speeds.append(speed)
+
+    def _note_depth(self, depth: float | None, line: Line | None) -> None:
+        if depth and depth > (self.facts.number("server.deepest_context") or 0):
+            self.facts.set("server.deepest_context", depth, line)
+
+    def _close(self, slot: str | None) -> None:
+        task = self._by_slot.pop(slot, None)
+        if task and (task.prompt or task.decode):  # a cancelled request has no timings
+            request = _timings(task)
+            request.set("request.first", self.finished == 0)
+            self._note_reuse(task, request)
+            self._note_depth(request.number("request.depth"), task.release)
+            self.finished += 1
+            self.points.append(request)
+
+    def _note_reuse(self, task: _Task, request: Facts) -> None:
+        processed, cached = request.number("request.prompt_tokens"), request.number("request.cached_tokens")
+        if processed is None or cached is None:
+            return
+        length = processed + cached
+        matched, known = task.recognised(length)
+        missed = round(max(0.0, matched - cached))
+        request.set("request.missed_tokens", missed, known if matched else None, task.prompt)
+
+        # Titles and other side requests come between the turns of a chat.
+        before = next((earlier for earlier in reversed(self._recent_prompts) if earlier >= length / 4), 0.0)
+        self._recent_prompts.append(length)
+        # The same length, yet no slot was found similar: a benchmark's random prompts.
+        is_unrelated = before > length or (before == length and known is not None and not matched)
+        request.set("request.prompt_growth", length - before, task.prompt)
+        request.set("request.repeated_tokens", max(missed, 0.0 if is_unrelated else before - cached), task.prompt)
+
+
+def _timings(task: _Task) -> Facts:
+    request, prompt, decode = Facts({"request.alone": task.alone}), task.prompt, task.decode
+    processed, generated = (line.count("tokens") if line else None for line in (prompt, decode))
+    for line, tokens, phase in ((prompt, "prompt", "prefill"), (decode, "generated", "decode")):
+        if line:
+            milliseconds = line.value("ms")
+            request.set(f"request.{tokens}_tokens", line.count("tokens"), line)
+            request.set(f"request.{phase}_rate", line.value("rate"), line)
+            request.set(f"request.{phase}_time", None if milliseconds is None else milliseconds / 1000, line)
+    if task.drafts:
+        request.set("request.drafted_tokens", task.drafts.count("drafted"), task.drafts)
+        request.set("request.accepted_tokens", task.drafts.count("accepted"), task.drafts)
+
+    depth = task.release.count("depth") if task.release else None
+    is_whole = not task.overflowed and not (task.release and task.release.text("truncated") in ("1", "true"))
+    cached = task.first_position
+    if processed is not None and task.prompt_length is not None and is_whole:
+        cached = task.prompt_length - processed
+    elif cached is None and depth and processed is not None and generated is not None and is_whole:
+        cached = depth - processed - generated + 1  # the last token is not in the context yet
+    if not depth and cached is not None and processed is not None and generated is not None and is_whole:
+        depth = cached + processed + generated - 1
+    request.set("request.depth", depth or None, task.release)
+    request.set("request.cached_tokens", None if cached is None else max(0.0, cached), task.release)
+    return request

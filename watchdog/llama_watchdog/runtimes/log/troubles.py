@@ -1,0 +1,125 @@
+"""Errors in a log. Many alarming lines are survived, so a failure counts only once it has proved fatal."""
+
+from llama_watchdog.runtimes.log.facts import Facts, event
+from llama_watchdog.runtimes.log.matcher import Line
+from llama_watchdog.runtimes.log.patterns import CAUSES
+
+_FATAL_STATUSES = {132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", 137: "SIGKILL", 139: "SIGSEGV"}
+_ASKED_TO_STOP = ("TERM", "INT", "HUP", "PIPE", "terminated", "interrupt")
+
+
+class Troubles:
+    """The handlers for error lines. Each kind of event is raised once for a run, and gathers in `points`."""
+
+    def __init__(self) -> None:
+        self.points: list[Facts] = []
+        self.failure: str | None = None  # why the server ended, if it ended badly
+        self.exiting = False
+        self._suspects: dict[str, Line] = {}
+        self.raised: set[str] = set()
+        self._last_error: Line | None = None
+
+    def clear(self, has_gpu: bool = True) -> None:
+        """The server went on to load or to answer, so whatever failed before was not fatal."""
+        if not has_gpu and "driver_mismatch" in self._suspects:
+            self._raise("driver_mismatch", self._suspects["driver_mismatch"])
+        self._suspects.clear()
+        self._last_error = None
+
+    def confirm(self) -> None:
+        """The server did not go on, so the suspected errors were fatal."""
+        for name, line in self._suspects.items():
+            self._raise(name, line)
+        self._suspects.clear()
+
+    def note_causes(self, line: Line) -> None:
+        for cause in CAUSES:
+            if cause.regex.search(line.match[0]):
+                if cause.row.kind in ("driver_mismatch", "gpu_error"):
+                    self._raise(cause.row.kind, line)
+                else:
+                    self._suspects.setdefault(cause.row.kind, line)
+
+    def note_breaking_off(self) -> None:
+        if not self.failure:
+            self._crash("none; it vanished in the middle of a request, as when it is killed", self._last_error)
+
+    def note_end(self, how: str, line: Line) -> None:
+        """`how` is a launcher's account of its child's end, such as "signal: aborted"."""
+        if not how.endswith(_ASKED_TO_STOP):
+            self._crash(how, line)
+
+    def on_recovered(self, line: Line) -> None:
+        self._suspects.pop("out_of_memory", None)
+
+    def on_allocation_failed(self, line: Line) -> None:
+        # The first line has the size, and a later one may say that it was the KV cache.
+        if "out_of_memory" not in self._suspects or "kv" in line.match[0]:
+            self._suspects["out_of_memory"] = line
+
+    def on_out_of_memory(self, line: Line) -> None:
+        self._raise("out_of_memory", line)
+
+    def on_killed_for_memory(self, line: Line) -> None:
+        self._raise("out_of_memory", line)
+        self._crash("the kernel killed it for lack of memory", line)
+
+    def on_cause(self, line: Line) -> None:
+        self.note_causes(line)
+        if self.failure:
+            self.confirm()
+
+    def on_load_error(self, line: Line) -> None:
+        self._last_error = self._last_error or line
+        if "allocate" in line.match[0]:
+            self.on_allocation_failed(line)
+        self.note_causes(line)
+
+    def on_load_failed(self, line: Line) -> None:
+        if line.text("memory"):
+            self.on_allocation_failed(line)
+        self.failure = self.failure or (self._last_error or line).quote
+        self.confirm()
+
+    def on_crash(self, line: Line) -> None:
+        self.note_causes(line)
+        self._crash((self._last_error or line).quote, line)
+
+    def on_unit_died(self, line: Line) -> None:
+        if line.text("signal") not in _ASKED_TO_STOP:
+            self._crash(f"it ended on SIG{line.text('signal')}", line)
+
+    def on_container_exits(self, line: Line) -> None:
+        if name := _FATAL_STATUSES.get(int(line.count("status"))):
+            self._crash(f"it ended on {name}", line)
+
+    def on_child_exits(self, line: Line) -> None:
+        if line.count("status") != 0 and not self.failure:
+            self._crash(line.quote, line)
+
+    def on_no_gpu(self, line: Line) -> None:
+        """Another back end may yet take the model."""
+        for cause in CAUSES:
+            if cause.row.kind == "driver_mismatch" and cause.regex.search(line.match[0]):
+                self._suspects.setdefault(cause.row.kind, line)
+
+    def on_child_stops(self, line: Line) -> None:
+        self.exiting = True
+
+    def on_exiting(self, line: Line) -> None:
+        self.exiting = True
+
+    def _crash(self, text: str, line: Line | None) -> None:
+        # Some builds abort on their way out of a clean shutdown, which harms nobody.
+        if self.exiting and not self.failure:
+            return
+        self.failure = self.failure or text
+        self.confirm()
+        if "crash" not in self.raised:
+            self.raised.add("crash")
+            self.points.append(event("crash", text, line))
+
+    def _raise(self, name: str, line: Line) -> None:
+        if name not in self.raised:
+            self.raised.add(name)
+            self.points.append(event(name, line.quote, line))

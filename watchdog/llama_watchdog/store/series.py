@@ -1,0 +1,92 @@
+"""Any signal's history, whichever way it is stored."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import FOR_PLOTS, Subject
+from llama_watchdog.model.units import TEXT, Value
+from llama_watchdog.store.curves import Curve, Grid, load_curves
+from llama_watchdog.store.frames import stored_frames
+from llama_watchdog.store.history import load_requests
+from llama_watchdog.store.marks import load_events
+
+_PHASES = {"request.prefill_rate": "prefill", "request.decode_rate": "decode"}
+
+
+@dataclass(frozen=True)
+class Series:
+    subject: Subject
+    signal: str
+    points: list[tuple[float, Value | None]]  # None begins a gap
+
+
+def is_plotted(signal: str) -> bool:
+    return SIGNALS[signal].unit != TEXT and not signal.startswith("event.")
+
+
+def curves_of(connection: sqlite3.Connection, signals: Collection[str], grid: Grid) -> list[Curve]:
+    """Those of requests too, in the order asked for."""
+    of_requests: dict[tuple[Subject, str], Curve] = {}
+    wanted = [signal for signal in signals if signal.startswith("request.")]
+    for request in load_requests(connection, grid.start, grid.end) if wanted else ():
+        for signal in request.values.keys() & wanted:
+            if signal not in _PHASES or request.rate(_PHASES[signal], FOR_PLOTS):
+                curve = of_requests.setdefault((request.subject, signal), Curve(request.subject, signal, grid.count))
+                value = float(request.values[signal])
+                curve.add(int((request.time - grid.start) // grid.step), value, value, value, 1)
+    curves = [*of_requests.values(), *load_curves(connection, signals, grid)]
+    return [curve for signal in signals for curve in curves if curve.signal == signal]
+
+
+def series_of(connection: sqlite3.Connection, signals: Collection[str], grid: Grid) -> list[Series]:
+    """Numeric samples as means on the grid; each request, event and change of a text at its own time."""
+    found: dict[tuple[Subject, str], list[tuple[float, Value | None]]] = {}
+    sampled = [signal for signal in signals if not signal.startswith(("request.", "event."))]
+    for curve in load_curves(connection, list(filter(is_plotted, sampled)), grid):
+        found[curve.subject, curve.signal] = _without_long_gaps(grid.times(), curve.means())
+    texts = [signal for signal in sampled if not is_plotted(signal)]
+    for subject, signal, time, value in [*_points(connection, signals, grid), *_changes(connection, texts, grid)]:
+        found.setdefault((subject, signal), []).append((time, value))
+    return [
+        Series(subject, name, points)
+        for signal in signals
+        for (subject, name), points in found.items()
+        if name == signal
+    ]
+
+
+def _without_long_gaps(times: list[float], means: list[float | None]) -> list[tuple[float, Value | None]]:
+    before = [None, *means]
+    return [
+        (time, mean) for time, mean, last in zip(times, means, before, strict=False) if (mean, last) != (None, None)
+    ]
+
+
+def _points(
+    connection: sqlite3.Connection, signals: Collection[str], grid: Grid
+) -> Iterator[tuple[Subject, str, float, Value | None]]:
+    has_requests = any(signal.startswith("request.") for signal in signals)
+    for request in load_requests(connection, grid.start) if has_requests else ():
+        yield from (
+            (request.subject, name, request.time, request.values[name]) for name in request.values.keys() & signals
+        )
+    for time, point in load_events(connection, grid.start):
+        yield from ((point.subject, name, time, point.values[name]) for name in point.values.keys() & signals)
+
+
+def _changes(
+    connection: sqlite3.Connection, signals: Collection[str], grid: Grid
+) -> Iterator[tuple[Subject, str, float, Value | None]]:
+    before: dict[tuple[Subject, str], Value] = {}
+    for frame in stored_frames(connection, grid.start, signals) if signals else ():
+        now = {
+            (subject, name): values[name]
+            for subject, values in frame.values.items()
+            for name in values.keys() & signals
+        }
+        for key in before.keys() | now.keys() if now != before else ():
+            if before.get(key) != now.get(key):
+                yield *key, frame.time, now.get(key)
+        before = now
