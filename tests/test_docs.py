@@ -4,9 +4,9 @@ import pytest
 
 from llama_watchdog.config.load import load_config
 from llama_watchdog.config.settings import Server, Settings, Target
-from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.engine.timeline import play
-from llama_watchdog.engine.timeline_format import read_timelines
+from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.testing.format import read_timelines
+from llama_watchdog.engine.testing.timeline import play
 from llama_watchdog.userfiles.document import Document
 from tests.support.generated import FILES
 from tests.support.needs import ROOT

@@ -6,7 +6,7 @@ import json
 import time
 
 from benchmarks.footprint.usage import cpu, resident
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from tests.support import nvml
 from tests.support.daemon import Daemon
 from tests.support.llama import LlamaServer

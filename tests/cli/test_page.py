@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from llama_watchdog.cli.page import Page
+from llama_watchdog.cli.views.page import Page
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from llama_watchdog.cli.page import Page
-from llama_watchdog.cli.status_page import print_machine
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.cli.views.status import print_machine
 from llama_watchdog.model.report import ServerReport
 from llama_watchdog.model.units import GIB
 from tests.support.reports import report

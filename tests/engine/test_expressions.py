@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llama_watchdog.engine.checker import Checker
-from llama_watchdog.engine.evaluator import Compiler
-from llama_watchdog.engine.syntax import ExpressionError
+from llama_watchdog.engine.expr.checker import Checker
+from llama_watchdog.engine.expr.evaluator import Compiler
+from llama_watchdog.engine.expr.syntax import ExpressionError
 from llama_watchdog.model.units import format_value
 
 VALUES = {

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from llama_watchdog.cli.main import cli
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.userfiles.problems import BadInputError
 from tests.support.rules import Clockwork
 
@@ -26,7 +26,7 @@ def load(tmp_path, monkeypatch):
     """The rule `mine`, from a.yaml and any overrides in b.yaml and c.yaml."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "shipped").mkdir()
-    monkeypatch.setattr("llama_watchdog.engine.loader.shipped_folder", lambda _: tmp_path / "shipped")
+    monkeypatch.setattr("llama_watchdog.engine.rules.loader.shipped_folder", lambda _: tmp_path / "shipped")
 
     def load(*texts):
         paths = [tmp_path.relative_to(tmp_path) / f"{name}.yaml" for name in "abc"[: len(texts)]]

@@ -1,6 +1,6 @@
 import pytest
 
-from llama_watchdog.engine.alert import State
+from llama_watchdog.engine.alerts.alert import State
 from llama_watchdog.model.samples import Severity
 from tests.support.rules import Clockwork, own_rules
 

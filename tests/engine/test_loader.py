@@ -1,6 +1,6 @@
 import pytest
 
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.userfiles.problems import BadInputError
 
 RULE = """\

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from llama_watchdog.engine.repeats import Repeats, take_reminders
+from llama_watchdog.engine.alerts.repeats import Repeats, take_reminders
 from llama_watchdog.store.alerts import load_ended_alerts, save_alerts
 from llama_watchdog.store.database import Database
 from tests.support.rules import Clockwork, own_rules

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from llama_watchdog.engine.engine import Engine
-from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.engine.rule import Rule
-from llama_watchdog.engine.timeline import play
-from llama_watchdog.engine.timeline_format import read_timelines
+from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.engine.testing.format import read_timelines
+from llama_watchdog.engine.testing.timeline import play
 from llama_watchdog.model.samples import Frame, Side, subject_of
 from llama_watchdog.shipped import shipped_folder
 from llama_watchdog.userfiles.document import Document

@@ -2,9 +2,9 @@
 
 import pytest
 
-from llama_watchdog.engine.alert import Alert
-from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.engine.rule import Finding
+from llama_watchdog.engine.alerts.alert import Alert
+from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.samples import Frame, Request, Severity
 from llama_watchdog.notify.confirmation import Confirmations
 

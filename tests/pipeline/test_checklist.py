@@ -1,4 +1,4 @@
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.pipeline.checklist import by_heading
 
 RULE = "rules: [{id: %s, when: server.busy, title: Busy, fix: Rest.}, {id: %s, severity: info}]"

@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 from llama_watchdog.daemon.digests import Digests
-from llama_watchdog.engine.alert import Alert, State
-from llama_watchdog.engine.rule import Finding
+from llama_watchdog.engine.alerts.alert import Alert, State
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.samples import Frame, Request, Severity
 from llama_watchdog.store.alerts import save_alerts
 from llama_watchdog.store.database import Database

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.samples import Observation, Request, known
 from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor

@@ -1,8 +1,8 @@
 import pytest
 
 from llama_watchdog.collect.server.launchers import home_in
-from llama_watchdog.engine.alert import Alert, State
-from llama_watchdog.engine.rule import Finding
+from llama_watchdog.engine.alerts.alert import Alert, State
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.samples import Launch, Severity
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.runtimes.llama_server import flags

@@ -7,9 +7,9 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from llama_watchdog.cli.completion import complete_rule_ids
+from llama_watchdog.cli.commands.completion import complete_rule_ids
 from llama_watchdog.cli.main import cli
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.service.unit import NAME, Unit
 from tests.support import needs
 
@@ -74,7 +74,7 @@ def test_print_makes_paths_absolute_copies_no_secret_and_writes_nothing(tmp_path
     ],
 )
 def test_bad_usage(platform, options, words, monkeypatch):
-    monkeypatch.setattr("llama_watchdog.cli.service.sys", type("sys", (), {"platform": platform}))
+    monkeypatch.setattr("llama_watchdog.cli.commands.service.sys", type("sys", (), {"platform": platform}))
     result = CliRunner().invoke(cli, ["service", "install", "--print", *options])
     assert (result.exit_code, words in result.stderr) == (2, True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.samples import Observation, Request
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.monitor import Monitor

@@ -5,7 +5,7 @@ import textwrap
 import typing
 
 from llama_watchdog.config.settings import Server, Settings, Target
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.pipeline.checklist import by_heading
 from tests.support.needs import ROOT

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.derive.attribution import attribute_gpus
 from llama_watchdog.derive.placement import place_models
-from llama_watchdog.engine.alert import State
+from llama_watchdog.engine.alerts.alert import State
 from llama_watchdog.engine.engine import Engine
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.samples import Frame, Observation
 from tests.support import needs
 

@@ -1,10 +1,10 @@
 """Drives the real engine with rules written in a test."""
 
-from llama_watchdog.engine.alert import State
+from llama_watchdog.engine.alerts.alert import State
+from llama_watchdog.engine.alerts.notices import take_notices
+from llama_watchdog.engine.alerts.repeats import Repeats
 from llama_watchdog.engine.engine import Engine
-from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.engine.notices import take_notices
-from llama_watchdog.engine.repeats import Repeats
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.samples import Frame, Severity, point_of, subject_of
 

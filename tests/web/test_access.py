@@ -152,5 +152,5 @@ def test_it_listens_on_ipv6_until_ctrl_c(launcher, tmp_path):
 
 
 def test_help_loads_no_web_server():
-    code = "import sys, llama_watchdog.cli.web; print({'starlette', 'uvicorn', 'plotly'} & set(sys.modules))"
+    code = "import sys, llama_watchdog.cli.commands.web; print({'starlette', 'uvicorn', 'plotly'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from llama_watchdog.config.load import load_config
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model import units
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.export import export, status_from_json

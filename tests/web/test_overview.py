@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.report import BlindSpotReport, Check, ServerReport
 from llama_watchdog.web.overview import Overview
 from tests.support.reports import finding, status

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from llama_watchdog.collect.server.model_file import read_model
 from llama_watchdog.config.load import Config, read_api_keys
 from llama_watchdog.config.settings import Server, Settings
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.gguf.header import DamagedModelError
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.samples import Event, Observation, Side, subject_of

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from llama_watchdog.config.load import Config
-from llama_watchdog.engine.loader import is_test_file, load_rules, yaml_files
-from llama_watchdog.engine.rule import Rule
-from llama_watchdog.engine.timeline_format import Timeline, read_timelines
+from llama_watchdog.engine.rules.loader import is_test_file, load_rules, yaml_files
+from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.engine.testing.format import Timeline, read_timelines
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.pipeline.checklist import checklist
 from llama_watchdog.userfiles.document import Document

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from llama_watchdog.config.load import Config, load_config, read_api_keys
 from llama_watchdog.config.settings import Server
-from llama_watchdog.engine.loader import load_rules
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.notify.targets import Recipient, read_recipients
 from llama_watchdog.pipeline.checklist import checklist
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
-from llama_watchdog.engine.alert import Alert, Evidence, State
+from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
 from llama_watchdog.engine.changes import Changes
 from llama_watchdog.engine.layout import Layout
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
 from llama_watchdog.model.samples import Frame, Severity, Subject

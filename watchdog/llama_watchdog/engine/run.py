@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
+from llama_watchdog.engine.expr.windows import AgedPoint, Series, feed
 from llama_watchdog.engine.layout import Pair
-from llama_watchdog.engine.rule import Finding, Rule
+from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.scene import View
-from llama_watchdog.engine.windows import AgedPoint, Series, feed
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.samples import HOST, Severity, Side, Subject, Values
 from llama_watchdog.model.units import Value

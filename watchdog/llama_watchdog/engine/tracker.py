@@ -1,8 +1,8 @@
 """One rule's runs and alerts, over all subjects."""
 
-from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.layout import Layout, Pair
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.run import Run, SavedRun
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.model.samples import Subject

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
-from llama_watchdog.engine.alert import Alert
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.alerts.alert import Alert
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.samples import Subject, name_of
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
 

@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from llama_watchdog.config.settings import DESKTOP, Settings
-from llama_watchdog.engine.alert import Alert, State
-from llama_watchdog.engine.notices import Notice, take_notices
-from llama_watchdog.engine.repeats import REMEMBERED_FOR, Repeats, take_reminders
+from llama_watchdog.engine.alerts.alert import Alert, State
+from llama_watchdog.engine.alerts.notices import Notice, take_notices
+from llama_watchdog.engine.alerts.repeats import REMEMBERED_FOR, Repeats, take_reminders
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.samples import Severity, Values
 from llama_watchdog.notify.confirmation import Confirmations

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.samples import name_of
 from llama_watchdog.pipeline.feeds.log import LogFeed, Start

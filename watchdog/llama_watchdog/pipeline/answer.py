@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Answer, Check, FindingReport, problems
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from llama_watchdog.engine.loader import heading_of
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.loader import heading_of
+from llama_watchdog.engine.rules.rule import Rule
 
 # The shipped files, in the order in which an owner meets their troubles. A user's come after them.
 _ORDER = ("startup", "accelerator", "prefill", "decode", "context", "memory", "thermal", "watchdog", "probe")

@@ -5,8 +5,8 @@ from functools import cache
 
 from llama_watchdog.derive.baseline import needs_baseline
 from llama_watchdog.derive.placement import surely_has_no_gpu
-from llama_watchdog.engine.alert import Alert, Evidence
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.alerts.alert import Alert, Evidence
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.report import BlindSpotReport, Check, FindingReport
 from llama_watchdog.model.samples import BlindSpot, Frame, Observation, Side

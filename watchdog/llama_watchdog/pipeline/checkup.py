@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Check, FindingReport, Report
 from llama_watchdog.model.samples import Observation
 from llama_watchdog.pipeline.answer import answer_of

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from llama_watchdog.derive.derived import derive_frame
 from llama_watchdog.derive.memory import ServerMemory
-from llama_watchdog.engine.alert import Alert
+from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.engine import Engine
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
 from llama_watchdog.model.samples import HOST, Frame, Launch, Observation, Request, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise

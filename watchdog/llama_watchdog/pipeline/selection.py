@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from llama_watchdog.engine.alert import Alert, Evidence, State
-from llama_watchdog.engine.notices import take_notices
-from llama_watchdog.engine.repeats import Repeats
-from llama_watchdog.engine.rule import Finding, Rule
+from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
+from llama_watchdog.engine.alerts.notices import take_notices
+from llama_watchdog.engine.alerts.repeats import Repeats
+from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.model.report import Episode, FindingReport, LogLine
 from llama_watchdog.model.samples import Frame, Severity, Subject
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from llama_watchdog.config import paths
 from llama_watchdog.config.load import CONFIG_VARIABLE, Config, load_config, read_api_keys
 from llama_watchdog.config.settings import ENV_PREFIX, Settings
-from llama_watchdog.engine.loader import load_rules
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.service.account import Account, make_folder
 from llama_watchdog.service.errors import ServiceError
 from llama_watchdog.service.unit import Unit

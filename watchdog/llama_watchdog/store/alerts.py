@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
-from llama_watchdog.engine.alert import Alert, Evidence, Repeat, State
-from llama_watchdog.engine.rule import Finding
+from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.samples import Severity
 
 

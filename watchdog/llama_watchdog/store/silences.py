@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from llama_watchdog.engine.alert import Alert
-from llama_watchdog.engine.rule import Finding
+from llama_watchdog.engine.alerts.alert import Alert
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.samples import Subject
 
 

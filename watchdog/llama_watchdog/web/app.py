@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
 
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.access import Access, Guard

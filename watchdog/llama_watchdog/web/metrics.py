@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Status
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.web.metrics_alerts import add_alerts

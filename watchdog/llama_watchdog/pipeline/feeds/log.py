@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import LogFile
-from llama_watchdog.engine.rule import Rule
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import LogLine
 from llama_watchdog.model.samples import Frame, Launch, Observation, Side, Values, digest, point_of, subject_of
 from llama_watchdog.model.wording import plural

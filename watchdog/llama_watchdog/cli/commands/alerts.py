@@ -1,0 +1,62 @@
+"""`watchdogctl alerts`."""
+
+import time
+
+import click
+
+from llama_watchdog.cli import state
+from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
+from llama_watchdog.cli.views.csv import iso_time, print_csv
+from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
+from llama_watchdog.model.export import Json
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import moment, plural
+from llama_watchdog.store.alerts import AlertRecord, load_alert_records
+
+_COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")
+_ENDINGS = {
+    "resolved": "resolved after",
+    "expired": "lost from sight after",
+    "ended": "over after",
+    "firing": "standing for",
+}
+
+
+@click.command("alerts")
+@state.since_option("7d")
+@csv_option
+@json_option
+def command(since: float, as_csv: bool, as_json: bool) -> None:
+    """List past and standing alerts, oldest first.
+
+    Example: watchdogctl alerts --since 30d
+    """
+    check_one_format(as_json, as_csv)
+    with state.reader().connection() as connection:
+        alerts = load_alert_records(connection, since)
+    if as_json:
+        print_json([_json(alert) for alert in alerts])
+    elif as_csv:
+        rows = ([iso_time(each.since), iso_time(each.ended), *map(_json(each).get, _COLUMNS)] for each in alerts)
+        print_csv(("since", "ended", *_COLUMNS), rows)
+    else:
+        _print(alerts, since)
+
+
+def _json(alert: AlertRecord) -> Json:
+    fields = vars(alert.finding) | vars(alert)
+    return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended")} | {"command": None}
+
+
+def _print(alerts: list[AlertRecord], since: float) -> None:
+    page = Page()
+    page.line(f"{plural(len(alerts), 'alert') if alerts else 'No alerts'} since {moment(since)}", style="bold")
+    for alert in alerts:
+        finding = alert.finding
+        lasted = format_value(round(max(0, (alert.ended or time.time()) - alert.since)), SECONDS)
+        cause = f", explained by {alert.explained_by}" if alert.explained_by else ""
+        page.blank()
+        page.line((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
+        page.line(f"{finding.rule}, {finding.severity}, {_ENDINGS[alert.state]} {lasted}{cause}", indent=2, style="dim")
+        for line in finding.evidence:
+            page.line(line, indent=2)

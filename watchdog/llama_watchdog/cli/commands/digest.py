@@ -1,0 +1,32 @@
+"""`watchdogctl digest`."""
+
+import time
+
+import click
+
+from llama_watchdog.cli import state
+from llama_watchdog.cli.output import json_option, print_json
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.model.export import to_json
+from llama_watchdog.model.wording import moment
+from llama_watchdog.pipeline.digest import build_digest, digest_lines
+
+
+@click.command("digest")
+@state.since_option("7d")
+@json_option
+def command(since: float, as_json: bool) -> None:
+    """Sum up requests, speeds, and the time lost by cause.
+
+    Example: watchdogctl digest --since 1d
+    """
+    until = time.time()
+    with state.reader().connection() as connection:
+        digest = build_digest(connection, since, until)
+    if as_json:
+        print_json({"from": since, "to": until} | to_json(digest))
+        return
+    page = Page()
+    page.line(f"Since {moment(since)}", style="bold")
+    for line in digest_lines(digest) or ["There were no requests and no alerts."]:
+        page.line(line, indent=2)

@@ -1,0 +1,94 @@
+"""`watchdogctl history`."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+
+import click
+
+from llama_watchdog.cli import state
+from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
+from llama_watchdog.cli.views.csv import iso_time, print_csv
+from llama_watchdog.cli.views.history import AXIS, print_history, print_requests
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.export import export, request_json
+from llama_watchdog.model.wording import unknown_name
+from llama_watchdog.store.curves import Grid
+from llama_watchdog.store.history import load_requests
+from llama_watchdog.store.series import curves_of, is_plotted, series_of
+
+_USUAL = (
+    "request.decode_rate",
+    "request.prefill_rate",
+    "request.depth",
+    "gpu.temperature",
+    "gpu.power",
+    "gpu.vram_used",
+    "host.cpu_usage",
+)
+_MOST_STEPS = 5000
+
+
+def _complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    return [name for name in (*SIGNALS, "requests") if name.startswith(incomplete)]
+
+
+@click.command("history")
+@click.argument("signals", nargs=-1, metavar="[SIGNAL]...", shell_complete=_complete)
+@state.since_option("2h")
+@click.option("--requests", "of_requests", is_flag=True, help="List the requests, in place of signals.")
+@csv_option
+@json_option
+def command(signals: tuple[str, ...], since: float, of_requests: bool, as_csv: bool, as_json: bool) -> None:
+    """Plot or export past figures.
+
+    Without SIGNAL, it shows speeds, depth, temperature, power, VRAM and CPU. `watchdogctl signals` lists the others.
+
+    Example: watchdogctl history gpu.temperature gpu.clock --since 6h
+    """
+    check_one_format(as_json, as_csv)
+    if signals == ("requests",):
+        signals, of_requests = (), True
+    if signals and of_requests:
+        raise click.UsageError("give signals or --requests, not both")
+    for signal in signals:
+        if signal not in SIGNALS:
+            raise click.BadParameter(unknown_name("signal", signal, SIGNALS), param_hint="SIGNAL")
+    with state.reader().connection() as connection:
+        if of_requests:
+            _requests(connection, since, as_csv, as_json)
+        elif as_csv or as_json:
+            _export(connection, list(dict.fromkeys(signals or _USUAL)), since, as_csv)
+        else:
+            _plot(connection, list(dict.fromkeys(signals)), since)
+
+
+def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_json: bool) -> None:
+    requests = list(load_requests(connection, since))
+    if as_json:
+        print_json([request_json(each) for each in requests])
+    elif as_csv:
+        keys = ["server", "model", *export("request", {})]
+        print_csv(["time", *keys], ([iso_time(each.time), *map(request_json(each).get, keys)] for each in requests))
+    else:
+        print_requests(requests, since)
+
+
+def _export(connection: sqlite3.Connection, signals: Sequence[str], since: float, as_csv: bool) -> None:
+    grid = Grid.over(since, time.time(), _MOST_STEPS)
+    found = series_of(connection, signals, grid)
+    if as_csv:
+        rows = ((iso_time(at), each.subject, each.signal, value) for each in found for at, value in each.points)
+        print_csv(("time", "subject", "signal", "value"), rows)
+    else:
+        series = [vars(each) | {"unit": SIGNALS[each.signal].unit.symbol} for each in found]
+        print_json({"from": grid.start, "to": grid.end, "step": grid.step, "series": series})
+
+
+def _plot(connection: sqlite3.Connection, asked: Sequence[str], since: float) -> None:
+    page, signals = Page(), asked or _USUAL
+    grid = Grid.over(since, time.time(), max(10, min(page.width, 200) - AXIS))
+    curves = curves_of(connection, list(filter(is_plotted, signals)), grid)
+    lists = series_of(connection, [signal for signal in signals if not is_plotted(signal)], grid)
+    print_history(page, grid, curves, lists, asked)

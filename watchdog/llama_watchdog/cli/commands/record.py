@@ -1,0 +1,96 @@
+"""`watchdogctl record`."""
+
+import contextlib
+import shlex
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from llama_watchdog.cli.checkup import url_option, what_to_watch
+from llama_watchdog.cli.output import current_config, duration_between
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.config.load import Config
+from llama_watchdog.model.samples import Observation, Side
+from llama_watchdog.model.units import BYTES, SECONDS, format_value
+from llama_watchdog.model.wording import plural, printable
+from llama_watchdog.pipeline.anonymous import Anonymiser
+from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.feeds.live import WATCH_INTERVAL, watch
+from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording, write_recording
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Selection
+from llama_watchdog.store.reader import StateReader
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+
+_MOST_SAMPLES = 1200  # a long recording is sampled less often, and so stays small
+
+
+@click.command("record")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--for", "seconds", type=duration_between("1s", "1h"), default="1m", metavar="TIME", help="The default is 1m."
+)
+@url_option
+def command(file: Path, seconds: float, url: str | None) -> None:
+    """Watch as doctor does, and save what was seen for a bug report.
+
+    FILE has no prompt, key, folder, or name of a user or host. Keep the server at work meanwhile. Ctrl-C ends it early.
+
+    Example: watchdogctl record slow.rec --for 2m
+    """
+    config = current_config()
+    try:
+        _refuse_to_replace_another_file(file)
+        # Made now, so that a folder which cannot be written shows before the wait.
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            observations = _anonymous(_watch(config, url, seconds))
+            with (draft := Path(folder, "recording")).open("wb") as output:
+                write_recording(output, observations)
+            draft.replace(file)
+    except OSError as error:
+        raise BadInputError(Problem(Place(str(file)), f"cannot be written: {error.strerror}")) from None
+    _print_summary(file, observations)
+
+
+def _refuse_to_replace_another_file(file: Path) -> None:
+    try:
+        if file.exists() and not file.is_file():
+            raise BadRecordingError
+        with contextlib.suppress(FileNotFoundError), file.open("rb") as existing:
+            next(read_recording(existing))
+    except BadRecordingError:
+        raise BadInputError(Problem(Place(str(file)), "it exists, and is no recording; choose another name")) from None
+
+
+def _watch(config: Config, url: str | None, seconds: float) -> list[Observation]:
+    """Requests are saved with their baselines, which the machine that replays them lacks."""
+    feed = watch(*what_to_watch(config, url), seconds, max(WATCH_INTERVAL, seconds / _MOST_SAMPLES))
+    click.echo(f"Recording for {format_value(seconds, SECONDS)}. Send the server its usual work.", err=True)
+    observations = []
+    with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
+        monitor = Monitor([], Selection(), Experience(StateReader(config).database_if_any(stack)))
+        for seen in feed:
+            events = [point for point in seen.points if not point.is_request]
+            observations.append(replace(seen, points=[*events, *monitor.step([seen]).requests]))
+    if not observations:
+        raise click.Abort
+    return observations
+
+
+def _anonymous(observations: list[Observation]) -> list[Observation]:
+    readings = (values for each in observations for values in each.values.values())
+    anonymiser = Anonymiser(readings, (launch.argv for each in observations for launch in each.launches.values()))
+    return [anonymiser.observation(each) for each in observations]
+
+
+def _print_summary(file: Path, observations: list[Observation]) -> None:
+    page, subjects = Page(), {subject for each in observations for subject in each.values}
+    servers, gpus = (sum(subject.startswith(side) for subject in subjects) for side in (Side.SERVER, Side.GPU))
+    requests = sum(point.is_request for each in observations for point in each.points)
+    seen = f"{plural(servers, 'server')}, {plural(gpus, 'GPU')} and {plural(requests, 'request')}"
+    page.line(f"Saved {seen} in {file} ({format_value(file.stat().st_size, BYTES)}).")
+    if not any(values.get("server.busy") for each in observations for values in each.values.values()):
+        page.line("No server worked meanwhile, so it tells little. Record again during a long reply.", style="yellow")
+    page.line("See what it shows: ", (f"watchdogctl replay {printable(shlex.quote(str(file)))}", "bold"))

@@ -1,0 +1,54 @@
+"""`watchdogctl replay`."""
+
+from typing import BinaryIO
+
+import click
+
+from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json_with_requests
+from llama_watchdog.cli.rule_files import enabled_rules
+from llama_watchdog.cli.views.analyze import print_speeds
+from llama_watchdog.cli.views.page import Page, verdict
+from llama_watchdog.cli.views.status import print_blind_spots, print_machine
+from llama_watchdog.model.export import request_json, to_json
+from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.samples import name_of
+from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.requests import speeds_by_depth
+from llama_watchdog.pipeline.selection import Lasting
+from llama_watchdog.pipeline.wording import count_checks
+from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+
+
+@click.command("replay")
+@click.argument("file", type=click.File("rb"))
+@json_option
+@click.pass_context
+def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
+    """Diagnose a recording, under today's rules.
+
+    FILE comes from `watchdogctl record`. Exits with 1 if it shows a warning or worse.
+
+    Example: watchdogctl replay slow.rec
+    """
+    rules = enabled_rules(current_config())
+    try:
+        report = Monitor(rules, Lasting(rules)).step(read_recording(file))
+    except (BadRecordingError, OSError) as error:
+        raise BadInputError(Problem(Place(str(getattr(file, "name", "<stdin>"))), str(error))) from None
+    if as_json:
+        print_json_with_requests(to_json(report), map(request_json, report.requests))
+    else:
+        _print(report)
+    ctx.exit(exit_status(report.findings))
+
+
+def _print(report: Report) -> None:
+    page = Page()
+    page.line(verdict(found) if (found := problems(report.findings)) else (report.answer.text, "bold"))
+    print_machine(page, report, no_server="None was running at its end.")
+    print_speeds(page, speeds_by_depth((each.model or name_of(each.subject), each) for each in report.requests))
+    page.findings("Findings", report.findings)
+    print_blind_spots(page, report.blind_spots, with_rules=False)
+    page.blank()
+    page.line(count_checks(report), style="dim")

@@ -1,0 +1,89 @@
+"""`watchdogctl report`."""
+
+import contextlib
+import platform
+from importlib.metadata import version
+
+import click
+
+from llama_watchdog.cli import state
+from llama_watchdog.cli.checkup import check_machine
+from llama_watchdog.cli.output import current_config, json_option, print_json
+from llama_watchdog.cli.rule_files import enabled_rules
+from llama_watchdog.cli.views.report import Summary, markdown_lines
+from llama_watchdog.collect.files import read_text
+from llama_watchdog.model.export import Json, to_json
+from llama_watchdog.pipeline.anonymous import Anonymiser
+from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
+from llama_watchdog.store.history import load_requests
+from llama_watchdog.store.reader import StateReader
+from llama_watchdog.userfiles.problems import BadInputError
+
+# These name the machine, its other programs, or a card's serial number.
+_PRIVATE = {
+    "id",
+    "gpus",
+    "pid",
+    "log",
+    "top_cpu",
+    "top_memory",
+    "other_programs",
+    "delivery_problem",
+    "storage_problem",
+}
+
+
+@click.command("report")
+@state.since_option("7d")
+@json_option
+def command(since: float, as_json: bool) -> None:
+    """Print a Markdown summary for a forum or a bug report.
+
+    It has the hardware, build, settings, speeds and findings, without user and host names, folders or keys. With no
+    daemon it looks for itself, as `doctor` does.
+
+    Example: watchdogctl report > report.md
+    """
+    config = current_config()
+    reader = StateReader(config)
+    status = reader.status_if_running()
+    report = status.report if status else check_machine(config, enabled_rules(config))
+    anonymiser = Anonymiser((each.values for each in report.servers), (each.command or () for each in report.servers))
+    system = f"{platform.system()} {platform.release()} ({platform.machine()})"
+    speeds = _speeds(reader, since, anonymiser)
+    summary = Summary(version("llama-watchdog"), anonymiser.text(system), _cpu(), anonymiser.report(report), speeds)
+    if as_json:
+        print_json(_json(summary))
+    else:
+        print("\n".join(markdown_lines(summary)))
+
+
+def _json(summary: Summary) -> Json:
+    def public(values: Json) -> Json:
+        return {key: value for key, value in values.items() if key not in _PRIVATE}
+
+    report = to_json(summary.report)
+    return {
+        "version": summary.version,
+        "system": summary.system,
+        "cpu": summary.cpu,
+        "host": public(report["host"]) | {"name": None},
+        "gpus": list(map(public, report["gpus"])),
+        "servers": list(map(public, report["servers"])),
+        "speeds": to_json(summary.speeds),
+        "findings": report["findings"],
+        "blind_spots": [spot.problem for spot in summary.report.blind_spots],
+    }
+
+
+def _cpu() -> str:
+    lines = (read_text("/proc/cpuinfo") or "").splitlines()
+    return next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.processor()
+    )
+
+
+def _speeds(reader: StateReader, since: float, anonymiser: Anonymiser) -> list[SpeedBand]:
+    with contextlib.suppress(BadInputError), reader.connection() as connection:
+        return speeds_by_depth((anonymiser.text(each.model or "?"), each) for each in load_requests(connection, since))
+    return []

@@ -1,0 +1,78 @@
+"""`watchdogctl history` for a person."""
+
+from collections.abc import Sequence
+
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.cli.views.plot import plot
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.samples import Request, name_of
+from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
+from llama_watchdog.model.wording import moment
+from llama_watchdog.store.curves import Curve, Grid
+from llama_watchdog.store.series import Series
+
+AXIS = 15  # the columns left of a plot
+_HEIGHT = 4
+_MOST_ROWS = 40
+_LAG = "The daemon saves its history every 20 s."
+
+
+def print_history(
+    page: Page, grid: Grid, curves: Sequence[Curve], lists: Sequence[Series], asked: Sequence[str]
+) -> None:
+    page.line(f"From {moment(grid.start)} to now", style="bold")
+    for curve in curves:
+        _curve(page, curve, grid)
+    for series in lists:
+        page.heading(f"{series.signal} of {name_of(series.subject)}")
+        _note_left_out(page, len(series.points))
+        for time, value in series.points[-_MOST_ROWS:]:
+            text = "unknown" if value is None else format_value(value, SIGNALS[series.signal].unit)
+            page.line((moment(time), "dim"), f"  {text}", indent=2)
+    shown = {each.signal for each in curves} | {each.signal for each in lists}
+    missing = [signal for signal in asked if signal not in shown]
+    if missing or not shown:
+        page.blank()
+        page.line(f"Nothing is stored{' of ' if missing else ''}{', '.join(missing)} for that time. {_LAG}")
+
+
+def _curve(page: Page, curve: Curve, grid: Grid) -> None:
+    unit, means = SIGNALS[curve.signal].unit, curve.means()
+
+    def shown(value: float) -> str:
+        return format_value(value, SHARE if unit == BOOLEAN else unit)
+
+    lows, highs, known = ([each for each in row if each is not None] for row in (curve.lows(), curve.highs(), means))
+    low, high, top = min(lows), max(highs), max(known)
+    page.heading(curve.signal if curve.subject == "host" else f"{curve.signal} of {name_of(curve.subject)}")
+    page.line(f"Lowest {shown(low)}, mean {shown(curve.mean())}, highest {shown(high)}", style="dim")
+    labels = [shown(top), *[""] * (_HEIGHT - 2), "0"]
+    for label, row in zip(labels, plot(means, _HEIGHT, page.has_blocks), strict=True):
+        page.verbatim(f"{label[: AXIS - 2]:>{AXIS - 2}} |{row}".rstrip())
+    start = moment(grid.start)
+    page.verbatim(f"{start}{'now':>{max(4, grid.count - len(start))}}", indent=AXIS, style="dim")
+
+
+def print_requests(requests: Sequence[Request], since: float) -> None:
+    page = Page()
+    if not requests:
+        page.line(f"No request is stored since {moment(since)}. {_LAG}")
+        return
+    _note_left_out(page, len(requests))
+    keys = ("prompt_tokens", "cached_tokens", "generated_tokens", "depth", "prefill_rate", "decode_rate")
+    rows = [
+        (moment(each.time), *(_figure(each, key) for key in keys), each.model or name_of(each.subject))
+        for each in requests[-_MOST_ROWS:]
+    ]
+    page.table(("Time", "Read", "Reused", "Wrote", "Depth", "Prefill", "Decode", "Model"), rows)
+    page.line("Prefill and decode are in tok/s, and the rest in tokens.", style="dim")
+
+
+def _figure(request: Request, key: str) -> str:
+    value = request.number(key)
+    return "-" if f"request.{key}" not in request.values else f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
+
+
+def _note_left_out(page: Page, count: int) -> None:
+    if count > _MOST_ROWS:
+        page.line(f"The last {_MOST_ROWS} of {count:,}; --csv and --json have them all.", style="dim")

@@ -1,0 +1,155 @@
+"""`watchdogctl status` for a person: the verdict, then servers, GPUs, host and alerts."""
+
+from collections.abc import Sequence
+
+from llama_watchdog.cli.views.page import Page, verdict
+from llama_watchdog.cli.views.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.report import BlindSpotReport, Delivery, GpuReport, Report, ServerReport, Status, problems
+from llama_watchdog.model.samples import Request, Values, name_of
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import plural
+from llama_watchdog.pipeline.wording import verdict_without_problems
+
+_OLD_READING = 10.0
+_STATE_STYLES = {"busy": "green", "loading": "cyan", "down": "red", "stopped": "red", "unknown": "yellow"}
+
+
+def print_status(status: Status) -> None:
+    page, report = Page(), status.report
+    page.line(status_verdict(report))
+    for problem in status.daemon.problems:
+        for line in problem.splitlines():
+            page.line(line, style="red")
+    print_machine(page, report, no_server="None found. One that starts later is picked up by itself.")
+    page.findings("Alerts", report.findings)
+    print_blind_spots(page, report.blind_spots)
+    _notifications(page, status.delivery)
+
+
+def print_machine(page: Page, report: Report, no_server: str) -> None:
+    page.heading("Servers")
+    for server in report.servers:
+        _server(page, server, report.time)
+    if not report.servers:
+        page.line(no_server, indent=2)
+    page.heading("GPUs")
+    for gpu in report.gpus:
+        _gpu(page, gpu)
+    if not report.gpus:
+        page.line("None found.", indent=2)
+    page.heading("Host")
+    page.line(_host(report.host) or "Unknown.", indent=2)
+
+
+def status_verdict(report: Report) -> tuple[str, str]:
+    if found := problems(report.findings):
+        return verdict(found)
+    text, is_good = verdict_without_problems(report)
+    return f"{text}.", "bold green" if is_good else "bold yellow"
+
+
+def server_heading(server: ServerReport) -> list[str | tuple[str, str]]:
+    values = server.values
+    state = str(values.get("server.state", "up" if values.get("server.up") else "unknown"))
+    state = "stopped" if values.get("server.stopped") else state
+    what = "router" if values.get("server.router") else values.get("model.name", "")
+    return [(server.name, "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip()]
+
+
+def _server(page: Page, server: ServerReport, now: float) -> None:
+    values = server.values
+    page.line(*server_heading(server), indent=2)
+    if values.get("server.state") == "down":
+        page.line(phrases("server", values, "{url}", "{connect_error}", separator=": "), indent=4)
+    if values.get("server.state") == "busy":
+        page.line(f"Now: {_work(values)}", indent=4)
+    if request := server.last_request:
+        age = format_value(round(now - request.time), SECONDS)
+        page.line(f"Last request, {age} ago: {describe_request(request)}", indent=4)
+    if usage := _usage(values):
+        page.line(usage, indent=4, style="dim")
+
+
+def layers_on_gpu(server: Values) -> str:
+    on_gpu, layers = server.get("server.gpu_layers"), server.get("model.layers")
+    return f"{float(on_gpu):.0f} of {float(layers):.0f}" if on_gpu is not None and layers else ""
+
+
+def _usage(server: Values) -> str:
+    shown = without_zeros(server, "server.vram_spill", "server.gpu_layers")
+    return joined(
+        [
+            layers_on_gpu(shown) and f"{layers_on_gpu(shown)} layers on the GPU",
+            phrases("config", shown, "context {slot_context}", "slots {slots}"),
+            phrases("server", shown, "RAM {memory}", "VRAM {vram}", "spilt {vram_spill}"),
+        ]
+    )
+
+
+def _work(server: Values) -> str:
+    phase = str(server.get("server.phase"))
+    doing = {"prefill": "reading a prompt", "decode": "generating"}.get(phase, "working")
+    speeds = "{decode_rate}" if phase == "decode" else "{prefill_rate}|others generate {decode_rate}"
+    several = "{slots_busy} requests" if float(server.get("server.slots_busy", 0)) > 1 else ""
+    shown = without_zeros(server, "server.queued")
+    return phrases("server", shown, doing, speeds, "{depth} deep", several, "{queued} waiting")
+
+
+def describe_request(request: Request) -> str:
+    text = phrases(
+        "request",
+        without_zeros(request.values, "request.cached_tokens"),
+        "read {prompt_tokens} at {prefill_rate}|read {prompt_tokens}",
+        "reused {cached_tokens}",
+        "wrote {generated_tokens} at {decode_rate}|wrote at {decode_rate}|wrote {generated_tokens}",
+        "{depth} deep",
+    )
+    return text or "too short to measure"
+
+
+def gpu_heading(gpu: GpuReport) -> list[str | tuple[str, str]]:
+    state = ("asleep", "dim") if gpu.values.get("gpu.asleep") else ("", "")
+    if (fault := gpu.values.get("gpu.fault", "none")) != "none":
+        state = (str(fault), "red")
+    elif gpu.age and gpu.age >= _OLD_READING:
+        state = (f"read {format_value(round(gpu.age), SECONDS)} ago", "dim")
+    return [(str(gpu.values.get("gpu.name", gpu.id)), "bold"), "  " if state[0] else "", state]
+
+
+def _gpu(page: Page, gpu: GpuReport) -> None:
+    page.line(*gpu_heading(gpu), indent=2)
+    memory = "memory {vram_used}" if gpu.values.get("gpu.unified_memory") else "VRAM {vram_used} of {vram_total}"
+    clock, power = "{clock} of {clock_max}|{clock}", "{power} of {power_limit}|{power}"
+    if readings := phrases("gpu", gpu.values, "{temperature}", "{utilization} busy", clock, power, memory):
+        page.line(readings, indent=4)
+    if others := phrases("gpu", gpu.values, "Also used by {other_programs}"):
+        page.line(others, indent=4, style="dim")
+
+
+def _host(host: Values) -> str:
+    patterns = ["CPU {cpu_usage} busy", "RAM {memory_available} free of {memory_total}", "swap {swap_used}"]
+    patterns += ["stalled on memory {memory_stall}", "profile {power_profile}"]
+    patterns += ["on battery ({battery})|on battery"] if host.get("host.on_battery") else []
+    return phrases("host", without_zeros(host, "host.swap_used", "host.memory_stall"), *patterns)
+
+
+def print_blind_spots(page: Page, spots: Sequence[BlindSpotReport], with_rules: bool = True) -> None:
+    if spots:
+        page.heading("Blind spots")
+    for spot in spots:
+        page.line(f"{name_of(spot.subject)}: {spot.problem} ", (spot.fix, "bold"), indent=2)
+        if spot.rules and with_rules:
+            page.line(f"Limits: {', '.join(spot.rules)}", indent=4, style="dim")
+
+
+def _notifications(page: Page, targets: list[Delivery]) -> None:
+    page.heading("Notifications")
+    page.line("; ".join(["log", *map(_delivery, targets)]), indent=2)
+    if targets and all(target.error for target in targets):
+        page.line("Alerts reach only the log. ", ("Run watchdogctl notify test.", "bold"), indent=2)
+
+
+def _delivery(delivery: Delivery) -> str:
+    notes = [f"{plural(delivery.waiting, 'message')} waiting"] if delivery.waiting else []
+    notes += [delivery.error] if delivery.error else []
+    return f"{delivery.target}: {', '.join(notes)}" if notes else delivery.target

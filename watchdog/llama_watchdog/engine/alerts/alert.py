@@ -1,0 +1,147 @@
+"""The whole life cycle of an alert: pending, firing, and how it ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from llama_watchdog.engine.layout import Pair
+from llama_watchdog.engine.rules.rule import Finding, Rule
+from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
+from llama_watchdog.engine.scene import Scene
+from llama_watchdog.model.samples import Subject
+
+# Timers are sums of floats, which can fall a hair short of the round figure in a rule.
+_EPSILON = 1e-6
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    FIRING = "firing"
+    RESOLVED = "resolved"  # seen to be over: the one ending that is announced
+    EXPIRED = "expired"  # no evidence either way for too long
+    ENDED = "ended"  # the alert never fired, or its event is past, or its rule is gone
+
+
+class Evidence(StrEnum):
+    """What the last frame showed."""
+
+    HOLDS = "holds"
+    LINGERS = "lingers"  # `when` is false, but `clear` is not yet true
+    CLEARING = "clearing"
+    PAUSED = "paused"  # `while` is not true, or the subject sleeps or is gone
+    UNKNOWN = "unknown"
+
+
+@dataclass
+class Repeat:
+    """Limits how often an alert is sent. The next alert of the same rule and subject inherits it."""
+
+    said_ago: float = 0.0
+    times: int = 0  # how often the alert was sent while it kept coming and going
+    hold: float = 0.0  # how long the alert must hold before it is sent again
+    model: str | None = None
+
+
+@dataclass(eq=False)
+class Alert:
+    finding: Finding
+    since: float
+    state: State = State.PENDING
+    evidence: Evidence = Evidence.HOLDS
+    has_fired: bool = False
+    held_for: float = 0.0
+    clear_for: float | None = None
+    blind_for: float = 0.0
+    witnesses: set[Witness] = field(default_factory=set)
+    told: set[str] = field(default_factory=set)  # the targets that it was sent to
+    repeat: Repeat | None = None  # None until it has fired
+    is_silenced: bool = False
+    runs: dict[Pair, Run] = field(default_factory=dict)
+    saved_runs: list[SavedRun] = field(default_factory=list)  # from the store, until an engine adopts the alert
+    causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
+
+    @classmethod
+    def begin(cls, subject: Subject, holding: Sequence[Reading], now: float, runs: dict[Pair, Run]) -> "Alert":
+        return cls(_gravest(holding).finding(subject), now, witnesses=_witnesses(holding), runs=runs)
+
+    @property
+    def rule(self) -> str:
+        return self.finding.rule
+
+    @property
+    def subject(self) -> Subject:
+        return self.finding.subject
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (State.PENDING, State.FIRING)
+
+    @property
+    def explained_by(self) -> str | None:
+        return self.causes[0].rule if self.causes else None
+
+    @property
+    def is_changing(self) -> bool:
+        """The alert is on its way to firing or to being resolved."""
+        return self.evidence == (Evidence.HOLDS if self.state == State.PENDING else Evidence.CLEARING)
+
+    @property
+    def is_held_back(self) -> bool:
+        return self.repeat is not None and self.held_for < self.repeat.hold and not self.told
+
+    def has_waited(self, rule: Rule) -> bool:
+        return self.held_for + _EPSILON >= rule.spec.for_
+
+    def observe(self, rule: Rule, readings: Sequence[Reading], scene: Scene) -> None:
+        """Moves on by one frame. There is a reading for each pair whose `while` is true."""
+        elapsed = scene.frame.elapsed
+        # A sleeping server frees its memory, which is no cure. But a bad setting that still shows must not expire.
+        if any(reading.is_asleep and reading.when for reading in readings):
+            self.blind_for = 0.0
+        readings = [reading for reading in readings if not reading.is_asleep]
+        holding = [reading for reading in readings if reading.when]
+        self.evidence = Evidence.HOLDS if holding else self._weigh(readings, scene)
+        if self.evidence in (Evidence.PAUSED, Evidence.UNKNOWN):
+            self.blind_for += elapsed
+            if self.blind_for > rule.spec.expire_after:
+                self.state = State.EXPIRED if self.state == State.FIRING else State.ENDED
+            return
+
+        self.blind_for = 0.0
+        if holding:
+            self.held_for += elapsed
+            self.clear_for = None
+            self.finding = _gravest(holding).finding(self.subject)
+            self.witnesses = _witnesses(holding) if self.state == State.PENDING else self.witnesses
+        elif self.state == State.PENDING or rule.on_event:
+            self.state = State.ENDED
+        elif self.evidence == Evidence.LINGERS:
+            self.clear_for = None
+        else:
+            self.clear_for = 0.0 if self.clear_for is None else self.clear_for + elapsed
+            if self.clear_for + _EPSILON >= rule.spec.clear_for:
+                self.state = State.RESOLVED
+
+    def _weigh(self, readings: Sequence[Reading], scene: Scene) -> Evidence:
+        if not readings:
+            return Evidence.PAUSED
+        if any(reading.when is None for reading in readings):
+            return Evidence.UNKNOWN
+        if self.state == State.PENDING or readings[0].run.rule.on_event:
+            return Evidence.CLEARING
+        if any(reading.is_starting for reading in readings):
+            return Evidence.PAUSED
+        # `default()` and `and` can make a condition false without a signal. A lost sensor is still no cure.
+        if not all(scene.knows(subject, signal) for subject, signal in self.witnesses):
+            return Evidence.UNKNOWN
+        if any(reading.clear is None for reading in readings):
+            return Evidence.UNKNOWN
+        return Evidence.CLEARING if all(reading.clear for reading in readings) else Evidence.LINGERS
+
+
+def _gravest(holding: Sequence[Reading]) -> Reading:
+    return max(holding, key=lambda reading: reading.severity().rank)
+
+
+def _witnesses(holding: Sequence[Reading]) -> set[Witness]:
+    return set().union(*(reading.witnesses() for reading in holding))

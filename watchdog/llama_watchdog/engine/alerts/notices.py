@@ -1,0 +1,53 @@
+"""Decides who is told of which alert, so that one fault is one message."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
+from llama_watchdog.model.samples import Severity
+
+
+@dataclass(frozen=True)
+class Notice:
+    alert: Alert
+    target: str
+    symptoms: tuple[Alert, ...] = ()  # what the alert explains, to be listed under it
+
+    @property
+    def resolved(self) -> bool:
+        return self.alert.state == State.RESOLVED
+
+
+def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[str, Severity]) -> list[Notice]:
+    """The messages that are due, given each target's least severity. Marks the alerts as told."""
+    notices = [
+        Notice(alert, target)
+        for alert in over
+        if alert.state == State.RESOLVED and not alert.is_silenced
+        for target in targets
+        if target in alert.told
+    ]
+    for alert in active:
+        # A symptom that outlasts its cause is news only while it is seen to hold.
+        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS or alert.is_silenced or alert.is_held_back:
+            continue
+        for target, least in targets.items():
+            if (
+                target not in alert.told
+                and alert.finding.severity.rank >= least.rank
+                and not _muted(alert, target, least)
+            ):
+                alert.told.add(target)
+                symptoms = (other for other in active if other.state == State.FIRING and alert in other.causes)
+                notices.append(Notice(alert, target, tuple(symptoms)))
+    return notices
+
+
+def _muted(alert: Alert, target: str, least: Severity) -> bool:
+    """Whether this target was sent a cause of the alert, now or lately. Causes come first in `active`."""
+
+    def was_sent(cause: Alert) -> bool:
+        lately = cause.is_held_back and cause.finding.severity.rank >= least.rank
+        return not cause.is_silenced and (target in cause.told or lately)
+
+    return any(was_sent(cause) or _muted(cause, target, least) for cause in alert.causes)

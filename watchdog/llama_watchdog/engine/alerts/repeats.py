@@ -1,0 +1,61 @@
+"""Keeps an alert that comes and goes, or is back with each restart, from being sent each time."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
+from llama_watchdog.model.samples import Frame, Severity, Subject
+
+REMEMBERED_FOR = 30 * 86400.0
+_SAME_SPELL = 3600.0  # an alert that is back within this many seconds counts as the same trouble
+_FIRST_HOLD = {Severity.INFO: 600.0, Severity.WARNING: 600.0, Severity.CRITICAL: 120.0}
+_LONGEST_HOLD = 4 * 3600.0
+
+
+class Repeats:
+    def __init__(self, ended: Iterable[tuple[Alert, float]] = ()) -> None:
+        """`ended` are earlier alerts with the times of their ends, oldest first."""
+        self._last: dict[tuple[str, Subject], tuple[Alert, float]] = {}
+        for alert, time in ended:
+            self._last[alert.rule, alert.subject] = (alert, time)
+
+    def take(self, active: Iterable[Alert], over: Iterable[Alert], frame: Frame) -> None:
+        for alert in over:
+            if alert.repeat:
+                alert.runs = {}
+                self._last = {key: last for key, last in self._last.items() if frame.time - last[1] < REMEMBERED_FOR}
+                self._last[alert.rule, alert.subject] = (alert, frame.time)
+        for alert in active:
+            if alert.repeat:
+                alert.repeat.said_ago += frame.elapsed
+            elif alert.state == State.FIRING:
+                self._begin(alert, frame)
+
+    def _begin(self, alert: Alert, frame: Frame) -> None:
+        model = frame.values.get(alert.finding.server or "", {}).get("model.name")
+        alert.repeat = Repeat(model=None if model is None else str(model))
+        before, ended = self._last.get((alert.rule, alert.subject), (None, 0.0))
+        if not (before and before.repeat) or before.repeat.model != alert.repeat.model:
+            return
+        away, severity = abs(frame.time - ended), alert.finding.severity
+        if before.state != State.RESOLVED and before.told:
+            # The owner never heard that the last alert ended. Only a critical one is sent again, unless in a row.
+            said_ago = before.repeat.said_ago + away
+            is_in_a_row = away < _SAME_SPELL and said_ago < _LONGEST_HOLD
+            if is_in_a_row or (severity != Severity.CRITICAL and away < REMEMBERED_FOR):
+                alert.told, alert.repeat = set(before.told), replace(before.repeat, said_ago=said_ago)
+        elif before.state == State.RESOLVED and away < _SAME_SPELL:
+            times = before.repeat.times + bool(before.told)
+            hold = min(_LONGEST_HOLD, _FIRST_HOLD[severity] * 2 ** min(times - 1, 16)) if times else 0.0
+            alert.repeat = replace(alert.repeat, times=times, hold=alert.held_for + hold)
+
+
+def take_reminders(active: Iterable[Alert], every: float | None) -> list[Alert]:
+    """The root causes that were last sent at least `every` seconds ago, and still hold."""
+    due = []
+    for alert in active if every else ():
+        is_heard = alert.told and not alert.is_silenced and not any(cause.told for cause in alert.causes)
+        if alert.repeat and is_heard and alert.evidence == Evidence.HOLDS and alert.repeat.said_ago >= (every or 0):
+            alert.repeat.said_ago = 0.0
+            due.append(alert)
+    return due

@@ -1,0 +1,1 @@
+"""Expressions: their grammar, checks and evaluation, and the texts that hold them."""

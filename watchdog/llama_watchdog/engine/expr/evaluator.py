@@ -1,0 +1,151 @@
+"""Turns a checked expression into a function. None is unknown, and logic is three-valued."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llama_watchdog.engine.expr.checker import Window
+from llama_watchdog.engine.expr.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
+from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
+from llama_watchdog.model.samples import Values, digest
+from llama_watchdog.model.units import Value, plain_value
+
+Operator = Callable[[Any, Any], Value | None]
+
+
+def _finite(arithmetic: Callable[[float, float], float]) -> Callable[[float, float], float | None]:
+    def apply(left: float, right: float) -> float | None:
+        try:
+            result = arithmetic(left, right)
+        except (ZeroDivisionError, OverflowError):
+            return None
+        return result if math.isfinite(result) else None
+
+    return apply
+
+
+_OPERATORS: dict[str, Operator] = {
+    "+": _finite(operator.add),
+    "-": _finite(operator.sub),
+    "*": _finite(operator.mul),
+    "/": _finite(operator.truediv),
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "in": lambda part, text: part in text,
+}
+_UNARY: dict[str, Callable[[Any], Value]] = {"not": operator.not_, "-": operator.neg, "number": plain_value}
+
+
+class Compiler:
+    """Compiles the expressions of one rule, and collects the windows that they share."""
+
+    def __init__(self) -> None:
+        self.windows: list[WindowPlan] = []  # inner ones first, the order in which to feed them
+        self.window_signals: set[str] = set()
+        self._compiled: dict[Node, Evaluate] = {}
+
+    def compile(self, node: Node) -> Evaluate:
+        """Equal nodes share one function, so a window that a rule names twice is kept once."""
+        if node not in self._compiled:
+            self._compiled[node] = self._function(node)
+        return self._compiled[node]
+
+    def _function(self, node: Node) -> Evaluate:
+        match node:
+            case Literal(value=value):
+                return lambda values, series: value
+            case Name(name=name):
+                return lambda values, series: values.get(name)
+            case Window():
+                position = self._add_window(node)
+                return lambda values, series: series[position].value()
+            case Unary(operator=name, operand=operand) | Call(function="number" as name, arguments=(operand,)):
+                return _unary(_UNARY[name], self.compile(operand))
+            case Call(function="known", arguments=(argument,)):
+                inner = self.compile(argument)
+                return lambda values, series: inner(values, series) is not None
+            case Call(function="default", arguments=(argument, fallback)):
+                return _default(self.compile(argument), self.compile(fallback))
+            case Binary():
+                return self._binary(node)
+        raise AssertionError(f"the checker let through {node}")
+
+    def _binary(self, node: Binary) -> Evaluate:
+        if node.operator in ("and", "or"):
+            return _logic(node.operator == "or", [self.compile(each) for each in _chained(node, node.operator)])
+        if isinstance(node.right, Literal):
+            return self._with_constant(_OPERATORS[node.operator], node.left, node.right.value)
+        left = self.compile(node.left)
+        if isinstance(node.right, Choices):
+            return _logic(True, [_strict(operator.eq, left, self.compile(item)) for item in node.right.items])
+        return _strict(_OPERATORS[node.operator], left, self.compile(node.right))
+
+    def _with_constant(self, function: Operator, left: Node, constant: Value) -> Evaluate:
+        """Most comparisons are with a constant. Reading it in place saves a call or two in each."""
+        if isinstance(left, Name):
+            name = left.name
+            return lambda values, series: None if (a := values.get(name)) is None else function(a, constant)
+        operand = self.compile(left)
+        return lambda values, series: None if (a := operand(values, series)) is None else function(a, constant)
+
+    def _add_window(self, window: Window) -> int:
+        value = self.compile(window.value)
+        where = self.compile(window.where) if window.where else None
+        self.window_signals |= window.signals
+        self.windows.append(
+            WindowPlan(digest(window), window.function, value, where, window.span, window.in_requests, window.stream)
+        )
+        return len(self.windows) - 1
+
+
+def _chained(node: Node, name: str) -> list[Node]:
+    """The operands of `a and b and c`, which the grammar nests."""
+    if isinstance(node, Binary) and node.operator == name:
+        return _chained(node.left, name) + _chained(node.right, name)
+    return [node]
+
+
+def _unary(function: Callable[[Any], Value], operand: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        value = operand(values, series)
+        return None if value is None else function(value)
+
+    return evaluate
+
+
+def _default(first: Evaluate, fallback: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        value = first(values, series)
+        return fallback(values, series) if value is None else value
+
+    return evaluate
+
+
+def _strict(function: Operator, left: Evaluate, right: Evaluate) -> Evaluate:
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        if (a := left(values, series)) is None or (b := right(values, series)) is None:
+            return None
+        return function(a, b)
+
+    return evaluate
+
+
+def _logic(decisive: bool, operands: list[Evaluate]) -> Evaluate:
+    """`or` is decided by one true operand and `and` by one false, whatever else is unknown."""
+
+    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
+        result: bool | None = not decisive
+        for operand in operands:
+            value = operand(values, series)
+            if value is None:
+                result = None
+            elif bool(value) is decisive:
+                return decisive
+        return result
+
+    return evaluate

@@ -1,0 +1,1 @@
+"""Rule files, from their keys to rules that are ready to run."""
