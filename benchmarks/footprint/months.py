@@ -17,7 +17,7 @@ from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon import daemon as daemon_module
 from llama_watchdog.daemon.setup import load_setup
-from llama_watchdog.model.samples import Request
+from llama_watchdog.model.points import Request
 from tests.support import nvml
 from tests.support.daemon import watchdogctl
 from tests.support.llama import LlamaServer

@@ -6,7 +6,7 @@ import pytest
 
 from llama_watchdog.collect.logs.joiner import Joiner, Writer
 from llama_watchdog.collect.logs.origin import configured_origin
-from llama_watchdog.model.samples import Observation
+from llama_watchdog.model.observation import Observation
 from tests.support.logs import request, start
 
 SERVER = "server:a"

@@ -1,7 +1,7 @@
 import pytest
 
 from llama_watchdog.engine.alerts.alert import State
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from tests.support.rules import Clockwork, own_rules
 
 HOT, WARM, COOL = ({"server.busy": True, "gpu.temperature": degrees} for degrees in (90, 75, 60))

@@ -9,7 +9,8 @@ from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.testing.format import read_timelines
 from llama_watchdog.engine.testing.timeline import play
-from llama_watchdog.model.samples import Frame, Side, subject_of
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.subjects import Side, subject_of
 from llama_watchdog.shipped import shipped_folder
 from llama_watchdog.userfiles.document import Document
 

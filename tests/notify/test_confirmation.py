@@ -5,7 +5,9 @@ import pytest
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.samples import Frame, Request, Severity
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.notify.confirmation import Confirmations
 
 RULES = load_rules()

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from llama_watchdog.model.samples import Frame, Request
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from tests.support.daemon import watchdogctl

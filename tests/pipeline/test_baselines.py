@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from llama_watchdog.engine.rules.loader import load_rules
-from llama_watchdog.model.samples import Frame, Observation, Request
+from llama_watchdog.model.observation import Frame, Observation
+from llama_watchdog.model.points import Request
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection

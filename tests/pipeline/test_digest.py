@@ -7,7 +7,9 @@ import pytest
 from llama_watchdog.daemon.digests import Digests
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.samples import Frame, Request, Severity
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.store.alerts import save_alerts
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History

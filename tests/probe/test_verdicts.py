@@ -5,7 +5,9 @@ import random
 import pytest
 
 from llama_watchdog.engine.rules.loader import load_rules
-from llama_watchdog.model.samples import Observation, Request, known
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import known
 from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection

@@ -3,7 +3,8 @@ import pytest
 from llama_watchdog.collect.server.launchers import home_in
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.samples import Launch, Severity
+from llama_watchdog.model.observation import Launch
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.registry import fixed_command, where_it_goes

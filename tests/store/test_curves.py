@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from llama_watchdog.model.samples import Frame
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.store.curves import Grid, load_curves
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History

@@ -1,7 +1,8 @@
 import random
 from contextlib import closing
 
-from llama_watchdog.model.samples import Event, Frame, Request
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Event, Request
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from llama_watchdog.store.retention import RECORDS_KEPT, SAMPLES_KEPT, keep_bounded

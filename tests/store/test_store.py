@@ -1,4 +1,4 @@
-from llama_watchdog.model.samples import Frame
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.store.alerts import load_active_alerts, save_alerts
 from llama_watchdog.store.history import History
 from tests.support.rules import Clockwork, own_rules

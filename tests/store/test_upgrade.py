@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from llama_watchdog.engine.rules.loader import load_rules
-from llama_watchdog.model.samples import Observation, Request
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Request
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Lasting

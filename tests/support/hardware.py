@@ -10,7 +10,7 @@ from llama_watchdog.derive.placement import place_models
 from llama_watchdog.engine.alerts.alert import State
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.loader import load_rules
-from llama_watchdog.model.samples import Frame, Observation
+from llama_watchdog.model.observation import Frame, Observation
 from tests.support import needs
 
 MIB = 2**20

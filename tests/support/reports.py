@@ -1,7 +1,7 @@
 """Reports for the tests of views."""
 
 from llama_watchdog.model.report import Answer, DaemonHealth, FindingReport, Report, Status
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 
 
 def report(**parts):

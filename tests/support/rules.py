@@ -6,7 +6,9 @@ from llama_watchdog.engine.alerts.repeats import Repeats
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Frame, Severity, point_of, subject_of
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import point_of
+from llama_watchdog.model.subjects import Severity, subject_of
 
 
 def own_rules(folder, text):

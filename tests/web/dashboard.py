@@ -7,7 +7,8 @@ from contextlib import closing
 import httpx
 
 from llama_watchdog.derive.baseline import Sample, Setup
-from llama_watchdog.model.samples import Frame, Request
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
 from llama_watchdog.store.baselines import save_sample
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History

@@ -13,8 +13,10 @@ from llama_watchdog.config.load import Config, read_api_keys
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.gguf.header import DamagedModelError
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Event
 from llama_watchdog.model.report import Report
-from llama_watchdog.model.samples import Event, Observation, Side, subject_of
+from llama_watchdog.model.subjects import Side, subject_of
 from llama_watchdog.model.wording import printable
 from llama_watchdog.pipeline.checkup import check_up
 from llama_watchdog.pipeline.feeds.live import watch

@@ -6,7 +6,7 @@ import sys
 import click
 
 from llama_watchdog.cli.views.service import say
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.notify.desktop import has_desktop
 from llama_watchdog.notify.errors import DeliveryError
 from llama_watchdog.notify.senders import send_test

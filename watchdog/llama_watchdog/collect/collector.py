@@ -13,7 +13,8 @@ from llama_watchdog.collect.server.fleet import Fleet
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.samples import HOST, BlindSpot, Observation, Values
+from llama_watchdog.model.observation import BlindSpot, Observation
+from llama_watchdog.model.subjects import HOST, Values
 
 IDLE_INTERVAL = 30.0
 _IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too

@@ -12,7 +12,8 @@ from llama_watchdog.collect.files import Rates, Seldom, read_text
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.host_power import PowerReader
 from llama_watchdog.collect.programs import Programs
-from llama_watchdog.model.samples import HOST, BlindSpot, Observation, Values, known
+from llama_watchdog.model.observation import BlindSpot, Observation
+from llama_watchdog.model.subjects import HOST, Values, known
 
 _PLATFORM = {"linux": "linux", "win32": "windows", "darwin": "macos"}.get(sys.platform, "other")
 _STALL = re.compile(r"some avg10=(\d+\.\d+)")

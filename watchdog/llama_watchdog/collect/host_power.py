@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from llama_watchdog.collect.files import Rates, read_number, read_text
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _MOST_CPUS = 16  # a sample is enough, and big machines have hundreds
 

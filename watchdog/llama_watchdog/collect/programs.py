@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import BYTES, SHARE, format_value
 
 _SCAN_EVERY = 10.0

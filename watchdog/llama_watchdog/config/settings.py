@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from llama_watchdog.config.quiet_hours import checked_quiet_hours
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import BYTES, MIB, parse_value
 from llama_watchdog.model.wording import nearest, printable
 from llama_watchdog.userfiles.schema import Duration, Schema, SeverityName, as_list, one_of

@@ -13,8 +13,9 @@ from llama_watchdog.daemon.housekeeping import Housekeeping
 from llama_watchdog.daemon.jobs import Jobs
 from llama_watchdog.daemon.setup import Setup
 from llama_watchdog.daemon.troubles import Troubles
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import DaemonHealth, Report, Status
-from llama_watchdog.model.samples import HOST, Frame, Side, Subject, subject_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, subject_of
 from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.notify.courier import delivery_status
 from llama_watchdog.notify.dispatcher import Dispatcher

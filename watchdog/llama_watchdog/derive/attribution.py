@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from llama_watchdog.model.samples import HOST, GpuUse, Observation, ProcessUse, Side, Subject, Values, known, name_of
+from llama_watchdog.model.observation import GpuUse, Observation, ProcessUse
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, name_of
 from llama_watchdog.model.units import BYTES, MIB, SHARE, format_value
 
 _NOTICEABLE_VRAM, _NOTICEABLE_SHARE = 64 * MIB, 0.05

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
-from llama_watchdog.model.samples import Frame, Request, Side, Subject, Values, digest, name_of
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm

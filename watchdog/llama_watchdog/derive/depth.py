@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from statistics import median
 
-from llama_watchdog.model.samples import Request, Values
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Values
 
 _KEPT_PER_BAND = 5
 _RECENT = 12  # samples, after which a deep chat counts as over

@@ -5,7 +5,9 @@ from dataclasses import replace
 from llama_watchdog.derive.attribution import attribute_gpus
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.derive.placement import place_models
-from llama_watchdog.model.samples import HOST, Frame, Observation, Point, Request, known, name_of
+from llama_watchdog.model.observation import Frame, Observation
+from llama_watchdog.model.points import Point, Request
+from llama_watchdog.model.subjects import HOST, known, name_of
 
 
 def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[str, float]) -> Frame:

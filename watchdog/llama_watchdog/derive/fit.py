@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from llama_watchdog.gguf.sizing import BYTES_PER_NUMBER, ModelShape, Settings
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import GIB, MIB, Value
 
 _MARGIN = GIB  # what llama.cpp's own --fit leaves free

@@ -3,7 +3,9 @@
 from collections import OrderedDict
 
 from llama_watchdog.derive.depth import DepthCurves
-from llama_watchdog.model.samples import Event, Observation, Request, Side, Subject, Values
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Event, Request
+from llama_watchdog.model.subjects import Side, Subject, Values
 from llama_watchdog.runtimes.registry import runtime_named
 
 _MOST_SETUPS = 256

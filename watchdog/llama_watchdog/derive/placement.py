@@ -3,7 +3,8 @@
 from llama_watchdog.derive.fit import fit_signals
 from llama_watchdog.derive.settings import is_same_model
 from llama_watchdog.gguf.sizing import ModelShape
-from llama_watchdog.model.samples import HOST, Observation, Side, Values, known, name_of
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.subjects import HOST, Side, Values, known, name_of
 
 
 def surely_has_no_gpu(observation: Observation) -> bool:

@@ -7,7 +7,9 @@ from statistics import median
 
 from llama_watchdog.derive.baseline import is_like_depth
 from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
-from llama_watchdog.model.samples import Frame, PastPoint, Request, Side, Subject, Values
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import PastPoint, Request
+from llama_watchdog.model.subjects import Side, Subject, Values
 
 _MOST_SERVERS, _MOST_REQUESTS, _LATEST = 256, 100, 5
 _ENOUGH, _CLEAR_GAIN = 3, 1.5

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import MIB, Value, plain_value
 from llama_watchdog.runtimes.llama_server.flags import ALL_LAYERS, FLAGS
 from llama_watchdog.runtimes.llama_server.setup import SETUP_SETTINGS

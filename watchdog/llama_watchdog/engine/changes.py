@@ -1,7 +1,8 @@
 """Compares each frame with the one before, and remembers each server's last request and events."""
 
 from llama_watchdog.engine.scene import streams_of, without_request
-from llama_watchdog.model.samples import Frame, Subject, Values
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.subjects import Subject, Values
 
 # How long a subject that is gone is remembered, in case it comes back, as a swapped model does.
 FORGET_AFTER = 24 * 3600.0

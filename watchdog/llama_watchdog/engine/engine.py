@@ -9,7 +9,8 @@ from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
-from llama_watchdog.model.samples import Frame, Severity, Subject
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.subjects import Severity, Subject
 
 
 class Engine:

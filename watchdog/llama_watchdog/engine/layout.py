@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from llama_watchdog.model.samples import HOST, Frame, Side, Subject, subject_of
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.subjects import HOST, Side, Subject, subject_of
 
 
 class Pair(NamedTuple):

@@ -8,7 +8,7 @@ from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.scene import View
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import HOST, Severity, Side, Subject, Values
+from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
 from llama_watchdog.model.units import Value
 
 # A signal that a rule relied on, with the subject that it came from.

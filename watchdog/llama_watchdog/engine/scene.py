@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llama_watchdog.engine.layout import Layout, Pair
-from llama_watchdog.model.samples import HOST, Frame, Point, Subject, Values
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Point
+from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.model.units import Value
 
 

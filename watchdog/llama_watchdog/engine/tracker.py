@@ -5,7 +5,7 @@ from llama_watchdog.engine.layout import Layout, Pair
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.run import Run, SavedRun
 from llama_watchdog.engine.scene import Scene
-from llama_watchdog.model.samples import Subject
+from llama_watchdog.model.subjects import Subject
 
 
 class Tracker:

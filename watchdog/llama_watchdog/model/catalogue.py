@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llama_watchdog.model.samples import Side
+from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import (
     BOOLEAN,
     BYTE_RATE,

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import (
     Answer,
     BlindSpotReport,
@@ -18,7 +19,7 @@ from llama_watchdog.model.report import (
     ServerReport,
     Status,
 )
-from llama_watchdog.model.samples import Request, Severity, Side, Values, name_of, subject_of
+from llama_watchdog.model.subjects import Severity, Side, Values, name_of, subject_of
 from llama_watchdog.model.units import Value
 
 # An object on its way out of the program. No layer hands one to another.

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from llama_watchdog.model.samples import Request, Severity, Subject, Values
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Severity, Subject, Values
 
 
 @dataclass(frozen=True)

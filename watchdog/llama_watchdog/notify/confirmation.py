@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.samples import Subject, name_of
+from llama_watchdog.model.subjects import Subject, name_of
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
 
 _HELPED = 1.1  # less than this is within what two runs differ by

@@ -12,7 +12,7 @@ from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.alerts.notices import Notice, take_notices
 from llama_watchdog.engine.alerts.repeats import REMEMBERED_FOR, Repeats, take_reminders
 from llama_watchdog.model.report import FindingReport
-from llama_watchdog.model.samples import Severity, Values
+from llama_watchdog.model.subjects import Severity, Values
 from llama_watchdog.notify.confirmation import Confirmations
 from llama_watchdog.notify.courier import Courier
 from llama_watchdog.notify.message import firing_message, resolved_message, verdict_message

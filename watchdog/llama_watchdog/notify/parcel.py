@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.wording import SAME_COMMAND
 from llama_watchdog.store.outbox import Message

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from llama_watchdog.config.load import Config, read_target_url
 from llama_watchdog.config.settings import DESKTOP
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.notify import services
 from llama_watchdog.notify.errors import DeliveryError
 from llama_watchdog.userfiles.problems import BadInputError, Problem

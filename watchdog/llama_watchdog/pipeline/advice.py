@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.rules.rule import Finding
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.report import FindingReport
-from llama_watchdog.model.samples import Launch, Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
 
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Report
-from llama_watchdog.model.samples import name_of
+from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.feeds.log import LogFeed, Start
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth

@@ -14,8 +14,10 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.observation import Launch, Observation
+from llama_watchdog.model.points import Point
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
-from llama_watchdog.model.samples import HOST, Launch, Observation, Point, Side, Subject, Values, name_of, subject_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, name_of, subject_of
 from llama_watchdog.runtimes.llama_server.flags import MASK
 from llama_watchdog.runtimes.registry import RUNTIMES
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Check, Episode
-from llama_watchdog.model.samples import Frame
 from llama_watchdog.pipeline.feeds.history import stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Episodes

@@ -8,8 +8,9 @@ from llama_watchdog.derive.placement import surely_has_no_gpu
 from llama_watchdog.engine.alerts.alert import Alert, Evidence
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.observation import BlindSpot, Frame, Observation
 from llama_watchdog.model.report import BlindSpotReport, Check, FindingReport
-from llama_watchdog.model.samples import BlindSpot, Frame, Observation, Side
+from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import SECONDS, format_value
 
 SIGNS_OF_A_SERVER = ("server.up", "server.log", "server.pid", "server.busy")

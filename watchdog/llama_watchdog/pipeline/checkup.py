@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.report import Check, FindingReport, Report
-from llama_watchdog.model.samples import Observation
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations

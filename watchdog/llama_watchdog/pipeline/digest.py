@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from llama_watchdog.model.samples import Request, Severity, Side
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Severity, Side
 from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records

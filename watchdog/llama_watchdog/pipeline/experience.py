@@ -10,7 +10,9 @@ from typing import NamedTuple
 from llama_watchdog.derive import baseline
 from llama_watchdog.derive.baseline import Sample, Setup
 from llama_watchdog.engine.layout import Layout
-from llama_watchdog.model.samples import Frame, Request, Subject
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.baselines import load_earlier_samples, load_samples, rekey_samples, save_sample
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import load_deepest

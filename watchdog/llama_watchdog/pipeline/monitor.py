@@ -7,8 +7,10 @@ from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.observation import Frame, Launch, Observation
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
-from llama_watchdog.model.samples import HOST, Frame, Launch, Observation, Request, Side, Subject, name_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage

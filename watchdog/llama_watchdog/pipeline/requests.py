@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import TOKENS_OF, Request, Subject, Values
+from llama_watchdog.model.points import TOKENS_OF, Request
+from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
 
 _NUMBERS = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit.is_numeric]

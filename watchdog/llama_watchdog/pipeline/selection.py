@@ -7,8 +7,9 @@ from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
 from llama_watchdog.engine.alerts.notices import take_notices
 from llama_watchdog.engine.alerts.repeats import Repeats
 from llama_watchdog.engine.rules.rule import Finding, Rule
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Episode, FindingReport, LogLine
-from llama_watchdog.model.samples import Frame, Severity, Subject
+from llama_watchdog.model.subjects import Severity, Subject
 
 Advise = Callable[[Alert], FindingReport]
 Key = tuple[str, Subject]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 
 from llama_watchdog.model.report import Check, FindingReport, Report, problems
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.wording import plural
 from llama_watchdog.runtimes.llama_server.flags import MASK
 from llama_watchdog.runtimes.shell import shell_line

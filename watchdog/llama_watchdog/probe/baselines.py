@@ -4,7 +4,8 @@ import sqlite3
 from collections.abc import Sequence
 
 from llama_watchdog.derive.baseline import Sample, comparison, is_worth_keeping, samples_of, setup_of
-from llama_watchdog.model.samples import Frame, Request
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
 from llama_watchdog.probe.measurement import Step
 from llama_watchdog.store.baselines import load_samples, save_sample
 

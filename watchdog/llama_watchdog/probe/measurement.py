@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from llama_watchdog.model.samples import Request, Subject, known
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Subject, known
 
 
 class Step(StrEnum):

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.config.load import Config
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport, Report, Status
-from llama_watchdog.model.samples import Request, Subject, Values, known
+from llama_watchdog.model.subjects import Subject, Values, known
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor

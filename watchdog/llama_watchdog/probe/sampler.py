@@ -10,7 +10,8 @@ from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.samples import Observation, Side, Subject, Values
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.subjects import Side, Subject, Values
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.live import watch
 from llama_watchdog.pipeline.monitor import Monitor

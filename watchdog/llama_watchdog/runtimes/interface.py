@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 
 if TYPE_CHECKING:
     from psutil import Process

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import LogStream, Output, Row, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_words
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer

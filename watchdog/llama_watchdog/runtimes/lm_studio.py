@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import Row, Runtime
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
 

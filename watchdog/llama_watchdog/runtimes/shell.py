@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from llama_watchdog.model.samples import Home
+from llama_watchdog.model.observation import Home
 from llama_watchdog.model.wording import printable
 
 

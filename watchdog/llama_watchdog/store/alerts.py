@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 
 
 def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:

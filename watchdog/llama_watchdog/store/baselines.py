@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import starmap
 
 from llama_watchdog.derive.baseline import ENOUGH, Sample, Setup
-from llama_watchdog.model.samples import Subject
+from llama_watchdog.model.subjects import Subject
 
 _OF_A_SETUP = "model = ? AND device = ? AND settings = ?"
 

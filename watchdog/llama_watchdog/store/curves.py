@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from llama_watchdog.model.samples import Subject
+from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.frames import LOOK_BACK
 from llama_watchdog.store.history import load_ticks
 from llama_watchdog.store.retention import ROLLUP_SPAN, rolled_up_until

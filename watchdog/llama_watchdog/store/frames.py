@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import HOST, Frame, Point, Subject, Values, point_of
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Point, point_of
+from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.model.units import BOOLEAN
 from llama_watchdog.store.history import REPEAT_EVERY, load_ticks
 

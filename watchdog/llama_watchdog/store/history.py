@@ -7,7 +7,9 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.samples import Frame, PastPoint, Point, Request, Subject, Values
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import PastPoint, Point, Request
+from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
 from llama_watchdog.store.database import Database
 

@@ -4,7 +4,8 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from llama_watchdog.model.samples import Event, Subject
+from llama_watchdog.model.points import Event
+from llama_watchdog.model.subjects import Subject
 
 
 def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[float, Subject]]:

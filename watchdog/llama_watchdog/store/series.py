@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import FOR_PLOTS, Subject
+from llama_watchdog.model.points import FOR_PLOTS
+from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TEXT, Value
 from llama_watchdog.store.curves import Curve, Grid, load_curves
 from llama_watchdog.store.frames import stored_frames

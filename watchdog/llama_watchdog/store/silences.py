@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.samples import Subject
+from llama_watchdog.model.subjects import Subject
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import parse_duration
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.userfiles.problems import BadInputError, Problem

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from llama_watchdog.engine.rules.format import RuleSpec
 from llama_watchdog.model.report import Report
-from llama_watchdog.model.samples import Side, name_of
+from llama_watchdog.model.subjects import Side, name_of
 from llama_watchdog.web.metrics_page import Page
 
 

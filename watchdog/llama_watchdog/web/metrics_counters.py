@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import ServerReport
-from llama_watchdog.model.samples import Request, Subject, Values, name_of
+from llama_watchdog.model.subjects import Subject, Values, name_of
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.metrics_page import Labels, Page

@@ -4,7 +4,7 @@ from llama_watchdog.model import units
 from llama_watchdog.model.catalogue import SIGNALS, Signal
 from llama_watchdog.model.export import SERVER_GROUPS, export
 from llama_watchdog.model.report import GpuReport, Report, ServerReport
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import Value
 from llama_watchdog.web.metrics_page import Labels, Page
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from llama_watchdog.derive.baseline import Setup, usual_speeds
 from llama_watchdog.model.export import Json, export
-from llama_watchdog.model.samples import FOR_PLOTS, Request, name_of
+from llama_watchdog.model.points import FOR_PLOTS, Request
+from llama_watchdog.model.subjects import name_of
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import Series

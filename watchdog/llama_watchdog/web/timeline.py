@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from llama_watchdog.model.export import Json
-from llama_watchdog.model.samples import Side, Subject, name_of
+from llama_watchdog.model.subjects import Side, Subject, name_of
 from llama_watchdog.store.alerts import load_alert_records
 from llama_watchdog.store.curves import Grid, load_curves
 from llama_watchdog.store.history import Series

@@ -14,7 +14,7 @@ from llama_watchdog.cli.output import current_config, exit_status, json_option, 
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.analyze import print_analysis
 from llama_watchdog.model.export import SERVER_GROUPS, Json, export, to_json
-from llama_watchdog.model.samples import name_of
+from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.analysis import Analysis, analyze
 from llama_watchdog.pipeline.feeds.log import Start
 

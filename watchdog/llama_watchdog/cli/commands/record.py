@@ -12,7 +12,8 @@ from llama_watchdog.cli.checkup import url_option, what_to_watch
 from llama_watchdog.cli.output import current_config, duration_between
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.config.load import Config
-from llama_watchdog.model.samples import Observation, Side
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import BYTES, SECONDS, format_value
 from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.pipeline.anonymous import Anonymiser

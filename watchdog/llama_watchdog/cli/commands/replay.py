@@ -11,7 +11,7 @@ from llama_watchdog.cli.views.page import Page, verdict
 from llama_watchdog.cli.views.status import print_blind_spots, print_machine
 from llama_watchdog.model.export import request_json, to_json
 from llama_watchdog.model.report import Report, problems
-from llama_watchdog.model.samples import name_of
+from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import speeds_by_depth

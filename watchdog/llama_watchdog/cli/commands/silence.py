@@ -13,7 +13,7 @@ from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.phrases import phrases
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Status
-from llama_watchdog.model.samples import Side, Subject, subject_of
+from llama_watchdog.model.subjects import Side, Subject, subject_of
 from llama_watchdog.model.units import parse_duration
 from llama_watchdog.model.wording import moment, plural, printable, unknown_name
 from llama_watchdog.store.silences import Silence, add_silence, load_silences, remove_silence

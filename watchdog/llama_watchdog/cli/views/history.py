@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.plot import plot
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Request, name_of
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import name_of
 from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
 from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve, Grid

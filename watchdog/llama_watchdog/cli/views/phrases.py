@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import format_value
 
 _FIELD = re.compile(r"\{(\w+)\}")

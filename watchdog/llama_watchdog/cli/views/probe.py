@@ -15,8 +15,9 @@ from rich.table import Table
 
 from llama_watchdog.cli.views.page import Page, verdict
 from llama_watchdog.cli.views.phrases import phrases
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import problems
-from llama_watchdog.model.samples import Request, Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import plural
 from llama_watchdog.probe.measurement import Step

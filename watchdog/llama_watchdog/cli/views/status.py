@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from llama_watchdog.cli.views.page import Page, verdict
 from llama_watchdog.cli.views.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import BlindSpotReport, Delivery, GpuReport, Report, ServerReport, Status, problems
-from llama_watchdog.model.samples import Request, Values, name_of
+from llama_watchdog.model.subjects import Values, name_of
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.wording import verdict_without_problems

@@ -7,7 +7,7 @@ from llama_watchdog.cli.views.phrases import phrases
 from llama_watchdog.cli.views.plot import plot
 from llama_watchdog.cli.views.status import gpu_heading, server_heading, status_verdict
 from llama_watchdog.model.report import Report, problems
-from llama_watchdog.model.samples import HOST, Side, Subject, Values, known, subject_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, subject_of
 from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve
 

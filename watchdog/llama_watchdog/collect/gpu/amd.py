@@ -7,7 +7,7 @@ from llama_watchdog.collect.files import Rates, read_bytes, read_number, read_te
 from llama_watchdog.collect.gpu.amd_metrics import Metrics, parse_metrics
 from llama_watchdog.collect.gpu.hwmon import Hwmon
 from llama_watchdog.collect.gpu.pcie import generation_of, link_signals
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _SIGNALS = {"edge": "gpu.temperature", "junction": "gpu.hotspot_temperature", "mem": "gpu.memory_temperature"}
 # The firmware regulates a little under each critical temperature.

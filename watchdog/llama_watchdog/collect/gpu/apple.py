@@ -7,7 +7,8 @@ from xml.parsers.expat import ExpatError
 
 from llama_watchdog.collect.files import to_number
 from llama_watchdog.collect.gpu.sleep import Demand
-from llama_watchdog.model.samples import HOST, Observation, known
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.subjects import HOST, known
 from llama_watchdog.model.units import MIB
 
 _PRESSURES = {1.0: "normal", 2.0: "warning", 4.0: "critical"}

@@ -11,7 +11,8 @@ from llama_watchdog.collect.gpu.drm_clients import Client, Clients, add_rocm_cli
 from llama_watchdog.collect.gpu.intel import IntelCard
 from llama_watchdog.collect.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.collect.programs import program_name
-from llama_watchdog.model.samples import GpuUse, Observation, ProcessUse, Side, Values, subject_of
+from llama_watchdog.model.observation import GpuUse, Observation, ProcessUse
+from llama_watchdog.model.subjects import Side, Values, subject_of
 
 _CARD = re.compile(r"card\d+")
 _VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from llama_watchdog.collect.files import Rates, read_number
 from llama_watchdog.collect.gpu.hwmon import Hwmon
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _HEAT = ("thermal", "prochot", "ratl", "vr_thermalert")
 _POWER = ("pl1", "pl2", "pl4")

@@ -12,17 +12,8 @@ from llama_watchdog.collect.gpu.nvidia_driver import NvidiaDriver
 from llama_watchdog.collect.gpu.nvml_reading import CardReading
 from llama_watchdog.collect.gpu.sleep import Demand, Power, Shelf
 from llama_watchdog.collect.programs import program_name
-from llama_watchdog.model.samples import (
-    HOST,
-    BlindSpot,
-    GpuUse,
-    Observation,
-    ProcessUse,
-    Side,
-    Subject,
-    known,
-    subject_of,
-)
+from llama_watchdog.model.observation import BlindSpot, GpuUse, Observation, ProcessUse
+from llama_watchdog.model.subjects import HOST, Side, Subject, known, subject_of
 from llama_watchdog.model.units import GIB
 
 _NO_DRIVER = (nvml_errors.DRIVER_NOT_LOADED, nvml_errors.LIBRARY_NOT_FOUND, nvml_errors.GPU_NOT_FOUND)

@@ -10,7 +10,7 @@ from llama_watchdog.collect.files import Seldom
 from llama_watchdog.collect.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
 from llama_watchdog.collect.gpu.nvml_reading import CardReading
 from llama_watchdog.collect.gpu.pcie import link_signals
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _HEAT = 0x20 | 0x40
 _POWER_CAP = 0x4

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 
 
 class CardReading(TypedDict):

@@ -1,6 +1,6 @@
 """PCI Express links."""
 
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}  # by GT/s
 _LANE_BYTES_PER_SECOND = {1: 250e6, 2: 500e6, 3: 985e6, 4: 1969e6, 5: 3938e6, 6: 7563e6}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llama_watchdog.collect.files import read_text
-from llama_watchdog.model.samples import GpuUse, Observation, Subject, Values
+from llama_watchdog.model.observation import GpuUse, Observation
+from llama_watchdog.model.subjects import Subject, Values
 
 # The signals that stay true of a card while it is not read.
 _LASTING = ("gpu.name", "gpu.vendor", "gpu.index", "gpu.unified_memory", "gpu.fault", "gpu.xid")

@@ -7,7 +7,8 @@ from typing import Any
 
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.programs import program_name
-from llama_watchdog.model.samples import HOST, BlindSpot, Observation, ProcessUse
+from llama_watchdog.model.observation import BlindSpot, Observation, ProcessUse
+from llama_watchdog.model.subjects import HOST
 
 _AS_INTEGER = 0x400
 _MORE_DATA = 0x800007D2

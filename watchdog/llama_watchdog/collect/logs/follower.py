@@ -12,7 +12,7 @@ from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.collect.logs.stream_reader import StreamReader
 from llama_watchdog.model.bookmarks import Bookmark, Position
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.log.parser import LogParser
 from llama_watchdog.runtimes.log.run import Moment
 

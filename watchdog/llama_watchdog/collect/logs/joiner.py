@@ -9,7 +9,9 @@ from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.pairing import Pairing
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.samples import BlindSpot, Observation, PastPoint, Subject, Values, point_of
+from llama_watchdog.model.observation import BlindSpot, Observation
+from llama_watchdog.model.points import PastPoint, point_of
+from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.runtimes.registry import runtime_named
 
 _LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 
 _HOLD = 2.0  # a polled request waits this long for the log's version, which has more detail
 _LOG_MAY_LAG = 30.0

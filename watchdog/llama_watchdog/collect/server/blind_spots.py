@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from llama_watchdog.collect.logs.joiner import FROM_THE_LOG
 from llama_watchdog.collect.server.poller import Access, Seen
 from llama_watchdog.collect.server.watched import Watched
-from llama_watchdog.model.samples import BlindSpot, Subject, Values
+from llama_watchdog.model.observation import BlindSpot
+from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.runtimes.interface import Remedies
 from llama_watchdog.runtimes.registry import runtime_named
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from llama_watchdog.collect.files import Rates, read_fields, read_number, read_text, to_number
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 
 _NO_LIMIT = 2**60  # v1 spells it as a huge number
 

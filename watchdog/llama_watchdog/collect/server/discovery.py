@@ -12,7 +12,8 @@ from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.server import launchers
 from llama_watchdog.collect.server.address import Address, find_address
 from llama_watchdog.config.load import first_key
-from llama_watchdog.model.samples import Home, Values
+from llama_watchdog.model.observation import Home
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.interface import Runtime
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.config_ini import ini_options

@@ -14,7 +14,8 @@ from llama_watchdog.collect.server.watcher import Watcher
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.samples import HOST, BlindSpot, Observation
+from llama_watchdog.model.observation import BlindSpot, Observation
+from llama_watchdog.model.subjects import HOST
 
 _LIST_EVERY = 5  # ticks, while a server works
 _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server is found.", "Check access to /proc.")

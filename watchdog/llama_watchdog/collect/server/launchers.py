@@ -9,7 +9,7 @@ import psutil
 from llama_watchdog.collect.files import read_text
 from llama_watchdog.collect.logs.origin import LogOrigin, find_origin
 from llama_watchdog.collect.server.address import Address, find_address
-from llama_watchdog.model.samples import Home
+from llama_watchdog.model.observation import Home
 from llama_watchdog.runtimes.interface import Output, Runtime
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.registry import RUNTIMES

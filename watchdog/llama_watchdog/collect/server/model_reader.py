@@ -9,7 +9,9 @@ from llama_watchdog.collect.server.model_file import read_model
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.gguf.header import DamagedModelError
 from llama_watchdog.gguf.sizing import ModelShape
-from llama_watchdog.model.samples import Event, Observation, Subject
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Event
+from llama_watchdog.model.subjects import Subject
 
 
 class ModelReader:

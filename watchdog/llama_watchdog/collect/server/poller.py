@@ -13,7 +13,7 @@ from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
 from llama_watchdog.collect.server.requests import RequestLedger
 from llama_watchdog.collect.server.slots import SlotTracker
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
 from llama_watchdog.runtimes.llama_server.endpoints import Counters, ForeignReplyError, Props, Slot
 

@@ -9,7 +9,7 @@ import psutil
 
 from llama_watchdog.collect.files import Rates, Seldom, list_folder, read_fields, read_text, to_number
 from llama_watchdog.collect.server.cgroup import read_limits
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import KIB
 
 STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)

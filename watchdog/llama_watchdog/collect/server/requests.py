@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 
 from llama_watchdog.collect.server.slots import Changes, Task
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server.endpoints import Counters
 
 _COARSEST = 0.1  # a rate whose rounding error could be larger than this share was not measured

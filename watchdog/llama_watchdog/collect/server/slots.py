@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server.endpoints import Slot
 
 

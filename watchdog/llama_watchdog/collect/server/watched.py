@@ -9,7 +9,7 @@ from llama_watchdog.collect.logs.origin import configured_origin
 from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.config.settings import Server
-from llama_watchdog.model.samples import Side, Subject, subject_of
+from llama_watchdog.model.subjects import Side, Subject, subject_of
 from llama_watchdog.runtimes.interface import Runtime
 from llama_watchdog.runtimes.registry import runtime_named
 

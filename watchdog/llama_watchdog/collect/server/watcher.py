@@ -16,15 +16,9 @@ from llama_watchdog.collect.server.poller import Access, Poller, Seen
 from llama_watchdog.collect.server.process import ProcessReader
 from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.collect.worker import Worker
-from llama_watchdog.model.samples import (
-    Launch,
-    Observation,
-    Point,
-    Subject,
-    Values,
-    known,
-    point_of,
-)
+from llama_watchdog.model.observation import Launch, Observation
+from llama_watchdog.model.points import Point, point_of
+from llama_watchdog.model.subjects import Subject, Values, known
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
 

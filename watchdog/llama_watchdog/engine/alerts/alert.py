@@ -8,7 +8,7 @@ from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
 from llama_watchdog.engine.scene import Scene
-from llama_watchdog.model.samples import Subject
+from llama_watchdog.model.subjects import Subject
 
 # Timers are sums of floats, which can fall a hair short of the round figure in a rule.
 _EPSILON = 1e-6

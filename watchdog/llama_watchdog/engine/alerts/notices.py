@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
-from llama_watchdog.model.samples import Severity
+from llama_watchdog.model.subjects import Severity
 
 
 @dataclass(frozen=True)

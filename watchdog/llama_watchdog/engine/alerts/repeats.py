@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
-from llama_watchdog.model.samples import Frame, Severity, Subject
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.subjects import Severity, Subject
 
 REMEMBERED_FOR = 30 * 86400.0
 _SAME_SPELL = 3600.0  # an alert that is back within this many seconds counts as the same trouble

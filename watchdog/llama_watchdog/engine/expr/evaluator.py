@@ -8,7 +8,7 @@ from typing import Any
 from llama_watchdog.engine.expr.checker import Window
 from llama_watchdog.engine.expr.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
 from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
-from llama_watchdog.model.samples import Values, digest
+from llama_watchdog.model.subjects import Values, digest
 from llama_watchdog.model.units import Value, plain_value
 
 Operator = Callable[[Any, Any], Value | None]

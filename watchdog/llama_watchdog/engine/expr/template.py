@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.engine.expr.syntax import ExpressionError
 from llama_watchdog.engine.expr.windows import Evaluate, Series
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Unit, format_value, plain_value
 from llama_watchdog.model.wording import printable
 

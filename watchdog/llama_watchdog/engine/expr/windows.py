@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Value
 
 Evaluate = Callable[[Values, Sequence["Series"]], Value | None]

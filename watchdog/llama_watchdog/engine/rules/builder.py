@@ -16,7 +16,7 @@ from llama_watchdog.engine.rules.format import FixSpec, LineSpec, RuleSpec
 from llama_watchdog.engine.rules.rule import Line, Rule
 from llama_watchdog.model import units
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Side
+from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.wording import nearest, shortened, unknown_name
 from llama_watchdog.runtimes.llama_server.flags import SETTABLE
 from llama_watchdog.userfiles.document import Document, KeyPath

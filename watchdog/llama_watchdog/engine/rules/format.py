@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from llama_watchdog.model.samples import Severity, Side
+from llama_watchdog.model.subjects import Severity, Side
 from llama_watchdog.userfiles.schema import Duration, OneOrMore, Schema, SeverityName, one_of
 
 

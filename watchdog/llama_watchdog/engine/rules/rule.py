@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llama_watchdog.engine.expr.template import Template
 from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
 from llama_watchdog.engine.rules.format import RuleSpec
-from llama_watchdog.model.samples import Severity, Side, Subject, Values
+from llama_watchdog.model.subjects import Severity, Side, Subject, Values
 from llama_watchdog.userfiles.problems import Place
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import Side, Subject, subject_of
+from llama_watchdog.model.subjects import Side, Subject, subject_of
 from llama_watchdog.model.units import Value, parse_value
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.userfiles.document import Document, KeyPath

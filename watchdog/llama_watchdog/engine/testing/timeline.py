@@ -7,7 +7,9 @@ from llama_watchdog.engine.alerts.notices import take_notices
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.testing.format import TICK, Assignment, Step, StepSpec, Timeline
-from llama_watchdog.model.samples import Event, Frame, Point, Request, Severity, Subject, Values
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Event, Point, Request
+from llama_watchdog.model.subjects import Severity, Subject, Values
 from llama_watchdog.model.units import Value
 from llama_watchdog.userfiles.problems import Problem
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from llama_watchdog.engine.changes import CONCERN_ALL
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.samples import Observation
+from llama_watchdog.model.observation import Observation
 from llama_watchdog.pipeline.checks import SIGNS_OF_A_SERVER
 from llama_watchdog.store.frames import stored_frames
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config.settings import Server, Settings
-from llama_watchdog.model.samples import HOST, Observation
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.subjects import HOST
 
 WATCH_INTERVAL = 0.5
 

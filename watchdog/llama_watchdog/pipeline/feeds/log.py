@@ -6,8 +6,10 @@ from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import LogFile
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.observation import Frame, Launch, Observation
+from llama_watchdog.model.points import point_of
 from llama_watchdog.model.report import LogLine
-from llama_watchdog.model.samples import Frame, Launch, Observation, Side, Values, digest, point_of, subject_of
+from llama_watchdog.model.subjects import Side, Values, digest, subject_of
 from llama_watchdog.model.wording import plural
 from llama_watchdog.runtimes.llama_server.flags import FLASH_ATTENTION_TAKES_VALUE
 from llama_watchdog.runtimes.log.matcher import Line

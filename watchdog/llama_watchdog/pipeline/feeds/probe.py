@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from llama_watchdog.model.samples import Observation, Request, Subject, Values
+from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import Subject, Values
 
 
 def probe_observations(

@@ -13,19 +13,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.samples import (
-    HOST,
-    BlindSpot,
-    GpuUse,
-    Launch,
-    Observation,
-    PastPoint,
-    Point,
-    ProcessUse,
-    Subject,
-    Values,
-    point_of,
-)
+from llama_watchdog.model.observation import BlindSpot, GpuUse, Launch, Observation, ProcessUse
+from llama_watchdog.model.points import PastPoint, Point, point_of
+from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.model.units import BOOLEAN, TEXT
 from llama_watchdog.model.wording import printable, shortened
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.units import MIB, parse_truth
 from llama_watchdog.runtimes.llama_server import flags
 

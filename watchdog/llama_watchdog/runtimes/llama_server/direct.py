@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import Remedies, Runtime, program_name
 from llama_watchdog.runtimes.llama_server.command import with_settings
 from llama_watchdog.runtimes.shell import how_to_edit

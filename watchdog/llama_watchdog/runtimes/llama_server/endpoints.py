@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from llama_watchdog.model.samples import Values, known
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.runtimes.llama_server import flags
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import Output, Row, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_value
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer

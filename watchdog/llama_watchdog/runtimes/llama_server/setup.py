@@ -1,6 +1,6 @@
 """The settings that make a server's setup. Speeds are compared, and windows run on, only within one setup."""
 
-from llama_watchdog.model.samples import Values, digest
+from llama_watchdog.model.subjects import Values, digest
 
 # A setting that is absent adds nothing to the digest, so a new one may be listed if most servers go without it.
 # To take one out, or to change how its value is written, would orphan the stored baselines.

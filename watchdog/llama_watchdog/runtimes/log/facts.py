@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from llama_watchdog.model.samples import Values
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Value
 from llama_watchdog.runtimes.log.matcher import Line
 

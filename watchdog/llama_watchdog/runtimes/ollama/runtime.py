@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llama_watchdog.model.samples import Launch
+from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import Output, Runtime
 from llama_watchdog.runtimes.llama_server.command import flag_value
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer

@@ -1,0 +1,87 @@
+"""What happens at one moment, as against a reading that stands: a finished request, or an event."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from llama_watchdog.model.subjects import Subject, Values
+
+TOKENS_OF = {"prefill": "request.prompt_tokens", "decode": "request.generated_tokens"}
+# The fewest tokens of each phase whose rate says something about speed: over fewer, fixed costs swamp it.
+FOR_PLOTS = {"prefill": 64, "decode": 16}
+FOR_FIGURES = {"prefill": 256, "decode": 16}
+_FOR_COMPARING = {"prefill": 2048, "decode": 16}
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    subject: Subject
+    values: Values
+    is_request: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, slots=True)
+class Event(Point):
+    """Its values are event.* signals."""
+
+
+class Speed(NamedTuple):
+    phase: str
+    depth: float  # in the middle of the phase
+    rate: float
+    tokens: float
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Point):
+    """Its values are request.* signals."""
+
+    # Sources leave these two out. The pipeline and the history fill them in.
+    time: float = 0.0
+    model: str | None = None
+    is_request: ClassVar[bool] = True
+
+    def number(self, key: str) -> float:
+        """A signal, named without its prefix. Unknown counts as 0."""
+        return float(self.values.get(f"request.{key}", 0))
+
+    def tokens(self, phase: str) -> float:
+        return float(self.values.get(TOKENS_OF[phase], 0))
+
+    def rate(self, phase: str, fewest: dict[str, int] = FOR_FIGURES) -> float | None:
+        """None if it ran over too few tokens. Where there is no count, the rate was seen over a whole interval."""
+        is_long_enough = TOKENS_OF[phase] not in self.values or self.tokens(phase) >= fewest[phase]
+        return (self.number(f"{phase}_rate") or None) if is_long_enough else None
+
+    def speeds(self, fewest: dict[str, int]) -> Iterator[Speed]:
+        """The speed of each phase that is long enough, if the request's depth is known."""
+        end = self.number("depth")
+        for phase in ("decode", "prefill"):
+            if end > 0 and (rate := self.rate(phase, fewest)):
+                yield Speed(phase, end - self.tokens(phase) / 2, rate, self.tokens(phase))
+            end -= self.tokens(phase)
+
+    def comparable_speeds(self) -> list[Speed]:
+        """The speeds that can be held against another request's: counted, long, and with the server to itself."""
+        speeds = self.speeds(_FOR_COMPARING) if self.values.get("request.alone") is True else ()
+        return [speed for speed in speeds if speed.tokens and speed.rate > 0]
+
+    @property
+    def repeat_time(self) -> float | None:
+        """The seconds that went into reading tokens which the server had read before."""
+        rate = self.rate("prefill")
+        return self.number("repeated_tokens") / rate if rate and "request.repeated_tokens" in self.values else None
+
+
+@dataclass(frozen=True)
+class PastPoint:
+    """A point that a log shows to have happened while nobody watched. It is too late to raise an alert for it."""
+
+    time: float
+    point: Point
+    is_new: bool  # false if it may be in the history already
+
+
+def point_of(subject: Subject, values: Values) -> Point:
+    """An event or a request, by its signals."""
+    return (Event if next(iter(values), "").startswith("event.") else Request)(subject, values)
