@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from llama_watchdog.config.quiet_hours import checked_quiet_hours, is_quiet
 from llama_watchdog.notify.fitting import fitted
-from llama_watchdog.notify.parcel import pack
+from llama_watchdog.notify.notification import pack
 from llama_watchdog.store.outbox import Message
 
 FIX, COMMAND = "Fix: Restart with the default batch sizes.", "  llama-server -m model.gguf -b 2048 -ub 512"
@@ -32,15 +32,15 @@ def end(topic):
 
 
 def test_alerts_that_start_together_are_one_with_the_gravest_first_and_their_command_once():
-    parcel = pack([start("a"), start("b", "critical")])
-    assert (parcel.title, parcel.severity) == ("b (and 1 more problem)", "critical")
-    assert (parcel.lines.count(FIX), parcel.lines.count(COMMAND)) == (2, 1)
+    notification = pack([start("a"), start("b", "critical")])
+    assert (notification.title, notification.severity) == ("b (and 1 more problem)", "critical")
+    assert (notification.lines.count(FIX), notification.lines.count(COMMAND)) == (2, 1)
 
 
 def test_a_backlog_is_summed_up_and_names_every_alert():
-    parcel = pack([start("a"), end("a"), start("a"), end("a"), *(start(f"n{number}") for number in range(30))])
-    assert all(f"{number + 1}. n{number}" in parcel.lines for number in range(30))
-    assert (parcel.lines[-1], parcel.lines.count(FIX)) == ("31. Resolved: a", 10)
+    notification = pack([start("a"), end("a"), start("a"), end("a"), *(start(f"n{number}") for number in range(30))])
+    assert all(f"{number + 1}. n{number}" in notification.lines for number in range(30))
+    assert (notification.lines[-1], notification.lines.count(FIX)) == ("31. Resolved: a", 10)
     assert pack([start("a"), end("a")] * 2).lines[:2] == (
         "It came and went 2 times before this could be sent.",
         LINES[0],

@@ -48,7 +48,7 @@ def read_fields(path: Path | str) -> dict[str, float]:
     return {row[0].rstrip(":"): float(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
 
 
-class Seldom(Generic[Result]):
+class CachedRead(Generic[Result]):
     """Caches a reading that changes slowly, and renews it every few calls or when it is old."""
 
     def __init__(self, read: Callable[[], Result], every: int = 5, at_least_every: float = 11.0) -> None:

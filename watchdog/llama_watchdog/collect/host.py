@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from llama_watchdog.collect.files import Rates, Seldom, read_text
+from llama_watchdog.collect.files import CachedRead, Rates, read_text
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.host_power import PowerReader
 from llama_watchdog.collect.programs import Programs
@@ -62,10 +62,10 @@ class HostSource:
         has_read, self._has_read = self._has_read, True
         return {"host.cpu_usage": usage} if has_read else {}
 
-    def _slow_reader(self, sysfs_root: Path) -> Seldom[Values]:
+    def _slow_reader(self, sysfs_root: Path) -> CachedRead[Values]:
         """These need not be read at each tick: stalls are 10 s averages, and rules on memory and power wait longer."""
         power = PowerReader(sysfs_root)
-        return Seldom(lambda: _stalls() | self._memory() | power.read())
+        return CachedRead(lambda: _stalls() | self._memory() | power.read())
 
     def _memory(self) -> Values:
         memory = psutil.virtual_memory()

@@ -1,1 +1,1 @@
-"""The vocabulary that every other package shares: units, signals and samples."""
+"""The vocabulary that every other package shares: units, signals, observations and reports."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from llama_watchdog.config.quiet_hours import is_quiet
 from llama_watchdog.model.report import Delivery
 from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
-from llama_watchdog.notify.parcel import pack
+from llama_watchdog.notify.notification import pack
 from llama_watchdog.notify.senders import sender_for
 from llama_watchdog.notify.targets import Recipient
 from llama_watchdog.store.database import Database

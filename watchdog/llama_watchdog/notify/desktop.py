@@ -7,7 +7,7 @@ from typing import Any
 
 from llama_watchdog.notify import services
 from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
-from llama_watchdog.notify.parcel import Parcel
+from llama_watchdog.notify.notification import Notification
 
 _SERVICE = "org.freedesktop.Notifications"
 _URGENCY = {"info": 0, "warning": 1, "critical": 2}
@@ -19,21 +19,21 @@ class Desktop:
     def __init__(self) -> None:
         self._bubbles: dict[frozenset[str], int] = {}  # the id of each notification shown, by the topics that it covers
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, notification: Notification) -> None:
         if sys.platform == "linux":
-            self._show(parcel)
+            self._show(notification)
             return
         url = "windows://" if sys.platform == "win32" else "macosx://"
         if services.url_problems([url]) != [None]:
             raise NoDesktopError(f"it needs {'pywin32' if sys.platform == 'win32' else 'terminal-notifier'}")
-        services.send(url, parcel)
+        services.send(url, notification)
 
-    def _show(self, parcel: Parcel) -> None:
+    def _show(self, notification: Notification) -> None:
         """Replaces an earlier notification once newer messages have covered all of its topics."""
-        outdated = [bubble for topics, bubble in self._bubbles.items() if topics <= parcel.topics]
-        bubble = _notify(parcel, outdated[0] if outdated else 0)
-        left = ((topics - parcel.topics, other) for topics, other in self._bubbles.items())
-        self._bubbles = dict([*(item for item in left if item[0]), (parcel.topics, bubble)][-_MOST_BUBBLES:])
+        outdated = [bubble for topics, bubble in self._bubbles.items() if topics <= notification.topics]
+        bubble = _notify(notification, outdated[0] if outdated else 0)
+        left = ((topics - notification.topics, other) for topics, other in self._bubbles.items())
+        self._bubbles = dict([*(item for item in left if item[0]), (notification.topics, bubble)][-_MOST_BUBBLES:])
 
 
 def has_desktop() -> bool:
@@ -55,10 +55,12 @@ def _bus_address() -> str:
     raise NoDesktopError("there is no desktop session")
 
 
-def _notify(parcel: Parcel, replaces: int) -> int:
-    hints = {"urgency": ("y", 0 if parcel.resolved else _URGENCY[parcel.severity])}
-    body = html.escape("\n".join(parcel.lines), quote=False)  # the body is markup; the title is not
-    return int(_call("Notify", "susssasa{sv}i", ("llama-watchdog", replaces, "", parcel.title, body, [], hints, -1))[0])
+def _notify(notification: Notification, replaces: int) -> int:
+    hints = {"urgency": ("y", 0 if notification.resolved else _URGENCY[notification.severity])}
+    body = html.escape("\n".join(notification.lines), quote=False)  # the body is markup; the title is not
+    return int(
+        _call("Notify", "susssasa{sv}i", ("llama-watchdog", replaces, "", notification.title, body, [], hints, -1))[0]
+    )
 
 
 def _call(method: str, signature: str | None = None, arguments: tuple[Any, ...] = ()) -> Any:

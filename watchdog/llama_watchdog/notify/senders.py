@@ -9,11 +9,11 @@ from llama_watchdog.model.wording import printable
 from llama_watchdog.notify import services
 from llama_watchdog.notify.desktop import Desktop
 from llama_watchdog.notify.errors import DeliveryError
-from llama_watchdog.notify.parcel import Parcel
+from llama_watchdog.notify.notification import Notification
 from llama_watchdog.notify.targets import Recipient
 
 
-def sender_for(recipient: Recipient) -> Callable[[Parcel], None]:
+def sender_for(recipient: Recipient) -> Callable[[Notification], None]:
     """The function returned raises DeliveryError when a send fails."""
     return Desktop().send if recipient.url == DESKTOP else partial(services.send, recipient.url)
 
@@ -22,7 +22,7 @@ def send_test(recipient: Recipient) -> str | None:
     """Sends a test message. Returns why that failed, or None."""
     line = f"Alerts from {printable(socket.gethostname())} will come here: {recipient.min_severity} and worse."
     try:
-        sender_for(recipient)(Parcel("A test from llama-watchdog", (line,), "info"))
+        sender_for(recipient)(Notification("A test from llama-watchdog", (line,), "info"))
     except DeliveryError as error:
         return str(error)
     return None

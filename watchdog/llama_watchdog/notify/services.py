@@ -6,7 +6,7 @@ from typing import Any
 
 from llama_watchdog.child import Child, ChildError
 from llama_watchdog.notify.errors import DeliveryError
-from llama_watchdog.notify.parcel import Parcel
+from llama_watchdog.notify.notification import Notification
 
 _TIMEOUT = 30.0
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
@@ -25,7 +25,7 @@ def url_problems(urls: Sequence[str]) -> list[str | None]:
     return list(_ask({"check": list(urls)})["problems"]) if urls else []
 
 
-def send(url: str, parcel: Parcel) -> None:
-    kind = "success" if parcel.resolved else _TYPES[parcel.severity]
-    if error := _ask({"url": url, "title": parcel.title, "lines": parcel.lines, "type": kind})["error"]:
+def send(url: str, notification: Notification) -> None:
+    kind = "success" if notification.resolved else _TYPES[notification.severity]
+    if error := _ask({"url": url, "title": notification.title, "lines": notification.lines, "type": kind})["error"]:
         raise DeliveryError(error)

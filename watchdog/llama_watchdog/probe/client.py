@@ -18,7 +18,7 @@ from llama_watchdog.collect.server.http import (
     request_headers,
     tls_context,
 )
-from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.probe.measurement import Measurement, Step
 from llama_watchdog.probe.target import ProbeError
@@ -33,14 +33,14 @@ _TIMINGS = ("prompt_n", "predicted_n", "prompt_ms", "predicted_ms", "prompt_per_
 class Client:
     """Raises TimeoutError at a deadline, and ProbeError for all else."""
 
-    def __init__(self, watched: Watched) -> None:
-        self._name, self._key = watched.name, watched.api_key
-        self._url, self._unix_socket = watched.url, None
-        if watched.process and watched.process.address.port is None:
-            address = watched.process.address
+    def __init__(self, server: KnownServer) -> None:
+        self._name, self._key = server.name, server.api_key
+        self._url, self._unix_socket = server.url, None
+        if server.process and server.process.address.port is None:
+            address = server.process.address
             self._url, self._unix_socket = f"http://localhost{address.prefix}", address.host
         # A process that is known to own the port seldom has a certificate made out to its address.
-        self._tls = tls_context(self._url.startswith("https:") and watched.process is None)
+        self._tls = tls_context(self._url.startswith("https:") and server.process is None)
 
     def props(self, deadline: float) -> Props:
         return self._run(self._props(), deadline)

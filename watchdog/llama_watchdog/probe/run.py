@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.config.load import Config
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.points import Request
@@ -55,7 +55,7 @@ class Teaching:
 
 @dataclass(frozen=True)
 class ProbeResult:
-    target: Watched
+    target: KnownServer
     elapsed: float
     was_busy: bool
     outcome: Outcome
@@ -84,7 +84,7 @@ class _Store:
 
 def probe(
     config: Config,
-    target: Watched,
+    target: KnownServer,
     rules: Sequence[Rule],
     options: Options,
     daemon: Status | None,
@@ -125,7 +125,7 @@ def probe(
     return ProbeResult(target, elapsed, was_busy, outcome, requests, verdicts, watched, baseline)
 
 
-def _greet(client: Client, target: Watched, deadline: float) -> int:
+def _greet(client: Client, target: KnownServer, deadline: float) -> int:
     """Returns the context of one slot."""
     try:
         props = client.props(min(deadline, time.monotonic() + _GREETING_SECONDS))

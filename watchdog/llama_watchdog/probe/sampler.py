@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llama_watchdog.collect.server.watched import Watched
+from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rules.rule import Rule
@@ -31,16 +31,16 @@ class _Tick:
 class Sampler:
     """What it has seen may be read before `start` and after `close`."""
 
-    def __init__(self, settings: Settings, watched: Watched, rules: Sequence[Rule], experience: Experience) -> None:
+    def __init__(self, settings: Settings, target: KnownServer, rules: Sequence[Rule], experience: Experience) -> None:
         self.monitor = Monitor(rules, Lasting(rules), experience)
         self.report = self.monitor.step([])
         self.observation = Observation()  # the last
-        self._server = watched.subject
+        self._server = target.subject
         self._ticks: list[_Tick] = []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, daemon=True)
         # The prompts wake the server anyway, so its slots may be read even where its process cannot be seen.
-        servers = [watched.configured.model_copy(update={"poll_slots": True})] if watched.configured else []
+        servers = [target.configured.model_copy(update={"poll_slots": True})] if target.configured else []
         self._feed = watch(settings.model_copy(update={"discover": not servers}), servers, math.inf)
 
     @property

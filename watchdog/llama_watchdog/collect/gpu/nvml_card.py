@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from llama_watchdog.collect.files import Seldom
+from llama_watchdog.collect.files import CachedRead
 from llama_watchdog.collect.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
 from llama_watchdog.collect.gpu.nvml_reading import CardReading
 from llama_watchdog.collect.gpu.pcie import link_signals
@@ -69,7 +69,7 @@ class Card:
         self._uuid = self._get("UUID")
         index = key if isinstance(key, int) else self._get("Index")
         self._identity = {"gpu.vendor": "nvidia", "gpu.index": index, "gpu.name": self._get("Name")}
-        self._slow = Seldom(lambda: self._cooling() | self._link())
+        self._slow = CachedRead(lambda: self._cooling() | self._link())
 
     @staticmethod
     def pointer_of(handle: Any) -> int | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from llama_watchdog.collect.logs.joiner import FROM_THE_LOG
+from llama_watchdog.collect.logs.source import FROM_THE_LOG
+from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.collect.server.poller import Access, Seen
-from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.model.observation import BlindSpot
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.runtimes.interface import Remedies
@@ -13,7 +13,7 @@ from llama_watchdog.runtimes.registry import runtime_named
 _WORK = ("server.busy", "server.queued", "request.")
 
 
-def blind_spots(server: Watched, seen: Seen, opted_in: bool) -> Iterator[BlindSpot]:
+def blind_spots(server: KnownServer, seen: Seen, opted_in: bool) -> Iterator[BlindSpot]:
     subject, remedies = server.subject, server.runtime.remedies
     if seen.foreign_reply:
         problem = f"What answers there is not llama-server: {seen.foreign_reply}."
@@ -44,7 +44,7 @@ def _endpoints(subject: Subject, seen: Seen, remedies: Remedies) -> Iterator[Bli
         yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))
 
 
-def unreachable_container(server: Watched) -> BlindSpot:
+def unreachable_container(server: KnownServer) -> BlindSpot:
     problem = "It runs in a container whose port cannot be reached from here."
     return BlindSpot(server.subject, problem, server.runtime.remedies.unreachable, ("server.up", *_WORK))
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from llama_watchdog.collect.logs.joiner import Joiner
+from llama_watchdog.collect.logs.source import LogSource
 from llama_watchdog.collect.server.blind_spots import log_blind_spots
 from llama_watchdog.collect.server.discovery import Scanner, ServerProcess
-from llama_watchdog.collect.server.watched import Watched, pair_up
-from llama_watchdog.collect.server.watcher import Watcher
+from llama_watchdog.collect.server.known import KnownServer, pair_up
+from llama_watchdog.collect.server.source import ServerSource
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server
 from llama_watchdog.model.bookmarks import Bookmark
@@ -23,12 +23,12 @@ _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server 
 
 class Fleet:
     def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
-        self._logs = Joiner(bookmarks)
+        self._logs = LogSource(bookmarks)
         self._scanner = Scanner()
         self._scans = Worker("the list of processes", self._scanner.scan)
-        self._watchers: dict[object, Watcher] = {}
+        self._sources: dict[object, ServerSource] = {}
         self._processes: list[ServerProcess] = []
-        self._wanted: list[Watched] = []
+        self._wanted: list[KnownServer] = []
         self._busy_ticks = 0
         self.configure([], discover=False, interval=2.0, sysfs_root=Path("/sys"))
 
@@ -44,17 +44,17 @@ class Fleet:
         # Even with `discover: false`, a configured server's own process is looked for.
         if self._discover or self._servers:
             self._scan(patience)
-        identities = {watched.identity for watched in self._wanted}
-        for identity in self._watchers.keys() - identities:
-            self._watchers.pop(identity).close()
-        for watched in self._wanted:
-            if watched.identity not in self._watchers:
-                self._watchers[watched.identity] = Watcher(watched, self._sysfs_root)
-            self._watchers[watched.identity].start(watched, self._interval, self._logs.gives_requests(watched.subject))
+        identities = {server.identity for server in self._wanted}
+        for identity in self._sources.keys() - identities:
+            self._sources.pop(identity).close()
+        for server in self._wanted:
+            if server.identity not in self._sources:
+                self._sources[server.identity] = ServerSource(server, self._sysfs_root)
+            self._sources[server.identity].start(server, self._interval, self._logs.gives_requests(server.subject))
 
         observation, deadline = Observation(), time.monotonic() + patience
-        for watcher in self._watchers.values():
-            observation.add(watcher.observe(deadline))
+        for source in self._sources.values():
+            observation.add(source.observe(deadline))
         self._add_logs(observation, patience)
         for point in observation.points:
             if point.is_request:  # a request that began and ended between two samples was work too
@@ -66,17 +66,17 @@ class Fleet:
     def is_at_rest(self) -> bool:
         if (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news()):
             return False
-        return not self._logs.is_waiting and all(watcher.is_at_rest() for watcher in self._watchers.values())
+        return not self._logs.is_waiting and all(source.is_at_rest() for source in self._sources.values())
 
     def close(self) -> None:
         self._scans.close()
         self._logs.close()
-        for watcher in self._watchers.values():
-            watcher.close()
+        for source in self._sources.values():
+            source.close()
 
     def _add_logs(self, observation: Observation, patience: float) -> None:
         """Logs are read after the polls, so that a request which a poll reports is in the log already."""
-        writers = {watched.subject: watched.writer for watched in self._wanted}
+        writers = {server.subject: server.writer for server in self._wanted}
         busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
         self._logs.start([writer for writer in writers.values() if writer], busy)
         self._logs.join(observation, time.monotonic() + patience)
@@ -85,7 +85,7 @@ class Fleet:
 
     def _scan(self, patience: float) -> None:
         # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.
-        self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._watchers.values()) else 0
+        self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._sources.values()) else 0
         is_current = self._scans.is_idle and self._scans.result(math.inf) == self._processes
         if is_current and not self._scanner.has_news(of_new_processes=self._busy_ticks % _LIST_EVERY == 0):
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from llama_watchdog.collect.files import Rates, Seldom, list_folder, read_fields, read_text, to_number
+from llama_watchdog.collect.files import CachedRead, Rates, list_folder, read_fields, read_text, to_number
 from llama_watchdog.collect.server.cgroup import read_limits
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import KIB
@@ -21,7 +21,7 @@ class ProcessReader:
         self._pid = pid
         self._process: psutil.Process | None = None
         self._rates = Rates()
-        self._slow = Seldom(lambda: self._paging() | self._limits())
+        self._slow = CachedRead(lambda: self._paging() | self._limits())
 
     def read(self) -> Values:
         try:

@@ -12,7 +12,7 @@ _MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Notification:
     title: str
     lines: tuple[str, ...]
     severity: str
@@ -20,7 +20,7 @@ class Parcel:
     topics: frozenset[str] = frozenset()
 
 
-def pack(messages: Sequence[Message]) -> Parcel:
+def pack(messages: Sequence[Message]) -> Notification:
     """Only the latest message on each topic is given in full, so a backlog is summed up and not replayed."""
     stories: dict[str, list[Message]] = {}
     for message in messages:
@@ -35,10 +35,10 @@ def pack(messages: Sequence[Message]) -> Parcel:
     lines = _without_repeated_commands([line for section in sections for line in section][1:])
     lines += ["", *(f"{number}. {item.title}" for number, item in enumerate(items, 1))][_MOST_LISTED + 1 :]
     title = f"{first.title} (and {plural(len(items) - 1, noun)})"
-    return Parcel(title, tuple(lines), first.severity, first.resolved, frozenset(stories))
+    return Notification(title, tuple(lines), first.severity, first.resolved, frozenset(stories))
 
 
-def _last_word(story: list[Message]) -> Parcel:
+def _last_word(story: list[Message]) -> Notification:
     last, starts = story[-1], sum(not message.resolved for message in story)
     lines = last.body.splitlines()
     if last.resolved and starts:
@@ -46,7 +46,7 @@ def _last_word(story: list[Message]) -> Parcel:
         first = next(message for message in reversed(story) if not message.resolved)
         often = f" {starts} times" if starts > 1 else ""
         lines = [f"It came and went{often} before this could be sent.", *first.body.splitlines()[:-1], *lines]
-    return Parcel(last.title, tuple(lines), last.severity, last.resolved, frozenset([last.topic]))
+    return Notification(last.title, tuple(lines), last.severity, last.resolved, frozenset([last.topic]))
 
 
 def _without_repeated_commands(lines: list[str]) -> list[str]:

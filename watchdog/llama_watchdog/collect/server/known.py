@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from llama_watchdog.collect.logs.joiner import Writer
 from llama_watchdog.collect.logs.origin import configured_origin
+from llama_watchdog.collect.logs.source import Writer
 from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.config.settings import Server
@@ -15,7 +15,7 @@ from llama_watchdog.runtimes.registry import runtime_named
 
 
 @dataclass(frozen=True)
-class Watched:
+class KnownServer:
     """A server that is configured, or found among the processes, or both."""
 
     name: str
@@ -58,25 +58,25 @@ class Watched:
         return self.process.api_key if self.process else None
 
 
-def pair_up(servers: list[Server], processes: list[ServerProcess], discover: bool) -> list[Watched]:
+def pair_up(servers: list[Server], processes: list[ServerProcess], discover: bool) -> list[KnownServer]:
     wanted, unclaimed = [], list(processes)
-    for server in servers:
-        process = next((process for process in unclaimed if process.address.serves(server.url)), None)
-        process = process or _container_behind(server, unclaimed)
+    for entry in servers:
+        process = next((process for process in unclaimed if process.address.serves(entry.url)), None)
+        process = process or _container_behind(entry, unclaimed)
         if process:
             unclaimed.remove(process)
-        wanted.append(Watched(server.label, server.url, server, process))
+        wanted.append(KnownServer(entry.label, entry.url, entry, process))
     for process in unclaimed if discover else ():
-        is_taken = any(watched.name == process.name for watched in wanted)
+        is_taken = any(server.name == process.name for server in wanted)
         name = f"{process.name}@{process.address.label}" if is_taken else process.name
-        wanted.append(Watched(name, process.address.url, None, process))
+        wanted.append(KnownServer(name, process.address.url, None, process))
     return wanted
 
 
-def _container_behind(server: Server, processes: list[ServerProcess]) -> ServerProcess | None:
+def _container_behind(entry: Server, processes: list[ServerProcess]) -> ServerProcess | None:
     """A published port may not show its container, so a `docker:` entry is matched to the only contained server."""
-    url = urlsplit(server.url)
+    url = urlsplit(entry.url)
     contained = [process for process in processes if process.address.is_contained and not process.runtime.is_launcher]
     if len(contained) != 1 or not is_this_machine(url.hostname or ""):
         return None
-    return contained[0] if (server.log or "").startswith("docker:") else None
+    return contained[0] if (entry.log or "").startswith("docker:") else None

@@ -11,10 +11,10 @@ from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.blind_spots import blind_spots, unreachable_container
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import BLOCKING_PATHS, Endpoint, Wait
+from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.collect.server.model_reader import ModelReader
 from llama_watchdog.collect.server.poller import Access, Poller, Seen
 from llama_watchdog.collect.server.process import ProcessReader
-from llama_watchdog.collect.server.watched import Watched
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.model.observation import Launch, Observation
 from llama_watchdog.model.points import Point, point_of
@@ -26,35 +26,35 @@ from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_f
 _BUSY_WAIT_LOCAL, _BUSY_WAIT_REMOTE = 0.05, 1.0
 
 
-class Watcher:
-    def __init__(self, watched: Watched, sysfs_root: Path) -> None:
-        self._watched = watched
-        process = watched.process
-        self._local = process is not None or is_this_machine(urlsplit(watched.url).hostname or "")
-        self._poller = Poller(_endpoint(watched), process)
+class ServerSource:
+    def __init__(self, server: KnownServer, sysfs_root: Path) -> None:
+        self._server = server
+        process = server.process
+        self._local = process is not None or is_this_machine(urlsplit(server.url).hostname or "")
+        self._poller = Poller(_endpoint(server), process)
         self._lasting: tuple[object, Values] | None = None  # with what they were made from
         self._prefill_since: float | None = None
         self._model: ModelReader | None = None
         self._features: frozenset[str] | None = None
-        self._polls = Worker(watched.name, self._poller.poll if watched.is_reachable else self._poller.guess)
+        self._polls = Worker(server.name, self._poller.poll if server.is_reachable else self._poller.guess)
         self._usage = (
-            Worker(f"the process of {watched.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
+            Worker(f"the process of {server.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
         )
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
-    def start(self, watched: Watched, interval: float, log_gives_requests: bool) -> None:
-        self._watched = watched
+    def start(self, server: KnownServer, interval: float, log_gives_requests: bool) -> None:
+        self._server = server
         self._poller.log_gives_requests = log_gives_requests
         self._poller.interval = interval
-        self._poller.opted_in = bool(watched.configured and watched.configured.poll_slots)
-        self._poller.set_key(watched.api_key)
+        self._poller.opted_in = bool(server.configured and server.configured.poll_slots)
+        self._poller.set_key(server.api_key)
         for worker in self._workers:
             worker.start()
 
     def observe(self, deadline: float) -> Observation:
         for worker in self._workers:
             worker.wait(deadline)
-        subject, process = self._watched.subject, self._watched.process
+        subject, process = self._server.subject, self._server.process
         max_age = max(3 * self._poller.interval, 2.0)
         points = self._take_points(subject)
         seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
@@ -69,10 +69,10 @@ class Watcher:
         observation = Observation({subject: values}, points)
         if setup := self._setup(seen):
             values["server.setup"], observation.former_setups[subject] = setup
-        if not self._watched.is_reachable:
-            observation.blind_spots.append(unreachable_container(self._watched))
+        if not self._server.is_reachable:
+            observation.blind_spots.append(unreachable_container(self._server))
         elif not usage.get("server.stopped"):
-            observation.blind_spots += blind_spots(self._watched, seen, self._poller.opted_in)
+            observation.blind_spots += blind_spots(self._server, seen, self._poller.opted_in)
         if process:
             self._add_model(observation, process, seen, deadline)
             self._features = seen.props.features if seen.props else self._features
@@ -100,7 +100,7 @@ class Watcher:
         if not self._model and (path := process.model_path or (seen.props and seen.props.model_path)):
             self._model = ModelReader(process.pid, path)
         if self._model:
-            self._model.add_to(observation, self._watched.subject, deadline)
+            self._model.add_to(observation, self._server.subject, deadline)
 
     def _time_prefill(self, values: Values) -> None:
         if "server.phase" in values or values.get("server.state") == "idle":
@@ -113,18 +113,18 @@ class Watcher:
         return [point_of(subject, queue.popleft()) for _ in range(len(queue))]
 
     def _lasting_values(self, seen: Seen) -> Values:
-        basis = (self._watched, seen.props, seen.model, seen.metrics)
+        basis = (self._server, seen.props, seen.model, seen.metrics)
         if self._lasting is None or self._lasting[0] != basis:
             self._lasting = (basis, self._identity() | self._settings(seen))
         return self._lasting[1]
 
     def _identity(self) -> Values:
-        watched, process = self._watched, self._watched.process
+        server, process = self._server, self._server.process
         return known(
             {
-                "server.name": watched.name,
-                "server.url": watched.url,
-                "server.configured": watched.configured is not None,
+                "server.name": server.name,
+                "server.url": server.url,
+                "server.configured": server.configured is not None,
                 "server.local": self._local,
                 "server.pid": process.pid if process else None,
                 "server.started": process.started if process else None,
@@ -133,7 +133,7 @@ class Watcher:
         )
 
     def _settings(self, seen: Seen) -> Values:
-        process = self._watched.process
+        process = self._server.process
         values = (seen.props.values if seen.props else {}) | seen.model
         if seen.metrics != Access.UNTRIED:
             values["config.metrics"] = seen.metrics == Access.OPEN
@@ -146,7 +146,7 @@ class Watcher:
         return values
 
     def _setup(self, seen: Seen) -> tuple[str, str] | None:
-        process, props = self._watched.process, seen.props
+        process, props = self._server.process, seen.props
         if process and (not props.is_router if props else process.model):
             return setup_from_flags(process.model, process.config)
         return setup_from_props(props.values) if props else None
@@ -155,10 +155,10 @@ class Watcher:
         now, state = time.monotonic(), seen.state
         waited = now - waiting.since if waiting else 0.0
         is_blocked = waiting is not None and waiting.path in BLOCKING_PATHS
-        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self._watched.process else _BUSY_WAIT_REMOTE):
+        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self._server.process else _BUSY_WAIT_REMOTE):
             state = "busy"
         unresponsive = now - seen.unanswered_since if seen.unanswered_since else 0.0 if is_blocked else waited
-        if unresponsive > max_age and not self._watched.process:
+        if unresponsive > max_age and not self._server.process:
             state = None
 
         # An idle server is not asked again until it works, so its last answer stands.
@@ -178,11 +178,11 @@ class Watcher:
         )
 
 
-def _endpoint(watched: Watched) -> Endpoint:
-    if watched.process is None or (watched.configured and watched.process.address.is_contained):
-        return Endpoint(watched.url, watched.api_key)
-    address = watched.process.address
+def _endpoint(server: KnownServer) -> Endpoint:
+    if server.process is None or (server.configured and server.process.address.is_contained):
+        return Endpoint(server.url, server.api_key)
+    address = server.process.address
     if address.port is None:
-        return Endpoint(f"http://localhost{address.prefix}", watched.api_key, unix_socket=address.host)
+        return Endpoint(f"http://localhost{address.prefix}", server.api_key, unix_socket=address.host)
     # The process is known to own this port, and its certificate is seldom made out to its address.
-    return Endpoint(address.url, watched.api_key, verify=False)
+    return Endpoint(address.url, server.api_key, verify=False)

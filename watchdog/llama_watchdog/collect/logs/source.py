@@ -57,7 +57,7 @@ class _Link:
         return self.gives_requests and self.gone_at is None and self.writer.subject in busy
 
 
-class Joiner:
+class LogSource:
     def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
         self._bookmarks = dict(bookmarks)
         self._followers: dict[str, tuple[Follower, Worker[None]]] = {}

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from llama_watchdog.collect.logs.joiner import Joiner, Writer
 from llama_watchdog.collect.logs.origin import configured_origin
+from llama_watchdog.collect.logs.source import LogSource, Writer
 from llama_watchdog.model.observation import Observation
 from tests.support.logs import request, start
 
@@ -15,7 +15,7 @@ SERVER = "server:a"
 @pytest.fixture
 def tick(tmp_path):
     """Logs a request of so many tokens, and gives the sizes of those that the tick then brings."""
-    path, joiner = tmp_path / "server.log", Joiner({})
+    path, logs = tmp_path / "server.log", LogSource({})
     path.write_text(start(on_gpu=20))
     writer = Writer(SERVER, configured_origin(str(path)), started=None, port=None)
 
@@ -23,13 +23,13 @@ def tick(tmp_path):
         with path.open("a") as file:
             file.write(request(task=generated, generated=generated) if generated else "")
         observation = Observation({SERVER: {"server.busy": busy}})
-        joiner.start([writer], [SERVER] if busy else [])
-        joiner.join(observation, time.monotonic() + 30)
+        logs.start([writer], [SERVER] if busy else [])
+        logs.join(observation, time.monotonic() + 30)
         return [point.values["request.generated_tokens"] for point in observation.points if point.is_request]
 
     tick()
     yield tick
-    joiner.close()
+    logs.close()
 
 
 def test_a_stream_of_requests_comes_in_batches_of_two_ticks(tick):
