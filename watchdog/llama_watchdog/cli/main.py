@@ -9,11 +9,11 @@ import locale
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from llama_watchdog.cli.output import BAD_INPUT
+from llama_watchdog.cli.output import BAD_INPUT, FINE
 from llama_watchdog.userfiles.problems import BadInputError
 
 if TYPE_CHECKING:
@@ -73,9 +73,10 @@ class _Commands(click.Group):
         names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
+        """A command returns its exit status, or None for 0."""
         try:
-            return super().invoke(ctx)
+            ctx.exit(super().invoke(ctx) or FINE)
         except BadInputError as error:
             click.echo(str(error), err=True)
             ctx.exit(BAD_INPUT)

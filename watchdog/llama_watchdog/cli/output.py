@@ -1,9 +1,10 @@
-"""What the commands share: exit statuses, the configuration, and ways of printing."""
+"""What the commands share: exit statuses, options, the configuration and state, and ways of printing."""
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -12,11 +13,26 @@ from llama_watchdog.model.units import parse_duration
 
 if TYPE_CHECKING:
     from llama_watchdog.config.load import Config
+    from llama_watchdog.store.reader import StateReader
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 FINE, FAILED, BAD_INPUT, NO_DAEMON = 0, 1, 2, 3
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+
+
+def since_option(default: str) -> Callable[[Command], Command]:
+    """The user gives a duration, and the command gets the Unix time that long ago."""
+    return click.option(
+        "--since",
+        type=parse_duration,
+        metavar="TIME",
+        default=default,
+        callback=lambda ctx, param, seconds: max(0.0, time.time() - seconds),
+        help=f"How far to go back, such as 30m or 7d. The default is {default}.",
+    )
 
 
 def duration_between(least: str, most: str) -> Callable[[str], float]:
@@ -39,6 +55,12 @@ def current_config() -> "Config":
     from llama_watchdog.config.load import load_config  # --help and `signals` do without pydantic
 
     return load_config(*click.get_current_context().obj)
+
+
+def state_reader() -> "StateReader":
+    from llama_watchdog.store.reader import StateReader
+
+    return StateReader(current_config())
 
 
 def exit_status(findings: Iterable[FindingReport]) -> int:

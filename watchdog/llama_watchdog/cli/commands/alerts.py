@@ -4,8 +4,7 @@ import time
 
 import click
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
+from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json, since_option, state_reader
 from llama_watchdog.cli.views.csv import iso_time, print_csv
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
 from llama_watchdog.model.export import Json
@@ -23,7 +22,7 @@ _ENDINGS = {
 
 
 @click.command("alerts")
-@state.since_option("7d")
+@since_option("7d")
 @csv_option
 @json_option
 def command(since: float, as_csv: bool, as_json: bool) -> None:
@@ -32,7 +31,7 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
     Example: watchdogctl alerts --since 30d
     """
     check_one_format(as_json, as_csv)
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         alerts = load_alert_records(connection, since)
     if as_json:
         print_json([_json(alert) for alert in alerts])
@@ -55,8 +54,7 @@ def _print(alerts: list[AlertRecord], since: float) -> None:
         finding = alert.finding
         lasted = format_value(round(max(0, (alert.ended or time.time()) - alert.since)), SECONDS)
         cause = f", explained by {alert.explained_by}" if alert.explained_by else ""
-        page.blank()
-        page.line((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
+        page.paragraph((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
         page.line(f"{finding.rule}, {finding.severity}, {_ENDINGS[alert.state]} {lasted}{cause}", indent=2, style="dim")
         for line in finding.evidence:
             page.line(line, indent=2)

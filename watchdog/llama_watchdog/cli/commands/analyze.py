@@ -24,8 +24,7 @@ _BIG_FILE = 8 * 2**20
 @click.command("analyze")
 @click.argument("file", type=click.File("rb"))
 @json_option
-@click.pass_context
-def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
+def command(file: BinaryIO, as_json: bool) -> int:
     """Diagnose a saved log.
 
     FILE is that of llama-server, Ollama, LM Studio or llama-swap. It may be gzipped, or - for standard input.
@@ -42,7 +41,7 @@ def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
         print_json_with_requests(_json(analysis), rows)
     else:
         print_analysis(analysis)
-    ctx.exit(exit_status(analysis.report.findings))
+    return exit_status(analysis.report.findings)
 
 
 @contextmanager

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import click
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import json_option, print_json
+from llama_watchdog.cli.output import json_option, print_json, state_reader
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.derive.baseline import ENOUGH, Setup, UsualSpeed, usual_speeds
 from llama_watchdog.model.export import to_json
@@ -31,7 +30,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
     """
     if ctx.invoked_subcommand:
         return
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         baselines = [
             _Baseline(**vars(setup), since=since, speeds=usual_speeds(load_samples(connection, setup)))
             for setup, since in load_setups(connection)
@@ -49,7 +48,7 @@ def reset(model: str | None) -> None:
 
     Example: watchdogctl baseline reset qwen3-14b
     """
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         models = {setup.model for setup, _ in load_setups(connection)}
         if model is not None and model not in models:
             raise click.BadParameter(unknown_name("model", model, models), param_hint="MODEL")
@@ -67,11 +66,9 @@ def _print(baselines: list[_Baseline]) -> None:
     for baseline in baselines:
         since = time.strftime("%d %b %Y %H:%M", time.localtime(baseline.since))
         page.heading(f"{baseline.model} on {baseline.device}, with the settings first seen on {since}")
-        rows = [
-            (f"  {speed.phase}", f"{speed.depth:,}", str(speed.samples), _rate(speed.rate)) for speed in baseline.speeds
-        ]
-        page.table(("  Phase", "Depth", "Requests", "Usual speed"), rows)
+        page.table(("  Phase", "Depth", "Requests", "Usual speed"), map(_row, baseline.speeds))
 
 
-def _rate(rate: float | None) -> str:
-    return "still learning" if rate is None else format_value(rate, TOKEN_RATE)
+def _row(speed: UsualSpeed) -> tuple[str, ...]:
+    rate = "still learning" if speed.rate is None else format_value(speed.rate, TOKEN_RATE)
+    return f"  {speed.phase}", f"{speed.depth:,}", str(speed.samples), rate

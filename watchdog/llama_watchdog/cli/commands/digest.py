@@ -4,8 +4,7 @@ import time
 
 import click
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import json_option, print_json
+from llama_watchdog.cli.output import json_option, print_json, since_option, state_reader
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.export import to_json
 from llama_watchdog.model.wording import moment
@@ -13,7 +12,7 @@ from llama_watchdog.pipeline.digest import build_digest, digest_lines
 
 
 @click.command("digest")
-@state.since_option("7d")
+@since_option("7d")
 @json_option
 def command(since: float, as_json: bool) -> None:
     """Sum up requests, speeds, and the time lost by cause.
@@ -21,7 +20,7 @@ def command(since: float, as_json: bool) -> None:
     Example: watchdogctl digest --since 1d
     """
     until = time.time()
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         digest = build_digest(connection, since, until)
     if as_json:
         print_json({"from": since, "to": until} | to_json(digest))

@@ -15,8 +15,7 @@ from llama_watchdog.model.export import to_json
 @url_option
 @click.option("--model", type=click.Path(path_type=Path), metavar="FILE", help="Also check this GGUF file for damage.")
 @json_option
-@click.pass_context
-def command(ctx: click.Context, url: str | None, model: Path | None, as_json: bool) -> None:
+def command(url: str | None, model: Path | None, as_json: bool) -> int:
     """Go through the whole checklist once. It needs no daemon.
 
     It watches for a few seconds and sends no prompt, so it tells most while the server works on one.
@@ -31,4 +30,4 @@ def command(ctx: click.Context, url: str | None, model: Path | None, as_json: bo
         print_json(to_json(report))
     else:
         print_checkup(report, rules)
-    ctx.exit(exit_status(report.findings))
+    return exit_status(report.findings)

@@ -33,8 +33,7 @@ def _print_rule(page: Page, rule: Rule) -> None:
     severity = (spec.severity.value if spec.enabled else "disabled", SEVERITY_STYLES[spec.severity])
     page.line((spec.id, "bold"), "  ", severity, f"  {spec.title}")
     if spec.description:
-        page.blank()
-        page.line(spec.description.strip())
+        page.paragraph(spec.description.strip())
     page.heading("Fix")
     for step in spec.fix:
         page.line(f"- {step.text.strip()}", indent=2)

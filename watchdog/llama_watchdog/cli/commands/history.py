@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json
+from llama_watchdog.cli.output import check_one_format, csv_option, json_option, print_json, since_option, state_reader
 from llama_watchdog.cli.views.csv import iso_time, print_csv
 from llama_watchdog.cli.views.history import AXIS, print_history, print_requests
 from llama_watchdog.cli.views.page import Page
@@ -36,7 +35,7 @@ def _complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> li
 
 @click.command("history")
 @click.argument("signals", nargs=-1, metavar="[SIGNAL]...", shell_complete=_complete)
-@state.since_option("2h")
+@since_option("2h")
 @click.option("--requests", "of_requests", is_flag=True, help="List the requests, in place of signals.")
 @csv_option
 @json_option
@@ -55,7 +54,7 @@ def command(signals: tuple[str, ...], since: float, of_requests: bool, as_csv: b
     for signal in signals:
         if signal not in SIGNALS:
             raise click.BadParameter(unknown_name("signal", signal, SIGNALS), param_hint="SIGNAL")
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         if of_requests:
             _requests(connection, since, as_csv, as_json)
         elif as_csv or as_json:

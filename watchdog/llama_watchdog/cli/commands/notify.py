@@ -24,8 +24,7 @@ def command() -> None:
 
 @command.command("test")
 @json_option
-@click.pass_context
-def test_targets(ctx: click.Context, as_json: bool) -> None:
+def test_targets(as_json: bool) -> int:
     """Send a test message to each target.
 
     It ignores min_severity and the quiet hours. Exits with 1 if a target does not take it, or if there is none.
@@ -50,7 +49,7 @@ def test_targets(ctx: click.Context, as_json: bool) -> None:
             page.line("Alerts reach only the log.")
             if all(recipient.url == DESKTOP for recipient in recipients):
                 _print_how_to_add(page, config)
-    ctx.exit(FINE if results and all(result["ok"] for result in results) else FAILED)
+    return FINE if results and all(result["ok"] for result in results) else FAILED
 
 
 def _print_how_to_add(page: Page, config: Config) -> None:

@@ -4,7 +4,6 @@ import time
 
 import click
 
-from llama_watchdog.cli import state
 from llama_watchdog.cli.checkup import what_to_watch
 from llama_watchdog.cli.output import (
     BAD_INPUT,
@@ -14,6 +13,7 @@ from llama_watchdog.cli.output import (
     exit_status,
     json_option,
     print_json,
+    state_reader,
 )
 from llama_watchdog.cli.rule_files import all_rules
 from llama_watchdog.cli.views.probe import print_probe, progress_bar
@@ -37,10 +37,7 @@ _BUDGET, _SUSTAINED_BUDGET = 60.0, 300.0
 @click.option("--sustained", is_flag=True, help="Keep up the load to the end, to see if the server slows.")
 @click.option("--force", is_flag=True, help="Start even if the server is busy.")
 @json_option
-@click.pass_context
-def command(
-    ctx: click.Context, url: str | None, budget: float | None, sustained: bool, force: bool, as_json: bool
-) -> None:
+def command(url: str | None, budget: float | None, sustained: bool, force: bool, as_json: bool) -> int:
     """Send test prompts, and name the kind of slowness.
 
     It is the one command that puts load on a server. It times short, long, repeated and ever deeper prompts, and
@@ -55,15 +52,15 @@ def command(
     try:
         target = choose(servers, settings.discover)
         with progress_bar(options.began, options.budget) as on_step:
-            result = probe(config, target, rules, options, state.reader().status_if_running(), on_step)
+            result = probe(config, target, rules, options, state_reader().status_if_running(), on_step)
     except ProbeError as error:
         click.echo("\n".join(map(printable, str(error).splitlines())), err=True)
-        ctx.exit(BAD_INPUT)
+        return BAD_INPUT
     if as_json:
         print_json(_json(result, options.budget))
     else:
         print_probe(result)
-    ctx.exit(FAILED if result.outcome.error else exit_status([*result.verdicts, *result.watched.findings]))
+    return FAILED if result.outcome.error else exit_status([*result.verdicts, *result.watched.findings])
 
 
 def _json(result: ProbeResult, budget: float) -> Json:

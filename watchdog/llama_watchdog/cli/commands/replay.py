@@ -23,8 +23,7 @@ from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 @click.command("replay")
 @click.argument("file", type=click.File("rb"))
 @json_option
-@click.pass_context
-def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
+def command(file: BinaryIO, as_json: bool) -> int:
     """Diagnose a recording, under today's rules.
 
     FILE comes from `watchdogctl record`. Exits with 1 if it shows a warning or worse.
@@ -40,7 +39,7 @@ def command(ctx: click.Context, file: BinaryIO, as_json: bool) -> None:
         print_json_with_requests(to_json(report), map(request_json, report.requests))
     else:
         _print(report)
-    ctx.exit(exit_status(report.findings))
+    return exit_status(report.findings)
 
 
 def _print(report: Report) -> None:
@@ -50,5 +49,4 @@ def _print(report: Report) -> None:
     print_speeds(page, speeds_by_depth((each.model or name_of(each.subject), each) for each in report.requests))
     page.findings("Findings", report.findings)
     print_blind_spots(page, report.blind_spots, with_rules=False)
-    page.blank()
-    page.line(count_checks(report), style="dim")
+    page.paragraph(count_checks(report), style="dim")

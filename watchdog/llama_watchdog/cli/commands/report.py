@@ -6,9 +6,8 @@ from importlib.metadata import version
 
 import click
 
-from llama_watchdog.cli import state
 from llama_watchdog.cli.checkup import check_machine
-from llama_watchdog.cli.output import current_config, json_option, print_json
+from llama_watchdog.cli.output import current_config, json_option, print_json, since_option
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.report import Summary, markdown_lines
 from llama_watchdog.collect.files import read_text
@@ -34,7 +33,7 @@ _PRIVATE = {
 
 
 @click.command("report")
-@state.since_option("7d")
+@since_option("7d")
 @json_option
 def command(since: float, as_json: bool) -> None:
     """Print a Markdown summary for a forum or a bug report.

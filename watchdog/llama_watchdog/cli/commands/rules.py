@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option, print_json
+from llama_watchdog.cli.output import FAILED, FINE, current_config, json_option, print_json, since_option, state_reader
 from llama_watchdog.cli.rule_files import all_rules, enabled_rules, timelines_in, with_companions
 from llama_watchdog.cli.views.backtest import print_backtest
 from llama_watchdog.cli.views.page import Page
@@ -65,8 +64,7 @@ def check_rules(paths: tuple[Path, ...], as_json: bool) -> None:
 @command.command("test")
 @_paths_argument
 @json_option
-@click.pass_context
-def test_rules(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> None:
+def test_rules(paths: tuple[Path, ...], as_json: bool) -> int:
     """Run the timelines in *.test.yaml files through the engine.
 
     Without PATH, it runs the tests of the shipped and the configured rules.
@@ -93,12 +91,12 @@ def test_rules(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> No
             page.line(("FAILED ", "red"), f"{timeline.rule}: {timeline.name}")
             page.verbatim(str(failure), indent=2)
         page.line(f"{len(results) - len(failures)} passed, {len(failures)} failed")
-    ctx.exit(FAILED if failures else FINE)
+    return FAILED if failures else FINE
 
 
 @command.command("backtest")
 @click.argument("targets", nargs=-1, metavar="[PATH|RULE]...")
-@state.since_option("2d")
+@since_option("2d")
 @json_option
 def backtest_rules(targets: tuple[str, ...], since: float, as_json: bool) -> None:
     """Show what rules would have said over the stored history. Nothing is sent.
@@ -122,7 +120,7 @@ def backtest_rules(targets: tuple[str, ...], since: float, as_json: bool) -> Non
     }
     if not wanted:
         raise click.BadParameter("there is no enabled rule in it", param_hint="PATH|RULE")
-    with state.reader().connection() as connection:
+    with state_reader().connection() as connection:
         result = backtest(connection, wanted, rules, since)
     if as_json:
         checks = [{"rule": check.rule, "result": check.result} for check in result.checks]

@@ -29,10 +29,7 @@ def command() -> None:
 @click.option("--notify", "url", metavar="URL", help="Test and save this apprise URL; - reads it from stdin.")
 @click.option("--no-notify", is_flag=True, help="Do not ask for a notification target.")
 @click.option("--print", "--dry-run", "only_print", is_flag=True, help="Print the unit, and change nothing.")
-@click.pass_context
-def install(
-    ctx: click.Context, is_system: bool, user: str | None, url: str | None, no_notify: bool, only_print: bool
-) -> None:
+def install(is_system: bool, user: str | None, url: str | None, no_notify: bool, only_print: bool) -> None:
     """Set up, start and check the unit.
 
     The unit is given the --config and --state-dir of this command. Run it again after an upgrade.
@@ -49,11 +46,10 @@ def install(
         raise click.UsageError("--system and --user NAME go together. With neither, the unit is your own.")
     if url is not None and no_notify:
         raise click.UsageError("Give either --notify or --no-notify, not both.")
-    with _reported(ctx):
-        _need_linux()
+    with _on_linux_with_errors_shown():
         if dropped := drop_variables():
             say(f"The unit does not get {', '.join(dropped)}: use the configuration file.", err=True)
-        file, flags = ctx.obj
+        file, flags = click.get_current_context().obj
         plan = make_plan(file, flags, Account.named(user) if user else None)
         if only_print:
             click.echo(plan.unit.text(), nl=False)
@@ -68,14 +64,12 @@ def install(
 
 @command.command("uninstall")
 @click.option("--system", "is_system", is_flag=True, help="The system unit. Needs root.")
-@click.pass_context
-def uninstall(ctx: click.Context, is_system: bool) -> None:
+def uninstall(is_system: bool) -> None:
     """Stop and remove the unit, but not its data.
 
     Example: watchdogctl service uninstall
     """
-    with _reported(ctx):
-        _need_linux()
+    with _on_linux_with_errors_shown():
         manager = Manager(is_system)
         if not manager.unit_file.exists():
             other = "Leave out --system for a user unit." if is_system else "Add --system for the system unit."
@@ -87,23 +81,20 @@ def uninstall(ctx: click.Context, is_system: bool) -> None:
         print_fields(places)
 
 
-def _need_linux() -> None:
-    if sys.platform != "linux":
-        raise ServiceError(
-            "This sets up a systemd unit, which needs Linux. Have launchd, the Task Scheduler or another supervisor "
-            "start llama-watchdog at login."
-        )
-
-
 @contextmanager
-def _reported(ctx: click.Context) -> Iterator[None]:
+def _on_linux_with_errors_shown() -> Iterator[None]:
     try:
+        if sys.platform != "linux":
+            raise ServiceError(
+                "This sets up a systemd unit, which needs Linux. Have launchd, the Task Scheduler or another "
+                "supervisor start llama-watchdog at login."
+            )
         yield
     except ServiceError as error:
         say(str(error), err=True)
         for line in error.quoted:
             click.echo(f"  {printable(line)}", err=True)
-        ctx.exit(FAILED if isinstance(error, FailedError) else BAD_INPUT)
+        sys.exit(FAILED if isinstance(error, FailedError) else BAD_INPUT)
     except OSError as error:
         say(f"{error.filename or NAME}: {error.strerror}", err=True)
-        ctx.exit(BAD_INPUT)
+        sys.exit(BAD_INPUT)

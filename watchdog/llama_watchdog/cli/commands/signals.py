@@ -4,7 +4,7 @@ import click
 
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.views.page import Page
-from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.catalogue import SIGNALS, Signal
 from llama_watchdog.model.wording import unknown_name
 
 
@@ -22,18 +22,11 @@ def command(word: str, as_json: bool) -> None:
     if not signals:
         raise click.BadParameter(unknown_name("signal", word, SIGNALS), param_hint="WORD")
     if as_json:
-        print_json(
-            [
-                {
-                    "name": signal.name,
-                    "unit": signal.unit.symbol,
-                    "meaning": signal.meaning,
-                    "values": signal.choices or None,
-                }
-                for signal in signals
-            ]
-        )
+        print_json([_json(signal) for signal in signals])
     else:
-        Page().table(
-            ("Signal", "Unit", "Meaning"), [(signal.name, signal.unit.symbol, signal.summary) for signal in signals]
-        )
+        Page().table(("Signal", "Unit", "Meaning"), [(each.name, each.unit.symbol, each.summary) for each in signals])
+
+
+def _json(signal: Signal) -> dict[str, object]:
+    values = signal.choices or None
+    return {"name": signal.name, "unit": signal.unit.symbol, "meaning": signal.meaning, "values": values}

@@ -5,9 +5,8 @@ from dataclasses import asdict
 
 import click
 
-from llama_watchdog.cli import state
 from llama_watchdog.cli.commands.completion import complete_rule_ids
-from llama_watchdog.cli.output import current_config, json_option, print_json
+from llama_watchdog.cli.output import current_config, json_option, print_json, state_reader
 from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.phrases import phrases
@@ -60,7 +59,7 @@ def add(rule_id: str, seconds: float | None, forever: bool, server: str | None, 
     if seconds is not None and not 0 < seconds <= _LONGEST:
         raise click.BadParameter("it must be above zero and at most ten years; or use --forever", param_hint="--for")
     subject, now = _subject(rule, server, gpu), time.time()
-    with state.reader().connection(create=True) as connection:
+    with state_reader().connection(create=True) as connection:
         silence = add_silence(connection, rule_id, subject, now, seconds and now + seconds)
     if as_json:
         print_json(asdict(silence))
@@ -75,7 +74,7 @@ def list_silences(as_json: bool) -> None:
 
     Example: watchdogctl silence list
     """
-    with state.reader().connection(create=True) as connection:
+    with state_reader().connection(create=True) as connection:
         silences = load_silences(connection, time.time())
     if as_json:
         print_json([asdict(silence) for silence in silences])
@@ -92,7 +91,7 @@ def remove(which: str) -> None:
 
     Example: watchdogctl silence remove gpu-power-cap
     """
-    with state.reader().connection(create=True) as connection:
+    with state_reader().connection(create=True) as connection:
         silences = load_silences(connection, time.time())
         chosen = [silence for silence in silences if which in (silence.rule, str(silence.id))]
         if not chosen:
@@ -116,10 +115,10 @@ def _subject(rule: Rule, server: str | None, gpu: str | None) -> Subject | None:
             f"{rule.id} has one alert for {'the' if rule.about == Side.HOST else 'each'} {rule.about}"
         )
     if gpu is not None:
-        return subject_of(Side.GPU, _gpu_id(gpu.removeprefix("gpu:"), state.reader().status_if_running()))
+        return subject_of(Side.GPU, _gpu_id(gpu.removeprefix("gpu:"), state_reader().status_if_running()))
     if server is None:
         return None
-    name, status = server.removeprefix("server:"), state.reader().status_if_running()
+    name, status = server.removeprefix("server:"), state_reader().status_if_running()
     names = [each.name for each in status.report.servers] if status else []
     if status and name not in names:  # it may only be stopped
         click.echo(printable(f"Note: {unknown_name('server', name, names)}"), err=True)

@@ -13,8 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from llama_watchdog.cli import state
-from llama_watchdog.cli.output import NO_DAEMON, exit_status
+from llama_watchdog.cli.output import FINE, NO_DAEMON, exit_status, state_reader
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.top import LABELS, PLOTTED, print_top
 from llama_watchdog.store.curves import Curve, Grid
@@ -28,26 +27,26 @@ _REDRAW_EVERY, _REREAD_EVERY = 1.0, 10.0
 
 @click.command("top")
 @click.option("--once", is_flag=True, help="Print one view and exit, as when piped.")
-@click.pass_context
-def command(ctx: click.Context, once: bool) -> None:
+def command(once: bool) -> int:
     """Watch servers, GPUs, the host and alerts live. Press q to quit.
 
     It reads what the daemon stores, and polls nothing itself.
 
     Example: watchdogctl top
     """
-    reader, console = state.reader(), Console()
+    reader, console = state_reader(), Console()
     try:
         status = reader.status()
     except NoDaemonError as error:
         click.echo(str(error), err=True)
-        ctx.exit(NO_DAEMON)
+        return NO_DAEMON
     if once or not console.is_interactive:
         page = Page()
         print_top(page, status.report, _curves(reader, page.width))
-        ctx.exit(exit_status(status.report.findings))
+        return exit_status(status.report.findings)
     with contextlib.suppress(KeyboardInterrupt), _single_keys():
         _follow(reader, console)
+    return FINE
 
 
 def _curves(reader: StateReader, width: int) -> list[Curve]:
@@ -73,8 +72,7 @@ def _follow(reader: StateReader, console: Console) -> None:
 
 def _view(reader: StateReader, curves: list[Curve], console: Console) -> Text:
     draft = Console(file=io.StringIO(), force_terminal=True, width=console.width)
-    page = Page(draft)
-    page.has_blocks = console.encoding.startswith("utf")
+    page = Page(draft, console.encoding)
     with draft.capture() as capture:
         try:
             print_top(page, reader.status(patience=0).report, curves)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from llama_watchdog.cli.output import current_config
+from llama_watchdog.cli.output import current_config, state_reader
 
 
 @click.command("web")
@@ -31,7 +31,6 @@ def command(listen: str, token_file: Path | None, names: tuple[str, ...]) -> Non
     """
     # Listing the commands imports this file, and should not load a web server.
     from llama_watchdog.cli.rule_files import enabled_rules
-    from llama_watchdog.store.reader import StateReader
     from llama_watchdog.web.access import Access, read_token
     from llama_watchdog.web.app import make_app
     from llama_watchdog.web.server import Address, serve
@@ -39,9 +38,7 @@ def command(listen: str, token_file: Path | None, names: tuple[str, ...]) -> Non
     token = read_token(token_file)
     address = Address.parse(listen)
     access = Access.at(address, token, names)
-    config = current_config()
-    rules = enabled_rules(config)
-    app = make_app(StateReader(config), rules, access)
+    app = make_app(state_reader(), enabled_rules(current_config()), access)
     with address.listen() as listener:
         click.echo(f"Serving on {address.url(listener)}")
         if token:

@@ -40,8 +40,7 @@ def print_analysis(analysis: Analysis) -> None:
     page.heading("What this log cannot tell")
     for untold in analysis.untold:
         page.line(f"{untold.problem} ", (untold.fix, "bold"), indent=2)
-    page.blank()
-    page.line(count_checks(analysis.report), style="dim")
+    page.paragraph(count_checks(analysis.report), style="dim")
 
 
 def _verdict(analysis: Analysis) -> tuple[str, str]:

@@ -20,10 +20,8 @@ def print_backtest(result: Backtest) -> None:
     for each in result.episodes:
         ending = f"{each.state} at {moment(each.ended)}" if each.ended else "still firing"
         under = f", explained by {each.explained_by}" if each.explained_by else ""
-        page.blank()
-        page.line((moment(each.since or 0), "bold"), f"  {each.rule} ({each.severity}{under}), {ending}")
+        page.paragraph((moment(each.since or 0), "bold"), f"  {each.rule} ({each.severity}{under}), {ending}")
         for line in (each.title, *each.evidence):
             page.line(line, indent=2)
     if blind := [check.rule for check in result.checks if check.result == "unknown"]:
-        page.blank()
-        page.line(f"The history never had what these need: {', '.join(blind)}", style="dim")
+        page.paragraph(f"The history never had what these need: {', '.join(blind)}", style="dim")

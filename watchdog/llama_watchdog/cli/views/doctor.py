@@ -33,8 +33,7 @@ def print_checkup(report: Report, rules: Sequence[Rule]) -> None:
             page.labelled([(f"{mark:<6}", style), f"{rule.id:<{width}}  "], note, indent=2)
     print_blind_spots(page, report.blind_spots, with_rules=False)  # the checks have named them
     page.findings("Findings", report.findings)
-    page.blank()
-    page.line(_verdict(report))  # the first has scrolled out of sight by now
+    page.paragraph(_verdict(report))  # the first has scrolled out of sight by now
 
 
 def _verdict(report: Report) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from llama_watchdog.cli.views.page import Page
-from llama_watchdog.cli.views.plot import plot
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import name_of
@@ -33,8 +32,7 @@ def print_history(
     shown = {each.signal for each in curves} | {each.signal for each in lists}
     missing = [signal for signal in asked if signal not in shown]
     if missing or not shown:
-        page.blank()
-        page.line(f"Nothing is stored{' of ' if missing else ''}{', '.join(missing)} for that time. {_LAG}")
+        page.paragraph(f"Nothing is stored{' of ' if missing else ''}{', '.join(missing)} for that time. {_LAG}")
 
 
 def _curve(page: Page, curve: Curve, grid: Grid) -> None:
@@ -48,7 +46,7 @@ def _curve(page: Page, curve: Curve, grid: Grid) -> None:
     page.heading(curve.signal if curve.subject == "host" else f"{curve.signal} of {name_of(curve.subject)}")
     page.line(f"Lowest {shown(low)}, mean {shown(curve.mean())}, highest {shown(high)}", style="dim")
     labels = [shown(top), *[""] * (_HEIGHT - 2), "0"]
-    for label, row in zip(labels, plot(means, _HEIGHT, page.has_blocks), strict=True):
+    for label, row in zip(labels, page.plot(means, _HEIGHT), strict=True):
         page.verbatim(f"{label[: AXIS - 2]:>{AXIS - 2}} |{row}".rstrip())
     start = moment(grid.start)
     page.verbatim(f"{start}{'now':>{max(4, grid.count - len(start))}}", indent=AXIS, style="dim")

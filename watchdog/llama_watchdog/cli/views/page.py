@@ -17,21 +17,26 @@ _SEEN_NOW = {
     "paused": "not being tested right now",
     "unknown": "cannot be checked right now",
 }
+_BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█", " _.-:=+*#"
+_LEVELS = len(_BLOCKS) - 1
 
 
 class Page:
-    def __init__(self, console: Console | None = None) -> None:
+    def __init__(self, console: Console | None = None, encoding: str | None = None) -> None:
         self._console = console or Console(highlight=False, markup=False, emoji=False)
         self.width = self._console.width
-        self.has_blocks = self._console.encoding.startswith("utf")
+        self._bars = _BLOCKS if (encoding or self._console.encoding).startswith("utf") else _ASCII
         self._commands: set[str] = set()
 
     def blank(self) -> None:
         self._console.print()
 
     def heading(self, text: str) -> None:
+        self.paragraph(text, style="bold")
+
+    def paragraph(self, *parts: str | tuple[str, str], indent: int = 0, style: str = "") -> None:
         self.blank()
-        self.line(text, style="bold")
+        self.line(*parts, indent=indent, style=style)
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0, style: str = "") -> None:
         """Wraps on a terminal. Piped, a line stays whole for grep."""
@@ -62,6 +67,13 @@ class Page:
             table.add_row(*(Text(printable(cell), SEVERITY_STYLES.get(cell, "")) for cell in row))
         self._console.print(table)
 
+    def plot(self, values: Sequence[float | None], height: int) -> list[str]:
+        """Rows of bars from zero to the highest value, top first. Zero is the thinnest bar, and None a blank."""
+        top = max((value for value in values if value is not None), default=0) or 1
+        bars = [0 if value is None else max(1, round(value / top * height * _LEVELS)) for value in values]
+        floors = (row * _LEVELS for row in reversed(range(height)))
+        return ["".join(self._bars[min(max(bar - floor, 0), _LEVELS)] for bar in bars) for floor in floors]
+
     def findings(self, heading: str, findings: Sequence[FindingReport]) -> None:
         """Causes in full, each with its symptoms under it."""
         if findings:
@@ -75,8 +87,7 @@ class Page:
             notes.append(note)
         notes += ["silenced"] if finding.silenced else []
         style = "dim" if finding.silenced else SEVERITY_STYLES[finding.severity]
-        self.blank()
-        self.line((finding.title, f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
+        self.paragraph((finding.title, f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
         for line in [*finding.evidence, *(f"It also explains: {title}" for title in explained)]:
             self.line(line, indent=4)
         for proof in finding.lines or ():
@@ -97,7 +108,5 @@ def _assembled(parts: Iterable[str | tuple[str, str]], style: str = "") -> Text:
 def verdict(found: Sequence[FindingReport]) -> tuple[str, str]:
     """A headline and its style, for at least one problem."""
     more = f" (and {plural(len(found) - 1, 'more problem')})" if len(found) > 1 else ""
-    return (
-        f"{found[0].severity.capitalize()}: {found[0].title}{more}",
-        f"bold {SEVERITY_STYLES[found[0].severity]}",
-    )
+    gravest = found[0]
+    return f"{gravest.severity.capitalize()}: {gravest.title}{more}", f"bold {SEVERITY_STYLES[gravest.severity]}"

@@ -61,8 +61,7 @@ def print_probe(result: ProbeResult) -> None:
     for note in _notes(result, requests, server):
         page.line(note)
     page.findings("Seen while it ran", result.watched.findings)
-    page.blank()
-    page.line(_headline(result, requests))
+    page.paragraph(_headline(result, requests))
     for found in result.verdicts:
         page.finding(replace(found, since=None), ())
 

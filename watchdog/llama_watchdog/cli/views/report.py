@@ -22,8 +22,6 @@ _SETTINGS = (
     "flash attention {flash_attention}",
     "cache {cache_type_k}/{cache_type_v}",
 )
-
-
 _GPU = ("{name}", "VRAM {vram_used} of {vram_total}", "driver {driver}", "{temperature}", "limit {power_limit}")
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
 from llama_watchdog.cli.views.phrases import phrases
-from llama_watchdog.cli.views.plot import plot
 from llama_watchdog.cli.views.status import gpu_heading, server_heading, status_verdict
 from llama_watchdog.model.report import Report, problems
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, subject_of
@@ -35,21 +34,18 @@ def print_top(page: Page, report: Report, curves: Sequence[Curve]) -> None:
         title = (finding.title, SEVERITY_STYLES[finding.severity])
         page.line((moment(finding.since or 0), "dim"), "  ", title, (f"  {finding.rule}", "dim"), indent=2)
     for server in report.servers:
-        page.blank()
-        page.line(*server_heading(server))
+        page.paragraph(*server_heading(server))
         # While it works, its live figures are newer than its last request's.
         live = known({signal: server.values.get(signal.replace("request", "server")) for _, signal, _ in _REQUEST})
         last = server.last_request.values if server.last_request else {}
         now = last | live if server.values.get("server.state") == "busy" else last
         _rows(page, subject_of(Side.SERVER, server.name), _REQUEST, now, curves)
     for gpu in report.gpus:
-        page.blank()
-        page.line(*gpu_heading(gpu))
+        page.paragraph(*gpu_heading(gpu))
         _rows(page, subject_of(Side.GPU, gpu.id), _GPU, gpu.values, curves)
     page.heading("Host")
     _rows(page, HOST, _HOST, report.host, curves)
-    page.blank()
-    page.line("Plots span 15 min, from zero. `watchdogctl status` has the fixes.", style="dim")
+    page.paragraph("Plots span 15 min, from zero. `watchdogctl status` has the fixes.", style="dim")
 
 
 def _rows(
@@ -59,5 +55,5 @@ def _rows(
         curve = next((each for each in curves if (each.subject, each.signal) == (subject, signal)), None)
         value = phrases(signal.partition(".")[0], now, pattern)
         if value or curve:
-            (sparkline,) = plot(curve.means() if curve else [], 1, page.has_blocks)
+            (sparkline,) = page.plot(curve.means() if curve else [], 1)
             page.verbatim(f"  {label:<8}{value or '-':<{LABELS - 10}}{sparkline}".rstrip())
