@@ -94,7 +94,7 @@ def _on_linux_with_errors_shown() -> Iterator[None]:
         say(str(error), err=True)
         for line in error.quoted:
             click.echo(f"  {printable(line)}", err=True)
-        sys.exit(FAILED if isinstance(error, FailedError) else BAD_INPUT)
+        raise click.exceptions.Exit(FAILED if isinstance(error, FailedError) else BAD_INPUT) from None
     except OSError as error:
         say(f"{error.filename or NAME}: {error.strerror}", err=True)
-        sys.exit(BAD_INPUT)
+        raise click.exceptions.Exit(BAD_INPUT) from None
