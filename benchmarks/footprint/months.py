@@ -16,7 +16,7 @@ from benchmarks.footprint.usage import resident
 from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon import daemon as daemon_module
-from llama_watchdog.daemon.setup import load_setup
+from llama_watchdog.daemon.daemon import load_setup
 from llama_watchdog.model.points import Request
 from tests.support import nvml
 from tests.support.daemon import watchdogctl

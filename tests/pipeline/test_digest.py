@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from llama_watchdog.daemon.digests import Digests
+from llama_watchdog.daemon.housekeeping import Digests
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.observation import Frame

@@ -8,10 +8,8 @@ import click
 from llama_watchdog.cli.views.service import say
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.notify.desktop import has_desktop
-from llama_watchdog.notify.errors import DeliveryError
-from llama_watchdog.notify.senders import send_test
-from llama_watchdog.notify.services import url_problems
-from llama_watchdog.notify.targets import Recipient, read_recipients
+from llama_watchdog.notify.services import DeliveryError, url_problems
+from llama_watchdog.notify.targets import Recipient, read_recipients, send_test
 from llama_watchdog.service.errors import FailedError, ServiceError
 from llama_watchdog.service.plan import Plan
 from llama_watchdog.service.target import save_target

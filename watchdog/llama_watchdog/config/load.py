@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
+from pydantic_settings import InitSettingsSource, PydanticBaseSettingsSource
 
 from llama_watchdog.config import paths
 from llama_watchdog.config.settings import ENV_PREFIX, Server, Settings, checked_api_key, checked_notify_url
@@ -44,8 +44,7 @@ class Origins:
 
     def absolute(self, key: str, path: Path) -> Path:
         """A relative path in the file is relative to the file."""
-        in_file = self.document and not self._outside_file((key,))
-        folder = Path(self.document.name).parent if self.document and in_file else Path()
+        folder = Path(self.document.name).parent if self.document and not self._outside_file((key,)) else Path()
         return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 - pathlib raises on unknown users
 
     def _outside_file(self, path: tuple[str | int, ...]) -> str | None:
@@ -76,7 +75,7 @@ def load_config(file: Path | None = None, flags: Mapping[str, object] | None = N
     origins = Origins(_read(file), {key: value for key, value in (flags or {}).items() if value is not None})
     data = origins.document.data if origins.document else None
     if not isinstance(data, dict | None):
-        raise BadInputError(Problem(origins.place(), "expected `key: value` lines, such as `interval: 2s`"))
+        raise BadInputError.at(origins.place(), "expected `key: value` lines, such as `interval: 2s`")
     try:
         settings = _layered(data or {}, origins.flags)
     except ValidationError as failure:
@@ -94,7 +93,7 @@ def read_api_keys(config: Config) -> list[Server]:
                 key = checked_api_key(SecretStr(first_key(read_text(server.api_key_file))))
             except (BadInputError, ValueError) as error:
                 place = config.origins.place("servers", index, "api_key_file")
-                raise BadInputError(Problem(place, f"api_key_file: {error}")) from None
+                raise BadInputError.at(place, f"api_key_file: {error}") from None
             server = server.model_copy(update={"api_key": key})
         servers.append(server)
     return servers
@@ -111,7 +110,7 @@ def read_target_url(config: Config, index: int) -> str:
             text = first_key(read_text(config.origins.absolute("notify", Path(_filled_in(str(target.url_file))))))
         return checked_notify_url(SecretStr(text)).get_secret_value()
     except (BadInputError, ValueError) as error:
-        raise BadInputError(Problem(config.origins.place("notify", index, key), f"{key}: {error}")) from None
+        raise BadInputError.at(config.origins.place("notify", index, key), f"{key}: {error}") from None
 
 
 def _filled_in(text: str) -> str:
@@ -142,15 +141,8 @@ def _read(file: Path | None) -> "Document | None":
 def _layered(data: dict[str, Any], flags: Mapping[str, Any]) -> Settings:
     class Layered(Settings):
         @classmethod
-        def settings_customise_sources(
-            cls,
-            settings_cls: type[BaseSettings],
-            init_settings: PydanticBaseSettingsSource,
-            env_settings: PydanticBaseSettingsSource,
-            dotenv_settings: PydanticBaseSettingsSource,
-            file_secret_settings: PydanticBaseSettingsSource,
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return init_settings, env_settings, InitSettingsSource(settings_cls, data)
+        def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+            return sources["init_settings"], sources["env_settings"], InitSettingsSource(cls, data)
 
     return Layered(**flags)
 
@@ -162,14 +154,14 @@ def _check_variables() -> None:
     for variable in os.environ.keys() - valid:
         match = variable.startswith(ENV_PREFIX) and nearest(variable.removeprefix(ENV_PREFIX), keys, cutoff=0.85)
         if match:
-            raise BadInputError(Problem(Place(variable), f"unknown variable; did you mean {ENV_PREFIX}{match}?"))
+            raise BadInputError.at(variable, f"unknown variable; did you mean {ENV_PREFIX}{match}?")
 
 
 def _check_servers_differ(servers: list[Server], origins: Origins) -> None:
     for key, values in (("url", [s.url for s in servers]), ("name", [s.label for s in servers])):
         for index, value in enumerate(values):
             if value in values[:index]:
-                raise BadInputError(Problem(origins.place("servers", index, key), f"two servers have this {key}"))
+                raise BadInputError.at(origins.place("servers", index, key), f"two servers have this {key}")
 
 
 def _with_absolute_paths(settings: Settings, origins: Origins) -> Settings:

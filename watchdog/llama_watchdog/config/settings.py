@@ -138,6 +138,7 @@ UserPath = Annotated[Path, BeforeValidator(_path)]
 
 
 class Server(Schema):
+    main_key = "url"
     name: Annotated[str, AfterValidator(_name)] | None = Field(
         None, description="What messages call it. The default is its host and port.", examples=["main"]
     )
@@ -160,10 +161,6 @@ class Server(Schema):
         examples=[True],
     )
 
-    @classmethod
-    def from_text(cls, text: str) -> Any:
-        return {"url": text}
-
     @model_validator(mode="after")
     def _one_key(self) -> "Server":
         if self.api_key and self.api_key_file:
@@ -176,6 +173,7 @@ class Server(Schema):
 
 
 class Target(Schema):
+    main_key = "url"
     url: Annotated[SecretStr, AfterValidator(checked_notify_url)] | None = Field(
         None,
         description="`desktop`, or any apprise URL. ${NAME} in it is taken from the environment.",
@@ -187,10 +185,6 @@ class Target(Schema):
     min_severity: SeverityName = Field(
         Severity.WARNING, description="The least that it is sent: info, warning or critical.", examples=["critical"]
     )
-
-    @classmethod
-    def from_text(cls, text: str) -> Any:
-        return {"url": text}
 
     @model_validator(mode="after")
     def _one_url(self) -> "Target":

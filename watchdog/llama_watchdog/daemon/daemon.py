@@ -4,21 +4,27 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 from llama_watchdog.collect.collector import Collector
 from llama_watchdog.config import paths
+from llama_watchdog.config.load import Config, load_config, read_api_keys
+from llama_watchdog.config.settings import Server
 from llama_watchdog.daemon.heartbeat import Heartbeat
 from llama_watchdog.daemon.housekeeping import Housekeeping
 from llama_watchdog.daemon.jobs import Jobs
-from llama_watchdog.daemon.setup import Setup
 from llama_watchdog.daemon.troubles import Troubles
+from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import DaemonHealth, Report, Status
 from llama_watchdog.model.subjects import HOST, Side, Subject, subject_of
 from llama_watchdog.model.wording import plural, printable
-from llama_watchdog.notify.courier import delivery_status
 from llama_watchdog.notify.dispatcher import Dispatcher
+from llama_watchdog.notify.targets import Recipient, read_recipients
+from llama_watchdog.pipeline.checklist import checklist
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.live import LiveFeed
 from llama_watchdog.pipeline.monitor import Monitor
@@ -37,6 +43,23 @@ _RESCAN_EVERY = 60.0
 _TIDY_UP_EVERY = 900.0
 _LONGEST_REST = 20.0
 _QUICKEST_TO_REST = 1.0  # whoever asks for a shorter interval wants quick answers more than thrift
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that the daemon reads from files, loaded and checked together."""
+
+    config: Config
+    servers: list[Server]
+    rules: list[Rule]  # the enabled ones
+    recipients: list[Recipient]
+
+
+def load_setup(file: Path | None, flags: Mapping[str, object]) -> Setup:
+    """Raises BadInputError, so that a reload takes all of it or none."""
+    config = load_config(file, flags)
+    rules = checklist(load_rules(config.settings.rule_paths))
+    return Setup(config, read_api_keys(config), rules, read_recipients(config))
 
 
 class Daemon:
@@ -159,4 +182,4 @@ class Daemon:
             self._troubles.note("damage", f"The database was damaged, so a new one was begun. The old one is {aside}.")
         health = DaemonHealth(os.getpid(), self.interval, self._troubles.texts(), sorted(self._monitor.engine.decided))
         self.summary = summary_of(report)
-        self._snapshot.write(Status(report, delivery_status(self._dispatcher.couriers.values()), health))
+        self._snapshot.write(Status(report, [each.status() for each in self._dispatcher.couriers.values()], health))

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING
 from llama_watchdog.daemon.systemd import JournalFormatter, Supervisor, is_journal
 
 if TYPE_CHECKING:
-    from llama_watchdog.daemon.daemon import Daemon
-    from llama_watchdog.daemon.setup import Setup
+    from llama_watchdog.daemon.daemon import Daemon, Setup
 
 _RELOAD = getattr(signal, "SIGHUP", None)
 
@@ -85,8 +84,7 @@ def main() -> int:
         faulthandler.enable()  # systemd ends a stuck daemon with SIGABRT, and this shows where it was
 
     # Imported only now, so that a signal during these few tenths of a second is already ours.
-    from llama_watchdog.daemon.daemon import Daemon
-    from llama_watchdog.daemon.setup import load_setup
+    from llama_watchdog.daemon.daemon import Daemon, load_setup
     from llama_watchdog.store.database import StoreError
     from llama_watchdog.userfiles.problems import BadInputError
 

@@ -107,10 +107,7 @@ def _others_share(card: Values, use: GpuUse, servers: Iterable[int]) -> Values:
 
 
 def _described(process: ProcessUse) -> str | None:
-    figures = [
-        format_value(process.vram or 0, BYTES) if (process.vram or 0) >= _NOTICEABLE_VRAM else "",
-        f"{format_value(process.utilization or 0, SHARE)} busy"
-        if (process.utilization or 0) >= _NOTICEABLE_SHARE
-        else "",
-    ]
-    return f"{process.name} ({', '.join(filter(None, figures))})" if any(figures) else None
+    vram, share = process.vram or 0, process.utilization or 0
+    figures = [format_value(vram, BYTES)] if vram >= _NOTICEABLE_VRAM else []
+    figures += [f"{format_value(share, SHARE)} busy"] if share >= _NOTICEABLE_SHARE else []
+    return f"{process.name} ({', '.join(figures)})" if figures else None

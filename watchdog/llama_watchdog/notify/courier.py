@@ -4,14 +4,14 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from llama_watchdog.config.quiet_hours import is_quiet
 from llama_watchdog.model.report import Delivery
-from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
+from llama_watchdog.notify.desktop import NoDesktopError
 from llama_watchdog.notify.notification import pack
-from llama_watchdog.notify.senders import sender_for
-from llama_watchdog.notify.targets import Recipient
+from llama_watchdog.notify.services import DeliveryError
+from llama_watchdog.notify.targets import Recipient, sender_for
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.outbox import Outbox, Row
 
@@ -43,6 +43,10 @@ class Courier:
         if self._is_absent or not self.outbox.waiting():
             return False
         return None if self.error is None or not self._due(time.time()) else True
+
+    def status(self) -> Delivery:
+        waiting = len(self.outbox.waiting())
+        return Delivery(self.recipient.label, self.recipient.min_severity, waiting, self.error, self.last_sent)
 
     def wake(self) -> None:
         self._wake.set()
@@ -98,10 +102,8 @@ class Courier:
             if self.error != str(error):
                 log.warning("Cannot notify %s, and will try again: %s", self.recipient.label, error)
         self.error = str(error)
-        is_cheap = has_no_desktop and sys.platform == "linux"
-        self._retry_after = min(
-            2 * self._retry_after or FIRST_RETRY, _LOOK_FOR_DESKTOP_EVERY if is_cheap else LAST_RETRY
-        )
+        longest = _LOOK_FOR_DESKTOP_EVERY if has_no_desktop and sys.platform == "linux" else LAST_RETRY
+        self._retry_after = min(2 * self._retry_after or FIRST_RETRY, longest)
         self._retry_at = time.monotonic() + self._retry_after
 
 
@@ -110,12 +112,3 @@ def _outdated(rows: Sequence[Row]) -> list[Row]:
     last = {row.message.topic: row for row in rows}
     current = [row for row in last.values() if not row.message.resolved]
     return [row for row in rows if row not in current or time.time() - row.created > _KEPT_FOR_A_DESKTOP]
-
-
-def delivery_status(couriers: Iterable[Courier]) -> list[Delivery]:
-    return [
-        Delivery(
-            each.recipient.label, each.recipient.min_severity, len(each.outbox.waiting()), each.error, each.last_sent
-        )
-        for each in couriers
-    ]

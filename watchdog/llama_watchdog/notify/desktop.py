@@ -6,13 +6,17 @@ import sys
 from typing import Any
 
 from llama_watchdog.notify import services
-from llama_watchdog.notify.errors import DeliveryError, NoDesktopError
 from llama_watchdog.notify.notification import Notification
+from llama_watchdog.notify.services import DeliveryError
 
 _SERVICE = "org.freedesktop.Notifications"
 _URGENCY = {"info": 0, "warning": 1, "critical": 2}
 _TIMEOUT = 10.0
 _MOST_BUBBLES = 100
+
+
+class NoDesktopError(DeliveryError):
+    pass
 
 
 class Desktop:
@@ -58,9 +62,8 @@ def _bus_address() -> str:
 def _notify(notification: Notification, replaces: int) -> int:
     hints = {"urgency": ("y", 0 if notification.resolved else _URGENCY[notification.severity])}
     body = html.escape("\n".join(notification.lines), quote=False)  # the body is markup; the title is not
-    return int(
-        _call("Notify", "susssasa{sv}i", ("llama-watchdog", replaces, "", notification.title, body, [], hints, -1))[0]
-    )
+    arguments: tuple[Any, ...] = ("llama-watchdog", replaces, "", notification.title, body, [], hints, -1)
+    return int(_call("Notify", "susssasa{sv}i", arguments)[0])
 
 
 def _call(method: str, signature: str | None = None, arguments: tuple[Any, ...] = ()) -> Any:
@@ -72,9 +75,8 @@ def _call(method: str, signature: str | None = None, arguments: tuple[Any, ...] 
     service = DBusAddress("/org/freedesktop/Notifications", bus_name=_SERVICE, interface=_SERVICE)
     try:
         with open_dbus_connection(bus=address) as connection:
-            reply = connection.send_and_get_reply(
-                new_method_call(service, method, signature, arguments), timeout=_TIMEOUT
-            )
+            call = new_method_call(service, method, signature, arguments)
+            reply = connection.send_and_get_reply(call, timeout=_TIMEOUT)
     except TimeoutError:
         raise DeliveryError("the desktop does not answer") from None
     except (OSError, ValueError, RuntimeError):

@@ -5,11 +5,14 @@ from contextlib import closing
 from typing import Any
 
 from llama_watchdog.child import Child, ChildError
-from llama_watchdog.notify.errors import DeliveryError
 from llama_watchdog.notify.notification import Notification
 
 _TIMEOUT = 30.0
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
+
+
+class DeliveryError(Exception):
+    """Why a message was not delivered. The text is shown to the user, so it never quotes a URL."""
 
 
 def _ask(request: dict[str, Any]) -> Any:

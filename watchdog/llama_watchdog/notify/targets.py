@@ -1,13 +1,19 @@
-"""The configured targets, checked, and named without their secrets."""
+"""The configured targets: checked, named without their secrets, and each with its way of sending."""
 
 import hashlib
+import socket
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from llama_watchdog.config.load import Config, read_target_url
 from llama_watchdog.config.settings import DESKTOP
 from llama_watchdog.model.subjects import Severity
+from llama_watchdog.model.wording import printable
 from llama_watchdog.notify import services
-from llama_watchdog.notify.errors import DeliveryError
+from llama_watchdog.notify.desktop import Desktop
+from llama_watchdog.notify.notification import Notification
+from llama_watchdog.notify.services import DeliveryError
 from llama_watchdog.userfiles.problems import BadInputError, Problem
 
 
@@ -46,7 +52,7 @@ def _check(config: Config, urls: list[str]) -> None:
     try:
         causes = dict(zip(remote, services.url_problems(remote), strict=True))
     except DeliveryError as error:
-        raise BadInputError(Problem(config.origins.place("notify"), f"the URLs cannot be checked: {error}")) from None
+        raise BadInputError.at(config.origins.place("notify"), f"the URLs cannot be checked: {error}") from None
     problems = [
         Problem(config.origins.place("notify", index, "url"), f"notify: {cause}")
         for index, url in enumerate(urls)
@@ -54,3 +60,18 @@ def _check(config: Config, urls: list[str]) -> None:
     ]
     if problems:
         raise BadInputError(*problems)
+
+
+def sender_for(recipient: Recipient) -> Callable[[Notification], None]:
+    """The function returned raises DeliveryError when a send fails."""
+    return Desktop().send if recipient.url == DESKTOP else partial(services.send, recipient.url)
+
+
+def send_test(recipient: Recipient) -> str | None:
+    """Sends a test message. Returns why that failed, or None."""
+    line = f"Alerts from {printable(socket.gethostname())} will come here: {recipient.min_severity} and worse."
+    try:
+        sender_for(recipient)(Notification("A test from llama-watchdog", (line,), "info"))
+    except DeliveryError as error:
+        return str(error)
+    return None

@@ -17,8 +17,8 @@ from llama_watchdog.service.errors import ServiceError
 from llama_watchdog.service.unit import Unit
 from llama_watchdog.shipped import shipped_folder
 from llama_watchdog.store import lock
+from llama_watchdog.store.folder import spares_in_use
 from llama_watchdog.store.snapshot import read_snapshot
-from llama_watchdog.store.spare import spares_in_use
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,8 @@ def _with_targets(text: str, entries: list[Any]) -> str:
 
 def _edits(text: str, entries: list[Any]) -> Iterator[str]:
     """Yields ways to add the entries to the text, the smallest change first."""
-    items = [entry if entry == DESKTOP else f"url_file: {_scalar(entry['url_file'])}" for entry in entries]
+    quoted = partial(json.dumps, ensure_ascii=False)
+    items = [entry if entry == DESKTOP else f"url_file: {quoted(entry['url_file'])}" for entry in entries]
     lines = text.splitlines()
     yield "\n".join([*lines, "notify:", *(f"  - {item}" for item in items), ""])
     # After the last item of a block list, and before the comments that belong to the next key.
@@ -87,10 +89,6 @@ def _rewritten(text: str, entries: list[Any]) -> str:
         data["notify"] = [*as_list(data.get("notify") or []), *entries]
     yaml.dump(data, output)
     return output.getvalue()
-
-
-def _scalar(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 def _data(text: str) -> Any:

@@ -35,16 +35,13 @@ def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: fl
 
 def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
     rows = connection.execute("SELECT state, since, finding, progress FROM alerts WHERE ended IS NULL")
-    return [_alert(State(state), since, finding, progress) for state, since, finding, progress in rows]
+    return [_alert(*row) for row in rows]
 
 
 def load_ended_alerts(connection: sqlite3.Connection, since: float) -> list[tuple[Alert, float]]:
     """The last of each rule and subject, with the time of its end."""
     query = "SELECT state, since, finding, progress, max(ended) FROM alerts WHERE ended > ? GROUP BY rule, subject"
-    return [
-        (_alert(State(state), began, finding, progress), ended)
-        for state, began, finding, progress, ended in connection.execute(query, (since,))
-    ]
+    return [(_alert(*row), ended) for *row, ended in connection.execute(query, (since,))]
 
 
 def _progress(alert: Alert) -> dict[str, object]:
@@ -65,12 +62,12 @@ def _finding(text: str) -> Finding:
     return Finding(**fields | {"severity": Severity(fields["severity"])})
 
 
-def _alert(state: State, since: float, finding: str, progress_text: str) -> Alert:
+def _alert(state: str, since: float, finding: str, progress_text: str) -> Alert:
     progress = json.loads(progress_text)
     return Alert(
         _finding(finding),
         since,
-        state,
+        State(state),
         Evidence.PAUSED,
         has_fired=state == State.FIRING,
         held_for=progress["held_for"],

@@ -11,6 +11,7 @@ from llama_watchdog.store.frames import LOOK_BACK
 from llama_watchdog.store.history import load_ticks
 from llama_watchdog.store.retention import ROLLUP_SPAN, rolled_up_until
 
+_FINEST_STEP = 2.0
 _SLACK = 1.0  # between ticks, beyond what the later one says that it watched
 _LAST_SAMPLE = 0.01  # for how long that of a spell counts
 
@@ -24,9 +25,9 @@ class Grid:
     count: int
 
     @classmethod
-    def over(cls, since: float, until: float, most: int, finest: float = 2.0) -> "Grid":
+    def over(cls, since: float, until: float, most: int) -> "Grid":
         """Its steps are on round times, so that a live view does not shimmer, and whole roll-ups if they are long."""
-        step = max(finest, math.ceil((until - since) / max(1, most - 2)))
+        step = max(_FINEST_STEP, math.ceil((until - since) / max(1, most - 2)))
         step = math.ceil(step / ROLLUP_SPAN) * ROLLUP_SPAN if step > ROLLUP_SPAN / 3 else step
         start = since // step * step
         return cls(start, step, int((until - start) // step) + 1)

@@ -1,13 +1,17 @@
-"""Takes the state folder for one daemon, or a spare one if its disk is full or read-only."""
+"""Takes the state folder for one daemon, or a spare folder if its disk is full or read-only."""
 
 import contextlib
 import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from llama_watchdog.config import paths
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import Database, StoreError, UnwritableError
-from llama_watchdog.store.spare import make_spares
 
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
 
@@ -40,3 +44,24 @@ def _open(folder: Path, state_dir: Path) -> Database:
         kind = UnwritableError if error.errno in _UNWRITABLE else StoreError
         raise kind(f"{folder}: the state folder cannot be used: {error.strerror}") from None
     return Database(folder, is_owner=True)
+
+
+def make_spares(state_dir: Path) -> Iterator[Path]:
+    for folder in paths.spare_dirs(state_dir):
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=folder.parent == paths.runtime_dir(), exist_ok=True)
+        if _is_ours(folder):
+            yield folder
+
+
+def spares_in_use(state_dir: Path) -> Iterator[Path]:
+    return filter(_is_ours, paths.spare_dirs(state_dir))
+
+
+def _is_ours(folder: Path) -> bool:
+    """Anybody can make a folder of that name in a shared place."""
+    try:
+        status = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and (sys.platform == "win32" or status.st_uid == os.geteuid())

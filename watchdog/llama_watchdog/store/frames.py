@@ -3,7 +3,7 @@
 import json
 import math
 import sqlite3
-from collections import deque
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from llama_watchdog.model.catalogue import SIGNALS
@@ -42,22 +42,17 @@ def stored_frames(
                 standing.setdefault(subject, {})[signal] = bool(sample[2]) if is_boolean else sample[2]
             sample = samples.fetchone()
         values = {subject: dict(known) for subject, known in standing.items() if known or subject == HOST}
-        yield Frame(time, elapsed, values, _take_points(points, time))
+        yield Frame(time, elapsed, values, points.pop(time, []))
 
 
-def _points(connection: sqlite3.Connection, since: float, until: float) -> deque[tuple[float, Point]]:
+def _points(connection: sqlite3.Connection, since: float, until: float) -> dict[float, list[Point]]:
+    """By time. A point whose time is no tick's was read from a log afterwards, and no rule saw it."""
     rows = connection.execute(
         "SELECT time, subject, signals, id FROM requests WHERE time >= ?1 AND time < ?2"
         " UNION ALL SELECT time, subject, signals, id FROM events WHERE time >= ?1 AND time < ?2 ORDER BY time, id",
         (since, until),
     )
-    return deque((time, point_of(subject, json.loads(signals))) for time, subject, signals, _ in rows)
-
-
-def _take_points(points: deque[tuple[float, Point]], time: float) -> list[Point]:
-    """Those of this tick. Any before it were read from a log afterwards, and no rule saw them."""
-    taken = []
-    while points and points[0][0] <= time:
-        at, point = points.popleft()
-        taken += [point] if at == time else []
-    return taken
+    points = defaultdict(list)
+    for time, subject, signals, _ in rows:
+        points[time].append(point_of(subject, json.loads(signals)))
+    return points

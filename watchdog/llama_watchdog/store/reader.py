@@ -12,9 +12,9 @@ from llama_watchdog.model.report import Status
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
+from llama_watchdog.store.folder import spares_in_use
 from llama_watchdog.store.snapshot import read_snapshot
-from llama_watchdog.store.spare import spares_in_use
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError
 
 
 class NoDaemonError(Exception):
@@ -32,9 +32,8 @@ class StateReader:
                 if lock.is_held(folder):
                     return _fresh_snapshot(folder, patience)
             except OSError as error:
-                raise NoDaemonError(
-                    f"{folder} cannot be read ({error.strerror}). Run this as the daemon's user."
-                ) from None
+                problem = f"{folder} cannot be read ({error.strerror}). Run this as the daemon's user."
+                raise NoDaemonError(problem) from None
         raise NoDaemonError(
             f"llama-watchdog is not running (looked in {self._homes[0]}). "
             "Start it with `llama-watchdog`, or for good with `watchdogctl service install`."
@@ -61,12 +60,12 @@ class StateReader:
         except BrokenPipeError:
             raise
         except (StoreError, sqlite3.Error, OSError) as error:
-            raise BadInputError(Problem(Place(str(folder)), str(error).removeprefix(f"{folder}/"))) from None
+            raise BadInputError.at(folder, str(error).removeprefix(f"{folder}/")) from None
 
-    def database_if_any(self, stack: ExitStack, create: bool = False) -> Database | None:
+    def database_if_any(self, stack: ExitStack) -> Database | None:
         """For a command that can do without one. It stays open for as long as the stack."""
         try:
-            return stack.enter_context(self.database(create))
+            return stack.enter_context(self.database())
         except BadInputError:
             return None
 

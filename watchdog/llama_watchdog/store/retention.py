@@ -77,9 +77,8 @@ def _delete_old(database: Database, now: float, samples_kept: float, records_kep
     with database.transaction() as connection:
         connection.execute("DELETE FROM ticks WHERE time < ?", (now - samples_kept,))
         for table, kept in (("samples", samples_kept + REPEAT_EVERY), ("rollups", records_kept)):
-            connection.execute(
-                f"DELETE FROM {table} WHERE series IN (SELECT id FROM series) AND time < ?", (now - kept,)
-            )
+            query = f"DELETE FROM {table} WHERE series IN (SELECT id FROM series) AND time < ?"
+            connection.execute(query, (now - kept,))
         connection.execute(
             "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM samples WHERE series = series.id)"
             " AND NOT EXISTS (SELECT 1 FROM rollups WHERE series = series.id)"

@@ -1,17 +1,18 @@
 """Any signal's history, whichever way it is stored."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.points import FOR_PLOTS
+from llama_watchdog.model.points import FOR_PLOTS, Event
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TEXT, Value
 from llama_watchdog.store.curves import Curve, Grid, load_curves
 from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.history import load_requests
-from llama_watchdog.store.marks import load_events
 
 _PHASES = {"request.prefill_rate": "prefill", "request.decode_rate": "decode"}
 
@@ -50,30 +51,20 @@ def series_of(connection: sqlite3.Connection, signals: Collection[str], grid: Gr
     texts = [signal for signal in sampled if not is_plotted(signal)]
     for subject, signal, time, value in [*_points(connection, signals, grid), *_changes(connection, texts, grid)]:
         found.setdefault((subject, signal), []).append((time, value))
-    return [
-        Series(subject, name, points)
-        for signal in signals
-        for (subject, name), points in found.items()
-        if name == signal
-    ]
+    return [Series(*key, points) for signal in signals for key, points in found.items() if key[1] == signal]
 
 
 def _without_long_gaps(times: list[float], means: list[float | None]) -> list[tuple[float, Value | None]]:
-    before = [None, *means]
-    return [
-        (time, mean) for time, mean, last in zip(times, means, before, strict=False) if (mean, last) != (None, None)
-    ]
+    steps = zip(times, pairwise([None, *means]), strict=True)
+    return [(time, mean) for time, (last, mean) in steps if (last, mean) != (None, None)]
 
 
 def _points(
     connection: sqlite3.Connection, signals: Collection[str], grid: Grid
 ) -> Iterator[tuple[Subject, str, float, Value | None]]:
     has_requests = any(signal.startswith("request.") for signal in signals)
-    for request in load_requests(connection, grid.start) if has_requests else ():
-        yield from (
-            (request.subject, name, request.time, request.values[name]) for name in request.values.keys() & signals
-        )
-    for time, point in load_events(connection, grid.start):
+    requests = ((each.time, each) for each in load_requests(connection, grid.start)) if has_requests else ()
+    for time, point in chain(requests, _load_events(connection, grid.start)):
         yield from ((point.subject, name, time, point.values[name]) for name in point.values.keys() & signals)
 
 
@@ -91,3 +82,24 @@ def _changes(
             if before.get(key) != now.get(key):
                 yield *key, frame.time, now.get(key)
         before = now
+
+
+def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[float, Subject]]:
+    """When servers were started. Beyond the samples, only the loads that were seen are known."""
+    rows = connection.execute(
+        "SELECT DISTINCT value, subject FROM series JOIN samples ON series = id"
+        " WHERE signal = 'server.started' AND value >= ?",
+        (since,),
+    )
+    (first,) = connection.execute("SELECT coalesce(min(time), 1e99) FROM ticks").fetchone()
+    loads = [
+        (time - float(point.values["event.load"]), point.subject)
+        for time, point in _load_events(connection, since)
+        if "event.load" in point.values and time < first
+    ]
+    return sorted([*rows, *loads])
+
+
+def _load_events(connection: sqlite3.Connection, since: float) -> Iterator[tuple[float, Event]]:
+    rows = connection.execute("SELECT time, subject, signals FROM events WHERE time >= ? ORDER BY time", (since,))
+    return ((time, Event(subject, json.loads(signals))) for time, subject, signals in rows)

@@ -13,7 +13,7 @@ from pathlib import Path
 from llama_watchdog.config.paths import tag_of
 from llama_watchdog.model.export import status_from_json, to_json
 from llama_watchdog.model.report import Status
-from llama_watchdog.store.spare import make_spares, spares_in_use
+from llama_watchdog.store.folder import make_spares, spares_in_use
 
 _NAME, _POINTER = "snapshot.json", "snapshot.path"
 

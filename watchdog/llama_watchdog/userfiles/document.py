@@ -16,7 +16,7 @@ from ruamel.yaml.reader import ReaderError
 
 from llama_watchdog.model.wording import shortened
 from llama_watchdog.userfiles.encoding import read_text
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError, Place
 
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # counted with every alias expanded
@@ -191,4 +191,4 @@ class _Builder:
         return self._error(index, f"not valid YAML: {error.problem}{hint}")
 
     def _error(self, index: int, message: str) -> BadInputError:
-        return BadInputError(Problem(self._document.place_at(index), message))
+        return BadInputError.at(self._document.place_at(index), message)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError
 
 MAX_FILE_BYTES = 512 * 1024
 # What editors write, by rank. A short file reads as several of them, and the library's own choice can garble UTF-8.
@@ -19,7 +19,7 @@ def read_text(path: Path) -> str:
     texts = [str(match) for match in sorted(matches, key=lambda match: _ENCODINGS[match.encoding])]
     text = next((text for text in texts if "\0" not in text), None)
     if text is None:
-        raise _refusal(path, "this is not a text file")
+        raise BadInputError.at(path, "this is not a text file")
     return re.sub(r"\r+\n|\r", "\n", text)
 
 
@@ -27,15 +27,11 @@ def _read_bytes(path: Path) -> bytes:
     try:
         # Opening a pipe that nobody writes to would block for ever.
         if stat.S_ISFIFO(path.stat().st_mode):
-            raise _refusal(path, "this is a pipe, not a file")
+            raise BadInputError.at(path, "this is a pipe, not a file")
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise _refusal(path, f"cannot be read: {error.strerror}") from None
+        raise BadInputError.at(path, f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise _refusal(path, f"the file is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
+        raise BadInputError.at(path, f"the file is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
     return data
-
-
-def _refusal(path: Path, message: str) -> BadInputError:
-    return BadInputError(Problem(Place(str(path)), message))

@@ -1,6 +1,7 @@
 """Mistakes in what a user wrote, each with its place."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from llama_watchdog.model.wording import printable
 
@@ -35,3 +36,7 @@ class BadInputError(Exception):
         if len(self.problems) > self.MOST_SHOWN:
             lines.append(f"and {len(self.problems) - self.MOST_SHOWN} more")
         super().__init__("\n".join(lines))
+
+    @classmethod
+    def at(cls, place: Place | Path | str, message: str) -> "BadInputError":
+        return cls(Problem(place if isinstance(place, Place) else Place(str(place)), message))

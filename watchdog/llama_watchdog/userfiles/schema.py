@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
@@ -56,17 +56,13 @@ class Schema(BaseModel):
     """A mapping in which an unknown key is an error and an empty key is as if left out."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @classmethod
-    def from_text(cls, text: str) -> Any:
-        """The mapping that a plain string stands for, in schemas that have a short form."""
-        return text
+    main_key: ClassVar[str | None] = None  # a plain string may stand for a mapping with only this key
 
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            data = cls.from_text(data)
+        if isinstance(data, str) and cls.main_key:
+            data = {cls.main_key: data}
         if not isinstance(data, dict):
             return data
         keys = [field.alias or name for name, field in cls.model_fields.items()]

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import importlib.util
 import ipaddress
 import os
 import re
@@ -16,8 +17,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from llama_watchdog.userfiles.encoding import read_text
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
-from llama_watchdog.web.policy import content_security_policy
+from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.server import Address
 
 TOKEN_VARIABLE = "LLAMA_WATCHDOG_WEB_TOKEN"
@@ -30,6 +30,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]*)?")
+_STYLE_SHEET = re.compile(rb'createElement\("style"\)[^`]{0,200}\.textContent=`([^`]*)`')
 
 
 def read_token(file: Path | None) -> str | None:
@@ -39,7 +40,7 @@ def read_token(file: Path | None) -> str | None:
     token = (read_text(file) if file else os.environ[TOKEN_VARIABLE]).strip()
     if not re.fullmatch(r"[!-~]+", token):
         message = "a token is one word of ASCII characters, as `openssl rand -hex 16` prints"
-        raise BadInputError(Problem(Place(str(file or TOKEN_VARIABLE)), message))
+        raise BadInputError.at(file or TOKEN_VARIABLE, message)
     return token
 
 
@@ -55,7 +56,7 @@ class Access:
         if not address.is_loopback:
             if not token:
                 message = f"others can reach {address.host}, so it needs a token: --token-file FILE or {TOKEN_VARIABLE}"
-                raise BadInputError(Problem(Place("--listen"), message))
+                raise BadInputError.at("--listen", message)
             known |= {own := socket.gethostname(), f"{own.partition('.')[0]}.local"}
         return cls(token, frozenset(_name_in(name) or name for name in known))
 
@@ -82,7 +83,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
-        self._headers = _HEADERS | {"Content-Security-Policy": content_security_policy()}
+        self._headers = _HEADERS | {"Content-Security-Policy": _content_security_policy()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -114,3 +115,20 @@ def _token_in(authorization: str) -> bytes:
 def _is_same(given: bytes, token: bytes) -> bool:
     """Digests are compared, so that the time taken does not tell even the length."""
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(token).digest())
+
+
+def plotly_file() -> Path:
+    """Found without importing the package, of which nothing else is used."""
+    spec = importlib.util.find_spec("plotly")
+    assert spec is not None, "plotly is not installed"
+    return Path(spec.origin or "").with_name("package_data") / "plotly.min.js"
+
+
+def _content_security_policy() -> str:
+    """plotly adds an empty style sheet, which it then fills by script, and one for maps. Hashes allow just those."""
+    sheets = [b"", *_STYLE_SHEET.findall(plotly_file().read_bytes())]
+    hashes = " ".join(f"'sha256-{base64.b64encode(hashlib.sha256(sheet).digest()).decode()}'" for sheet in sheets)
+    return (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {hashes}; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )

@@ -18,10 +18,9 @@ from starlette.types import ASGIApp, Scope
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
-from llama_watchdog.web.access import Access, Guard
+from llama_watchdog.web.access import Access, Guard, plotly_file
 from llama_watchdog.web.metrics import CONTENT_TYPE, Metrics
 from llama_watchdog.web.overview import Overview
-from llama_watchdog.web.policy import plotly_file
 from llama_watchdog.web.span import BadParameterError, Span
 from llama_watchdog.web.timeline import history_of
 
@@ -32,7 +31,10 @@ def make_app(reader: StateReader, rules: Sequence[Rule], access: Access) -> ASGI
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers refuse
 
     def history(request: Request) -> Response:
-        return _json(history_of(reader, Span.parse(request.query_params, time.time())))
+        try:
+            return _json(history_of(reader, Span.parse(request.query_params, time.time())))
+        except (BadParameterError, BadInputError) as error:
+            return _json({"error": str(error)}, 400 if isinstance(error, BadParameterError) else 503)
 
     routes = [
         Route("/", own.one("index.html")),
@@ -42,12 +44,7 @@ def make_app(reader: StateReader, rules: Sequence[Rule], access: Access) -> ASGI
         Route("/api/history", history),
         Route("/metrics", lambda request: Response(metrics.render(), media_type=CONTENT_TYPE)),
     ]
-    app = Starlette(
-        routes=routes,
-        middleware=[Middleware(GZipMiddleware, compresslevel=2)],
-        exception_handlers={BadParameterError: _answer_with(400), BadInputError: _answer_with(503)},
-    )
-    return Guard(app, access)
+    return Guard(Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=2)]), access)
 
 
 class _Files(StaticFiles):
@@ -68,7 +65,3 @@ class _Files(StaticFiles):
 def _json(data: object, status: int = 200) -> Response:
     # Escaped to ASCII, since a name from a command line need not be valid Unicode.
     return Response(json.dumps(data, separators=(",", ":")), status, media_type="application/json")
-
-
-def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
-    return lambda request, error: _json({"error": str(error)}, status)

@@ -1,13 +1,15 @@
 """The daemon's state for Prometheus. It reads the snapshot and the database, and never asks a server."""
 
+import re
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from llama_watchdog.engine.rules.format import RuleSpec
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.report import Status
+from llama_watchdog.model.report import Report, Status
+from llama_watchdog.model.subjects import Side, name_of
 from llama_watchdog.store.reader import StateReader
-from llama_watchdog.web.metrics_alerts import add_alerts
 from llama_watchdog.web.metrics_counters import Counters
 from llama_watchdog.web.metrics_page import Page
 from llama_watchdog.web.metrics_signals import add_signals
@@ -27,7 +29,7 @@ class Metrics:
         page.gauge("up", "The daemon runs, and its last tick is recent.", {}, status is not None)
         if status:
             _add_daemon(page, status)
-            add_alerts(page, status.report, self._rules)
+            _add_alerts(page, status.report, self._rules)
             add_signals(page, status.report)
         with self._lock:
             page.gauge("history_readable", "The database can be read, so counters advance.", {}, self._counters.read())
@@ -45,3 +47,36 @@ def _add_daemon(page: Page, status: Status) -> None:
         page.gauge("delivery_waiting_messages", "Messages that wait for this target.", labels, target.waiting)
         page.gauge("delivery_failing", "The last attempt to reach this target failed.", labels, bool(target.error))
         page.gauge("delivery_last_sent_timestamp_seconds", "When it last took a message.", labels, target.last_sent)
+
+
+def _add_alerts(page: Page, report: Report, rules: Mapping[str, RuleSpec]) -> None:
+    for finding in report.findings:
+        side = finding.subject.partition(":")[0]
+        identity = {"rule": finding.rule, "subject": finding.subject}
+        if side != Side.HOST:
+            identity[side] = name_of(finding.subject)
+        rule = rules.get(finding.rule)
+        state = {
+            "severity": finding.severity,
+            "explained": finding.explained_by is not None,
+            "explained_by": finding.explained_by,
+            "silenced": finding.silenced,
+            "title": _steady_title(rule, _names(report, identity)) if rule else finding.rule,
+        }
+        page.gauge("alert_firing", "This alert stands.", identity | state, 1)
+        page.gauge("alert_start_timestamp_seconds", "Since when it stands.", identity, finding.since)
+
+
+def _names(report: Report, identity: Mapping[str, str]) -> dict[str, str]:
+    card = next((gpu.values.get("gpu.name") for gpu in report.gpus if gpu.id == identity.get("gpu")), None)
+    return {
+        "host.name": str(report.host.get("host.name", "the machine")),
+        "gpu.name": str(card or identity.get("gpu", "the GPU")),
+        "server.name": identity.get("server", "the server"),
+    }
+
+
+def _steady_title(rule: RuleSpec, names: Mapping[str, str]) -> str:
+    """Readings are left out: a title that changed with them would start a new series at each scrape."""
+    steady = {**names, **{f"params.{name}": value for name, value in rule.params.items() if isinstance(value, str)}}
+    return re.sub(r"\{([^{}]*)\}", lambda match: steady.get(match[1].strip(), "..."), " ".join(rule.title.split()))

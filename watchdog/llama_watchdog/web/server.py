@@ -12,7 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from llama_watchdog.model.wording import shortened
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError
 
 _ADDRESS = re.compile(r"(?:\[([^\]]+)\]|([^:/\[\]]+)):([0-9]{1,5})")
 
@@ -28,12 +28,13 @@ class Address:
         """Raises BadInputError."""
         match = _ADDRESS.fullmatch(text)
         if not match or int(match[3]) > 65535:
-            raise _mistake(f"'{shortened(text)}' is not HOST:PORT, such as 127.0.0.1:9757 or [::1]:9757")
+            problem = f"'{shortened(text)}' is not HOST:PORT, such as 127.0.0.1:9757 or [::1]:9757"
+            raise BadInputError.at("--listen", problem)
         host = match[1] or match[2]
         try:
             found = socket.getaddrinfo(host, int(match[3]), type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
-            raise _mistake(f"no address is known for '{shortened(host)}'") from None
+            raise BadInputError.at("--listen", f"no address is known for '{shortened(host)}'") from None
         family, *_, resolved = min(found, key=lambda each: each[0] != socket.AF_INET)
         return cls(host, family, resolved)
 
@@ -47,8 +48,8 @@ class Address:
             listener = socket.create_server(self.resolved, family=self.family)
         except OSError as error:
             reason = os.strerror(error.errno or 0).lower()
-            place = f"port {self.resolved[1]} of {self.host}"
-            raise _mistake(f"cannot listen on {place}: {reason}; choose another, or port 0 for a free one") from None
+            problem = f"cannot listen on port {self.resolved[1]} of {self.host}: {reason}"
+            raise BadInputError.at("--listen", f"{problem}; choose another, or port 0 for a free one") from None
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits 40 ms for an ACK
         return listener
 
@@ -74,7 +75,3 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
-
-
-def _mistake(message: str) -> BadInputError:
-    return BadInputError(Problem(Place("--listen"), message))

@@ -1,7 +1,7 @@
 """The span of time that a request asks for."""
 
-import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from llama_watchdog.model.units import parse_duration
@@ -42,10 +42,7 @@ def _length(text: str) -> float:
 
 
 def _time(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 <= seconds < _LATEST:
-        raise BadParameterError(f"until: '{shortened(text)}' is not a Unix time in seconds")
-    return seconds
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < _LATEST:
+            return seconds
+    raise BadParameterError(f"until: '{shortened(text)}' is not a Unix time in seconds")

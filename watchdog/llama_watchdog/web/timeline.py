@@ -8,8 +8,8 @@ from llama_watchdog.model.subjects import Side, Subject, name_of
 from llama_watchdog.store.alerts import load_alert_records
 from llama_watchdog.store.curves import Grid, load_curves
 from llama_watchdog.store.history import Series
-from llama_watchdog.store.marks import load_starts
 from llama_watchdog.store.reader import StateReader
+from llama_watchdog.store.series import load_starts
 from llama_watchdog.web.requests import recent_requests, request_curves, speeds_by_depth
 from llama_watchdog.web.span import Span
 

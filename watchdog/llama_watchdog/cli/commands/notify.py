@@ -10,8 +10,7 @@ from llama_watchdog.cli.views.page import Page
 from llama_watchdog.config.load import Config
 from llama_watchdog.config.paths import config_candidates
 from llama_watchdog.config.settings import DESKTOP
-from llama_watchdog.notify.senders import send_test
-from llama_watchdog.notify.targets import read_recipients
+from llama_watchdog.notify.targets import read_recipients, send_test
 
 
 @click.group("notify")

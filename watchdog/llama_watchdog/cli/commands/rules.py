@@ -14,7 +14,7 @@ from llama_watchdog.model.export import to_json
 from llama_watchdog.model.wording import plural, unknown_name
 from llama_watchdog.pipeline.backtest import backtest
 from llama_watchdog.shipped import shipped_folder
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError
 
 _paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 
@@ -80,7 +80,7 @@ def test_rules(paths: tuple[Path, ...], as_json: bool) -> int:
         runs = [(timeline, shipped) for timeline in timelines_in((shipped_folder("rules"),), shipped)]
         runs += [(timeline, rules) for timeline in timelines_in(current_config().settings.rule_paths, rules)]
     if not runs:
-        raise BadInputError(Problem(Place(str(paths[0])), "no tests found; those of NAME.yaml go in NAME.test.yaml"))
+        raise BadInputError.at(paths[0], "no tests found; those of NAME.yaml go in NAME.test.yaml")
     results = [(timeline, play(timeline, its_rules)) for timeline, its_rules in runs]
     failures = [(timeline, failure) for timeline, failure in results if failure]
     if as_json:

@@ -32,11 +32,8 @@ def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[st
         if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS or alert.is_silenced or alert.is_held_back:
             continue
         for target, least in targets.items():
-            if (
-                target not in alert.told
-                and alert.finding.severity.rank >= least.rank
-                and not _muted(alert, target, least)
-            ):
+            is_news = target not in alert.told and alert.finding.severity.rank >= least.rank
+            if is_news and not _muted(alert, target, least):
                 alert.told.add(target)
                 symptoms = (other for other in active if other.state == State.FIRING and alert in other.causes)
                 notices.append(Notice(alert, target, tuple(symptoms)))

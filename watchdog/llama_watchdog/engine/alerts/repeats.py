@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.subjects import Severity, Subject
+from llama_watchdog.model.subjects import Severity
 
 REMEMBERED_FOR = 30 * 86400.0
 _SAME_SPELL = 3600.0  # an alert that is back within this many seconds counts as the same trouble
@@ -16,9 +16,7 @@ _LONGEST_HOLD = 4 * 3600.0
 class Repeats:
     def __init__(self, ended: Iterable[tuple[Alert, float]] = ()) -> None:
         """`ended` are earlier alerts with the times of their ends, oldest first."""
-        self._last: dict[tuple[str, Subject], tuple[Alert, float]] = {}
-        for alert, time in ended:
-            self._last[alert.rule, alert.subject] = (alert, time)
+        self._last = {(alert.rule, alert.subject): (alert, time) for alert, time in ended}
 
     def take(self, active: Iterable[Alert], over: Iterable[Alert], frame: Frame) -> None:
         for alert in over:

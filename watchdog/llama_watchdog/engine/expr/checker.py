@@ -213,16 +213,8 @@ class Checker:
             raise ExpressionError(f"one window cannot mix {' and '.join(sorted(inputs.streams))}", node.offset)
         stream = next(iter(inputs.streams), None)
         span, in_requests = self._span(node.arguments[1], stream)
-        window = Window(
-            node.offset,
-            node.function,
-            value.node,
-            where.node if where else None,
-            span,
-            in_requests,
-            stream,
-            inputs.signals,
-        )
+        condition = where.node if where else None
+        window = Window(node.offset, node.function, value.node, condition, span, in_requests, stream, inputs.signals)
         return Checked(window, {"share": SHARE, "count": NUMBER}.get(node.function, value.unit), inputs.signals)
 
     def _span(self, node: Node, stream: str | None) -> tuple[float, bool]:

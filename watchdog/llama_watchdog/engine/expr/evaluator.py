@@ -65,12 +65,14 @@ class Compiler:
                 position = self._add_window(node)
                 return lambda values, series: series[position].value()
             case Unary(operator=name, operand=operand) | Call(function="number" as name, arguments=(operand,)):
-                return _unary(_UNARY[name], self.compile(operand))
+                function, inner = _UNARY[name], self.compile(operand)
+                return lambda values, series: None if (a := inner(values, series)) is None else function(a)
             case Call(function="known", arguments=(argument,)):
                 inner = self.compile(argument)
                 return lambda values, series: inner(values, series) is not None
             case Call(function="default", arguments=(argument, fallback)):
-                return _default(self.compile(argument), self.compile(fallback))
+                inner, other = self.compile(argument), self.compile(fallback)
+                return lambda values, series: other(values, series) if (a := inner(values, series)) is None else a
             case Binary():
                 return self._binary(node)
         raise AssertionError(f"the checker let through {node}")
@@ -108,22 +110,6 @@ def _chained(node: Node, name: str) -> list[Node]:
     if isinstance(node, Binary) and node.operator == name:
         return _chained(node.left, name) + _chained(node.right, name)
     return [node]
-
-
-def _unary(function: Callable[[Any], Value], operand: Evaluate) -> Evaluate:
-    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
-        value = operand(values, series)
-        return None if value is None else function(value)
-
-    return evaluate
-
-
-def _default(first: Evaluate, fallback: Evaluate) -> Evaluate:
-    def evaluate(values: Values, series: Sequence[Series]) -> Value | None:
-        value = first(values, series)
-        return fallback(values, series) if value is None else value
-
-    return evaluate
 
 
 def _strict(function: Operator, left: Evaluate, right: Evaluate) -> Evaluate:

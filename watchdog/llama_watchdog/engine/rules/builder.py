@@ -53,18 +53,12 @@ def _entry_letting(entries: Sequence[Entry], name: str) -> Entry:
     return next(entry for entry in reversed(entries) if name in entry.spec.let)
 
 
-def build_rule(entries: Sequence[Entry]) -> Rule:
-    """The first entry defines the rule and the others override it. Raises BadInputError."""
-    return _Builder(entries).build()
-
-
 def _merged(entries: Sequence[Entry]) -> RuleSpec:
     spec = entries[0].spec
     for entry in entries[1:]:
         given = {key: getattr(entry.spec, key) for key in entry.spec.model_fields_set}
-        spec = spec.model_copy(
-            update=given | {"params": spec.params | entry.spec.params, "let": spec.let | entry.spec.let}
-        )
+        joined = {"params": spec.params | entry.spec.params, "let": spec.let | entry.spec.let}
+        spec = spec.model_copy(update=given | joined)
     return spec
 
 
@@ -111,12 +105,9 @@ def _setting(name: str, template: Template) -> Template:
         raise ExpressionError(f"{name}: {error}", 0) from None
 
 
-def _never(*_: object) -> None:
-    return None
-
-
-class _Builder:
+class RuleBuilder:
     def __init__(self, entries: Sequence[Entry]) -> None:
+        """The first entry defines the rule and the others override it."""
         self._entries = entries
         self._spec = _merged(entries)
         self._problems: list[Problem] = []
@@ -126,6 +117,7 @@ class _Builder:
         self._signals: dict[str, set[str]] = {}  # for each key of the rule, the signals that it names
 
     def build(self) -> Rule:
+        """Raises BadInputError."""
         spec = self._spec
         self._check_let_names()
         if self._problems:
@@ -139,7 +131,7 @@ class _Builder:
         if not self._problems:
             self._check_overridden_params()
             self._check_unused_lets()
-        if self._problems:
+        if self._problems or when is None:
             raise BadInputError(*self._problems)
 
         signals = self._named_in(*self._signals)
@@ -162,7 +154,7 @@ class _Builder:
             on_event=on_event,
             sees_sleep=on_event or "server.state" in self._named_in("while", "when"),
             active=active,
-            when=when or _never,
+            when=when,
             clear=clear,
             hint_if=hint_if,
             title=title,
@@ -215,9 +207,8 @@ class _Builder:
             for name in entry.spec.let:
                 if name not in self._checker.used_lets:
                     match = None if name in earlier else nearest(name, earlier)
-                    message = f"nothing uses the let '{shortened(name)}'" + (
-                        f"; did you mean '{match}'?" if match else ""
-                    )
+                    hint = f"; did you mean '{match}'?" if match else ""
+                    message = f"nothing uses the let '{shortened(name)}'{hint}"
                     self._problems.append(Problem(entry.key_place("let", name), message))
 
     def _condition(self, text: str | None, *path: str | int) -> Evaluate | None:
@@ -240,9 +231,8 @@ class _Builder:
             else:
                 place = entry_giving(self._entries, key).key_place(key, index, "set", name)
                 self._problems.append(Problem(place, unknown_name("setting", name, SETTABLE)))
-        return Line(
-            self._template(line.text, key, index, "text"), self._condition(line.if_, key, index, "if"), settings
-        )
+        text = self._template(line.text, key, index, "text")
+        return Line(text, self._condition(line.if_, key, index, "if"), settings)
 
     def _compile(self, text: str, path: KeyPath, condition: bool = False) -> tuple[Evaluate, units.Unit]:
         checked = self._checker.condition(text) if condition else self._checker.expression(text)
@@ -264,8 +254,7 @@ class _Builder:
         for name in self._checker.used_lets[uses_before:]:
             giver = _entry_letting(self._entries, name)
             if self._entries.index(giver) > self._entries.index(entry):
-                problem = Problem(
-                    giver.place("let", name), f"{name} does not suit its use at {entry.place(*path)}: {error}"
-                )
+                message = f"{name} does not suit its use at {entry.place(*path)}: {error}"
+                problem = Problem(giver.place("let", name), message)
         self._problems.append(problem)
         return None

@@ -23,12 +23,9 @@ def _param_value(value: Any) -> Any:
 
 
 class LineSpec(Schema):
+    main_key = "text"
     text: str
     if_: str | None = Field(None, alias="if")
-
-    @classmethod
-    def from_text(cls, text: str) -> Any:
-        return {"text": text}
 
 
 class FixSpec(LineSpec):

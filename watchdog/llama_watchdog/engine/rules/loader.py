@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from llama_watchdog.engine.rules.builder import Entry, build_rule, entry_giving
+from llama_watchdog.engine.rules.builder import Entry, RuleBuilder, entry_giving
 from llama_watchdog.engine.rules.format import RuleFile
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.wording import nearest, unknown_name
 from llama_watchdog.shipped import shipped_folder
 from llama_watchdog.userfiles.document import Document
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError, Problem
 from llama_watchdog.userfiles.schema import validate
 
 
@@ -27,7 +27,7 @@ def yaml_files(paths: Iterable[Path]) -> list[Path]:
             for file in files:
                 found.setdefault(file.resolve(), file)
         except (OSError, RuntimeError) as error:
-            raise BadInputError(Problem(Place(str(path)), f"cannot be read: {error}")) from None
+            raise BadInputError.at(path, f"cannot be read: {error}") from None
     return list(found.values())
 
 
@@ -55,7 +55,7 @@ def load_rules(user_paths: Sequence[Path] = ()) -> list[Rule]:
     for rule_entries in entries.values():
         try:
             _check_misspelt_override(rule_entries[0], entries)
-            rules.append(build_rule(rule_entries))
+            rules.append(RuleBuilder(rule_entries).build())
         except BadInputError as error:
             problems += error.problems
     problems += _explains_problems(entries)
@@ -66,7 +66,7 @@ def load_rules(user_paths: Sequence[Path] = ()) -> list[Rule]:
 
 def _add_entries(document: Document, entries: dict[str, list[Entry]], shipped: str, problems: list[Problem]) -> None:
     if isinstance(document.data, list) or (isinstance(document.data, dict) and "id" in document.data):
-        raise BadInputError(Problem(document.place(), "a rule file starts with 'rules:', and lists its rules under it"))
+        raise BadInputError.at(document.place(), "a rule file starts with 'rules:', and lists its rules under it")
     for index, spec in enumerate(validate(RuleFile, document).rules):
         entry = Entry(spec, document, index)
         for earlier in entries.setdefault(spec.id, []):
@@ -85,7 +85,7 @@ def _check_misspelt_override(first: Entry, ids: Iterable[str]) -> None:
     if not any(first.gives(key) for key in ("when", "title", "fix")):
         match = nearest(first.spec.id, others)
         hint = f"did you mean '{match}'?" if match else "a new rule needs 'when', 'title' and 'fix'"
-        raise BadInputError(Problem(first.place("id"), f"there is no rule '{first.spec.id}' to override; {hint}"))
+        raise BadInputError.at(first.place("id"), f"there is no rule '{first.spec.id}' to override; {hint}")
 
 
 def _explains_problems(entries: dict[str, list[Entry]]) -> list[Problem]:

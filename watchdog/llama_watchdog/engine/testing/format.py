@@ -11,7 +11,7 @@ from llama_watchdog.model.subjects import Side, Subject, subject_of
 from llama_watchdog.model.units import Value, parse_value
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.userfiles.document import Document, KeyPath
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError, Place
 from llama_watchdog.userfiles.schema import Duration, OneOrMore, Schema, SeverityName, one_of, problem_in, validate
 
 TICK = 2.0
@@ -94,14 +94,14 @@ class Timeline:
 def read_timelines(document: Document, rule_ids: list[str]) -> Iterator[Timeline]:
     for rule, tests in validate(_TestFile, document).tests.items():
         if rule not in rule_ids:
-            raise BadInputError(Problem(document.key_place(("tests", rule)), unknown_name("rule", rule, rule_ids)))
+            raise BadInputError.at(document.key_place(("tests", rule)), unknown_name("rule", rule, rule_ids))
         for name, raw_steps in tests.items():
             path = ("tests", rule, name)
             steps = [_step(document, (*path, index), raw, rule_ids) for index, raw in enumerate(raw_steps)]
             if not any(step.checks_something() for step in steps):
-                raise BadInputError(Problem(document.key_place(path), "this test checks nothing; add an 'expect'"))
+                raise BadInputError.at(document.key_place(path), "this test checks nothing; add an 'expect'")
             if sum(step.total_ticks() for step in steps) > MAX_TICKS:
-                raise BadInputError(Problem(document.key_place(path), f"a test has at most {MAX_TICKS:,} samples"))
+                raise BadInputError.at(document.key_place(path), f"a test has at most {MAX_TICKS:,} samples")
             yield Timeline(rule, name, steps)
 
 
@@ -111,11 +111,9 @@ def _step(document: Document, path: KeyPath, raw: dict[str, Any], rule_ids: list
     except ValidationError as failure:
         raise BadInputError(*(problem_in(document, error, path) for error in failure.errors())) from None
     for other in spec.others.keys() - set(rule_ids):
-        raise BadInputError(
-            Problem(document.key_place((*path, "others", other)), unknown_name("rule", other, rule_ids))
-        )
+        raise BadInputError.at(document.key_place((*path, "others", other)), unknown_name("rule", other, rule_ids))
     if spec.repeat > 1 and not spec.steps:
-        raise BadInputError(Problem(document.key_place((*path, "repeat")), "'repeat' needs 'steps' to repeat"))
+        raise BadInputError.at(document.key_place((*path, "repeat")), "'repeat' needs 'steps' to repeat")
     assignments = [_assignment(document, (*path, key), key, value) for key, value in raw.items() if "." in key]
     inner = [_step(document, (*path, "steps", index), step, rule_ids) for index, step in enumerate(spec.steps)]
     return Step(document.place(path), spec, assignments, inner)
@@ -124,7 +122,7 @@ def _step(document: Document, path: KeyPath, raw: dict[str, Any], rule_ids: list
 def _assignment(document: Document, path: KeyPath, key: str, text: Any) -> Assignment:
     name, _, owner = key.partition("@")
     if name not in SIGNALS:
-        raise BadInputError(Problem(document.key_place(path), unknown_name("signal", name, SIGNALS)))
+        raise BadInputError.at(document.key_place(path), unknown_name("signal", name, SIGNALS))
     signal = SIGNALS[name]
     subject = subject_of(signal.side, owner or DEFAULT_NAME)
     if text in (None, "unknown"):
@@ -137,4 +135,4 @@ def _assignment(document: Document, path: KeyPath, key: str, text: Any) -> Assig
         first, _, last = text.partition(" to ") if signal.unit.is_numeric else (text, "", "")
         return Assignment(subject, name, parse_value(first, signal.unit), parse_value(last or first, signal.unit))
     except ValueError as error:
-        raise BadInputError(Problem(document.place(path), f"{name}: {error}")) from None
+        raise BadInputError.at(document.place(path), f"{name}: {error}") from None
