@@ -1,1 +1,1 @@
-"""`watchdogctl`, a file per command."""
+"""`watchdogctl`: commands/ parses and calls, and views/ prints."""

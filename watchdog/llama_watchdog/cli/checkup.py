@@ -46,7 +46,7 @@ def what_to_watch(config: Config, url: str | None) -> tuple[Settings, list[Serve
 
 
 def server_at(url: str, configured: list[Server]) -> Server:
-    """A configured server brings its key and its log."""
+    """The server at this URL. If it is in the configuration, its key and its log come with it."""
     if re.fullmatch(r"[^/]+:\d+", url):  # as alerts name a server
         url = f"http://{url}"
     try:
@@ -57,7 +57,7 @@ def server_at(url: str, configured: list[Server]) -> Server:
 
 
 def _model_file(path: Path) -> Observation:
-    """As a server of that name would see it. A real one with a damaged file exits too soon to be caught running."""
+    """The file as a made-up server's model: a real server with a damaged file exits too soon to be observed."""
     subject = subject_of(Side.SERVER, path.name)
     try:
         return Observation(models={subject: read_model(path)})

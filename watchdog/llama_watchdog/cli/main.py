@@ -59,7 +59,7 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """click suggests only among the commands that it has imported."""
+        """Suggests a command for a misspelt name. click's own suggestions cover only the imported commands."""
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from llama_watchdog.model.wording import printable, unknown_name
 
@@ -67,7 +67,7 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        """Without the commands' summaries, for which each would be imported."""
+        """Offers the names without their summaries, which would need every command imported."""
         from click.shell_completion import CompletionItem
 
         names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
@@ -101,7 +101,7 @@ def _nearest_ascii(error: UnicodeError) -> tuple[str, int]:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # the last search for garbage takes longer than `status` itself
+    atexit.register(gc.freeze)  # skips the garbage collection at exit, which takes longer than `status` itself
     codecs.register_error("nearest", _nearest_ascii)
     # In the C locale Python writes UTF-8 all the same, which such a terminal shows as garbage.
     is_ascii = codecs.lookup(locale.getencoding()).name == "ascii" and "PYTHONIOENCODING" not in os.environ

@@ -36,7 +36,7 @@ def since_option(default: str) -> Callable[[Command], Command]:
 
 
 def duration_between(least: str, most: str) -> Callable[[str], float]:
-    """The type of an option."""
+    """A click option type that takes a duration within these bounds."""
 
     def parse(text: str) -> float:
         if not parse_duration(least) <= (seconds := parse_duration(text)) <= parse_duration(most):
@@ -52,7 +52,7 @@ def check_one_format(as_json: bool, as_csv: bool) -> None:
 
 
 def current_config() -> "Config":
-    from llama_watchdog.config.load import load_config  # --help and `signals` do without pydantic
+    from llama_watchdog.config.load import load_config  # imported here, so that --help need not load pydantic
 
     return load_config(*click.get_current_context().obj)
 

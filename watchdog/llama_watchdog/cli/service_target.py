@@ -16,7 +16,7 @@ from llama_watchdog.service.target import save_target
 
 
 def settle_target(plan: Plan, url: str | None, may_ask: bool) -> bool:
-    """Whether alerts have somewhere to go, or their owner chose the journal alone."""
+    """Returns whether the matter is settled: alerts have a target, or the owner chose to have none."""
     known = [recipient.url for recipient in read_recipients(plan.config)]
     is_unset = plan.config.settings.notify is None
     uses_desktop = is_unset and not plan.account and has_desktop()

@@ -42,7 +42,7 @@ _SAVE_HISTORY_EVERY = 20.0
 _RESCAN_EVERY = 60.0
 _TIDY_UP_EVERY = 900.0
 _LONGEST_REST = 20.0
-_QUICKEST_TO_REST = 1.0  # whoever asks for a shorter interval wants quick answers more than thrift
+_QUICKEST_TO_REST = 1.0  # with a shorter interval, no tick is skipped: the owner wants quick answers
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class Setup:
 
     config: Config
     servers: list[Server]
-    rules: list[Rule]  # the enabled ones
+    rules: list[Rule]  # only the enabled rules
     recipients: list[Recipient]
 
 
 def load_setup(file: Path | None, flags: Mapping[str, object]) -> Setup:
-    """Raises BadInputError, so that a reload takes all of it or none."""
+    """Raises BadInputError, so that a reload applies all the files or none."""
     config = load_config(file, flags)
     rules = checklist(load_rules(config.settings.rule_paths))
     return Setup(config, read_api_keys(config), rules, read_recipients(config))
@@ -125,7 +125,7 @@ class Daemon:
         with self._troubles.reporting("save alerts"):
             self._dispatcher.save(self._monitor.engine.alerts, frame.time)
         if any(not point.is_request for point in frame.points):
-            # After its alert, so that a crash between the two has the event read again.
+            # An event is saved after its alert, so that after a crash between the two it is read again.
             self._housekeeping.save_history()
         with self._troubles.reporting("write the status"):
             self._write_snapshot(report)
@@ -145,7 +145,7 @@ class Daemon:
         log.info("Stopped")
 
     def _may_skip(self) -> bool:
-        """While all is idle and no alert is about to change, most ticks only see that it still is."""
+        """While all is idle and no alert is about to change, most ticks only check that this is still so."""
         is_soon = self._feed.elapsed < _LONGEST_REST - self.interval / 2 and self.interval >= _QUICKEST_TO_REST
         alerts = self._monitor.engine.alerts
         if not is_soon or self._is_frame_due or any(alert.is_changing for alert in alerts):
@@ -162,7 +162,7 @@ class Daemon:
         self._feed.collector.configure(self._settings, setup.servers)
 
     def _drop_alerts_of_unlisted_servers(self, setup: Setup) -> None:
-        """Correcting a server's URL, or removing it, answers an alert that rests on its being listed."""
+        """An alert that needs its server to be configured ends when that server's entry is corrected or removed."""
         listed = {subject_of(Side.SERVER, server.label) for server in setup.servers}
         resting = {rule.id for rule in setup.rules if rule.depends_on(("server.configured",))}
         for alert in self._monitor.engine.alerts:

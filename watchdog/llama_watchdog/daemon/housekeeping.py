@@ -33,7 +33,7 @@ class Housekeeping:
             self.history.save()
 
     def save_and_retry(self) -> None:
-        """While the disk fails, each task is tried often, so that its trouble is over soon after the cause."""
+        """Saves the history. While a task is failing it runs them all, so that a recovery shows soon."""
         if self._troubles.has_failed_tasks:
             self.tidy_up()
         else:
@@ -55,7 +55,7 @@ class Digests:
         self._done_at: float | None = None
 
     def take(self, period: str, now: float) -> Message | None:
-        """That of the last whole period, once, also if the machine was off when it ended. None if nothing happened."""
+        """The digest of the last whole period, however late. None if it has been taken, or nothing happened."""
         local = datetime.fromtimestamp(now) - timedelta(hours=_HOUR)
         day = local - timedelta(days=local.weekday() if period == "weekly" else 0)
         end = day.replace(hour=_HOUR, minute=0, second=0, microsecond=0)

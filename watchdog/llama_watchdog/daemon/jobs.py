@@ -24,7 +24,7 @@ class Jobs:
         self._scheduler.start()
 
     def follow_clock(self) -> None:
-        """APScheduler goes by the wall clock: a step back would silence its jobs for as long."""
+        """APScheduler goes by the wall clock: if that is set back, its jobs would pause for as long."""
         offset = time.time() - time.monotonic()
         if abs(offset - self._clock_offset) > _CLOCK_STEP:
             self._clock_offset = offset

@@ -83,7 +83,7 @@ def main() -> int:
     if sys.stderr:  # pythonw has none
         faulthandler.enable()  # systemd ends a stuck daemon with SIGABRT, and this shows where it was
 
-    # Imported only now, so that a signal during these few tenths of a second is already ours.
+    # These imports take a few tenths of a second, so they come after the signal handlers are installed.
     from llama_watchdog.daemon.daemon import Daemon, load_setup
     from llama_watchdog.store.database import StoreError
     from llama_watchdog.userfiles.problems import BadInputError

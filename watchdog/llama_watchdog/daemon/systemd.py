@@ -23,7 +23,7 @@ class Supervisor:
         self._told: dict[str, str] = {}
 
     def ticked(self, summary: str, interval: float) -> None:
-        """Only a finished tick is a sign of life, so the time allowed grows with the pause between two."""
+        """Only a finished tick is a sign of life, so the interval is added to systemd's watchdog timeout."""
         state = {"READY": "1", "STATUS": " ".join(summary.split())[:500]}
         if self._patience:
             state["WATCHDOG_USEC"] = str(self._patience + round(interval * 1e6))
@@ -45,7 +45,7 @@ class Supervisor:
 
 
 def is_journal(stream: TextIO) -> bool:
-    """The variable alone proves nothing: a terminal that a unit started inherits it."""
+    """Compares the stream with JOURNAL_STREAM, since a terminal that a unit started inherits that variable too."""
     if named := os.environ.get("JOURNAL_STREAM"):
         with contextlib.suppress(OSError, ValueError):
             status = os.fstat(stream.fileno())

@@ -30,7 +30,7 @@ class Troubles:
         return known({"host.storage_failing": first is not None, "host.storage_problem": first})
 
     def note(self, key: str, text: str | None) -> None:
-        """None says that it is over."""
+        """Records a trouble under `key`, or clears it if `text` is None."""
         _note(self._others, key, text)
 
     @contextmanager

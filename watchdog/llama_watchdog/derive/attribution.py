@@ -26,7 +26,7 @@ def attribute_gpus(observation: Observation) -> None:
 
 
 def _passes_for_another(server: Values) -> bool:
-    """Whether its VRAM would count as other programs': its pid is unknown, or its memory is listed as nobody's."""
+    """Whether a server's VRAM would be taken for other programs': its pid is unknown, or it uses managed memory."""
     is_unmatched = bool(server.get("server.local") and server.get("server.up")) and "server.pid" not in server
     return is_unmatched or bool(server.get("config.unified_memory"))
 
@@ -37,7 +37,7 @@ def _total(amounts: Iterable[float | None]) -> float | None:
 
 
 def _lists_for(pid: int, server: Values, observation: Observation) -> dict[Subject, GpuUse]:
-    """A list from before it had loaded says nothing. Nor does a card's sleep, unless it generates all the while."""
+    """The GPUs' process lists taken since the server loaded. A sleeping card's counts only if the server generates."""
     is_generating = server.get("server.phase") == "decode"
     return {
         gpu: use

@@ -10,9 +10,9 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
-_FULL = 15  # after which only faster ones count, so that a slow drift never becomes the norm
+_FULL = 15  # with this many, only faster samples are added, so that a slow drift never becomes the norm
 _SLOWER = 0.85
-_FASTER = 1.25  # beyond what healthy runs differ by, or the lucky ones would become the norm
+_FASTER = 1.25  # more than healthy runs differ by, or lucky runs would become the norm
 _SAME_DEPTH, _NEAR = 1.25, 128  # speed is about level within this factor of a depth, or this many tokens of it
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
 
@@ -34,7 +34,7 @@ class Sample:
     build: str | None
     driver: str | None
     settings: Values = field(default_factory=dict)  # see `settings_of`
-    server: Subject | None = None  # unknown for some that were learned before schema 5
+    server: Subject | None = None  # unknown for some samples that were learned before schema 5
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
 
 
 def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
-    """The signals that set a request against what is known, oldest first."""
+    """The signals that compare a sample with its baseline. `known` are the setup's samples, oldest first."""
     peers = _peers(sample, known)
     if len(peers) < ENOUGH:
         return {}
@@ -103,7 +103,7 @@ def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bo
     if len(peers) < ENOUGH:
         return True
     has_room = len(peers) < _FULL or any(_changes(sample, peers))
-    if is_speculative:  # its speed varies with the text, so the fast replies would become the norm
+    if is_speculative:  # speculative decoding's speed varies with the text, so the fast replies would become the norm
         return len(peers) < _FULL
     return sample.rate > median(peer.rate for peer in peers) * (_SLOWER if has_room else _FASTER)
 
@@ -129,10 +129,10 @@ def _like_depths(depth: float) -> tuple[float, float]:
 
 
 def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
-    """The latest samples of its phase and depth, oldest first."""
+    """The latest known samples of the same phase and a like depth, oldest first."""
     low, high = _like_depths(sample.depth)
     alike = [each for each in known if each.phase == sample.phase and low <= each.depth <= high]
-    # Another build is this server's past only if this server ran it. On another server, it is just another program.
+    # Samples of a different build count only if this server ran it; else the build would seem to have changed.
     return [each for each in alike if each.server in (sample.server, None) or each.build == sample.build][-_FULL:]
 
 
@@ -146,7 +146,7 @@ def _changes(sample: Sample, peers: list[Sample]) -> Iterator[str]:
 
 
 def _gpus(frame: Frame, server: Subject) -> list[Values]:
-    """Those that it uses, or may use."""
+    """The GPUs that the server uses, or all local GPUs if that is unknown."""
     values = frame.values.get(server, {})
     listed = str(values["server.gpus"]).split() if "server.gpus" in values else None
     gpus = frame.subjects(Side.GPU) if values.get("server.local") else ()

@@ -16,7 +16,7 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
     observation = replace(seen, values=values, points=[_completed(point, seen) for point in seen.points])
     attribute_gpus(observation)
     memory.enrich(observation, longest_chats)
-    place_models(observation)  # the context that it advises covers the longest chat, which memory has just added
+    place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
     _note_lost_sources(observation)
     return Frame(seen.time, seen.elapsed, observation.values, observation.points)
 

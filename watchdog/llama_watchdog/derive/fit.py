@@ -12,8 +12,8 @@ from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import GIB, MIB, Value
 
 _MARGIN = GIB  # what llama.cpp's own --fit leaves free
-_BACK_END = 512 * MIB  # of that, what the back end takes for itself
-_HELD_STEP = 64 * MIB  # so that the caches outlast small changes
+_BACK_END = 512 * MIB  # the part of the margin that the back end takes for itself
+_HELD_STEP = 64 * MIB  # VRAM in use is rounded down to this, so that cached results outlast small changes
 _STEP = 1024
 _LEAST_CONTEXT = 4096
 _MOST_CONTEXT = 1 << 26
@@ -28,7 +28,7 @@ _INPUTS = (
 
 
 class _Demand(NamedTuple):
-    """What is known of one server's appetite. The log's figures hold at the present settings."""
+    """What is known of one server's need for VRAM. The log's figures hold at the present settings."""
 
     shape: ModelShape | None
     present: Settings
@@ -38,16 +38,16 @@ class _Demand(NamedTuple):
     kv_offload: bool
     logged_kv: float
     logged_compute: float
-    extra: float = 0.0  # VRAM that it holds for anything else
+    extra: float = 0.0  # VRAM that the server holds for anything else
 
 
 def fit_signals(shape: ModelShape | None, values: Values) -> Values:
-    """Those of the fit.* signals that can be told from a model's header, its server's log, or both."""
+    """The fit.* signals that can be told from a model's header, its server's log, or both."""
     held = _number(values, "server.vram") // _HELD_STEP * _HELD_STEP
     return _fit_signals(shape, tuple(map(values.get, _INPUTS)), held)
 
 
-@lru_cache(maxsize=64)  # they seldom change from one tick to the next
+@lru_cache(maxsize=64)  # the inputs seldom change from one tick to the next
 def _fit_signals(shape: ModelShape | None, inputs: tuple[Value | None, ...], held: float) -> Values:
     values = (shape.signals() if shape else {}) | known(dict(zip(_INPUTS, inputs, strict=True)))
     demand = _demand(shape, values)
@@ -123,7 +123,7 @@ def _weights(shape: ModelShape | None, values: Values, layers: int) -> tuple[flo
 
 
 def _extra(demand: _Demand, held: float, values: Values) -> float:
-    """Without the log's placement all layers are taken to be on the GPU, so this can only come out too small."""
+    """The VRAM held beyond what is explained. Without a log all layers count as on the GPU, so it errs low."""
     explained = _vram(demand, demand.present)
     if all(name in values for name in _PLACED):
         states = (demand.shape and demand.shape.state_sizes(demand.present)) or []
@@ -176,7 +176,7 @@ def _vram(demand: _Demand, settings: Settings, cpu_experts: int = 0, cpu_blocks:
 
 
 def _last(most: int, holds: Callable[[int], bool]) -> int:
-    """The largest of 1 to `most` that holds, or 0. What holds for one must hold for all below it."""
+    """The largest number from 1 to `most` for which `holds` is true, or 0. It must be true for all smaller too."""
     return bisect_left(range(1, most + 1), True, key=lambda number: not holds(number))
 
 
@@ -191,7 +191,7 @@ def _context_in_use(present: Settings, values: Values) -> int:
 
 def _with_small_cache(settings: Settings) -> Settings:
     if not settings.flash_attention:
-        return settings  # a quantized V cache needs it
+        return settings  # a quantized V cache needs flash attention
 
     def smaller(name: str) -> str:
         return _SMALL_CACHE if BYTES_PER_NUMBER.get(name, 0) > BYTES_PER_NUMBER[_SMALL_CACHE] else name

@@ -20,7 +20,7 @@ class ServerMemory:
     def enrich(self, observation: Observation, longest_chats: dict[str, float]) -> None:
         """Adds speed by depth and the longest chat to each server, and event.reload to the points.
 
-        `longest_chats` is by model, and takes the new requests' depths.
+        `longest_chats` is by model, and is updated with the new requests' depths.
         """
         for subject, values in observation.values.items():
             if not subject.startswith(Side.SERVER):
@@ -48,7 +48,7 @@ class ServerMemory:
         return self._curves[key]
 
     def _is_reload(self, subject: Subject, values: Values) -> bool:
-        """Whether its launcher has started it again, with no other model started in between."""
+        """Whether the server's launcher has started it again, with no other model started in between."""
         started, launcher = values.get("server.started"), values.get("server.launcher")
         if started is None or not runtime_named(launcher).is_launcher or self._starts.get(subject) == started:
             return False

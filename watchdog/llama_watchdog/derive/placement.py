@@ -31,7 +31,7 @@ def place_models(observation: Observation) -> None:
 
 
 def _shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
-    """Not if the file has been replaced since the server loaded it."""
+    """The header's shape, or None if the file has been replaced since the server loaded it."""
     return shape if shape and ("model.size" not in values or is_same_model(values, shape.signals())) else None
 
 
@@ -43,7 +43,7 @@ def _layers_asked_for(values: Values, gpu_share: float | None) -> Values:
 
 
 def _vram_at_hand(values: Values, observation: Observation) -> Values:
-    """What its cards have free now, and its own share. A server that uses none could use them all."""
+    """The VRAM free on the server's cards, plus what it holds itself. A server that uses no card could use all."""
     if "server.vram" not in values or values.get("server.state") not in ("idle", "busy"):
         return {}
     used = str(values.get("server.gpus", "")).split()

@@ -55,7 +55,7 @@ class Restart:
         return changes
 
     def compare(self, phase: str) -> Comparison | None:
-        """At the depth of the latest request that has its like from before. None until there is enough to tell."""
+        """Compares speeds at the latest depth that both starts have served. None until there are enough requests."""
         earlier, later = self.before.speeds(phase), self.after.speeds(phase)
         for depth, _ in reversed(later):
             before, after = (_rates_near(depth, speeds) for speeds in (earlier, later))
@@ -85,7 +85,7 @@ class Restarts:
                 self._present[point.subject].requests.append(point)
 
     def since(self, server: Subject, time: float) -> Restart | None:
-        """Its last restart, if that was after `time`."""
+        """The server's last restart, if that was after `time`."""
         before, after = self._earlier.get(server), self._present.get(server)
         return Restart(before, after) if before and after and after.seen_from > time else None
 
@@ -97,7 +97,7 @@ class Restarts:
         if start and start.started == values["server.started"]:
             start.server = values
             return
-        # A start that served nothing, with the same settings, is no better a "before" than the one that did.
+        # A start that served nothing does not replace an earlier start with the same settings as the "before".
         earlier = self._earlier.get(subject)
         if start and (start.requests or not earlier or settings_of(earlier.server) != settings_of(start.server)):
             self._earlier[subject] = start

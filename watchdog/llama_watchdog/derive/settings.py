@@ -11,12 +11,12 @@ _KEYS = [key for name in SETUP_SETTINGS if (key := name.removeprefix("config."))
 
 
 def settings_of(server: Values) -> Values:
-    """Those that bear on speed, and the size that tells two files of one name apart."""
+    """The settings that bear on speed, and the size that tells two files of one name apart."""
     return {name: server[name] for name in ("model.size", *(f"config.{key}" for key in _KEYS)) if name in server}
 
 
 def is_same_model(before: Values, after: Values) -> bool:
-    """The header, the log and the server each round the size differently."""
+    """Compares sizes loosely, since the header, the log and the server each round them differently."""
     old, new = (float(settings.get("model.size", 0)) for settings in (before, after))
     return bool(before) and abs(old - new) <= 0.02 * old
 

@@ -9,7 +9,7 @@ from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.subjects import Subject, name_of
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
 
-_HELPED = 1.1  # less than this is within what two runs differ by
+_HELPED = 1.1  # a smaller speed-up is within what two runs differ by
 _PATIENCE = 86400.0
 
 
@@ -20,7 +20,7 @@ class Trial:
     alert: Alert
     server: Subject
     restart: Restart
-    phases: tuple[str, ...]  # those that were measured before
+    phases: tuple[str, ...]  # the phases that the alert slows, and that were measured before the restart
 
     def changes(self) -> str:
         changes = self.restart.changes()
@@ -76,7 +76,7 @@ class Confirmations:
         return trial
 
     def take_verdicts(self, now: float) -> list[Verdict]:
-        """Those of the trials for which there are now requests to compare. Another restart, or a day, ends a trial."""
+        """A verdict for each trial that now has requests to compare. Another restart, or a day, ends a trial."""
         verdicts, waiting = [], []
         for trial in self._open:
             after = trial.restart.after

@@ -29,7 +29,7 @@ _DELIVERY_RULE = "delivery-failing"
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
 _SAVE_TIMERS_EVERY = 30.0
 _STOP_PATIENCE = 3.0
-_GATHER_TICKS, _LONGEST_GATHERING = 2.5, 10.0  # a server's flags, polls and log show within a few ticks of each other
+_GATHER_TICKS, _LONGEST_GATHERING = 2.5, 10.0  # messages wait this long, to be sent together with related ones
 _MOST_UNSAVED = 1000
 
 
@@ -62,7 +62,7 @@ class Dispatcher:
             courier.stop()
 
     def signals(self) -> Values:
-        """How delivery stands, for the rules."""
+        """The host.* signals that tell the rules which targets are failing."""
         states = {key: courier.is_failing for key, courier in self.couriers.items()}
         self._failing = {key: self.couriers[key] for key, is_failing in states.items() if is_failing}
         if not self._failing:
@@ -95,7 +95,7 @@ class Dispatcher:
             self._send(target, message)
 
     def save(self, active: Sequence[Alert], now: float, force: bool = False) -> None:
-        """Alerts and their messages are one transaction. If it fails, they go out, and the next call retries."""
+        """Saves alerts and messages in one transaction. If it fails, messages still go out; the next call retries."""
         states = [(alert, alert.state.value, len(alert.told)) for alert in active]
         are_timers_due = bool(active) and (force or time.monotonic() - self._saved_at > _SAVE_TIMERS_EVERY)
         couriers = [courier for courier in self.couriers.values() if courier.outbox.has_unsaved]
@@ -121,7 +121,7 @@ class Dispatcher:
     def _send_start(self, notice: Notice, finding: FindingReport) -> None:
         alert = notice.alert
         if alert.rule == _DELIVERY_RULE and notice.target in self._failing:
-            alert.told.remove(notice.target)  # it would only hear of its own outage once that is over
+            alert.told.remove(notice.target)  # a target would hear of its own outage only once that is over
             return
         prefix = "Again: " if alert.repeat and alert.repeat.times else ""
         symptoms = [symptom.finding.title for symptom in notice.symptoms]

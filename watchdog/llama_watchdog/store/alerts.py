@@ -11,7 +11,7 @@ from llama_watchdog.model.subjects import Severity
 
 
 def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
-    """Give those that are over first: a new alert may have the rule and subject of one of them."""
+    """Pass ended alerts before active ones: a new alert may have the same rule and subject as an ended one."""
     for alert in alerts:
         if not alert.is_active and not alert.has_fired:
             query = "DELETE FROM alerts WHERE rule = ? AND subject = ? AND ended IS NULL"
@@ -39,7 +39,7 @@ def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
 
 
 def load_ended_alerts(connection: sqlite3.Connection, since: float) -> list[tuple[Alert, float]]:
-    """The last of each rule and subject, with the time of its end."""
+    """The last alert to end after `since` for each rule and subject, with the time of its end."""
     query = "SELECT state, since, finding, progress, max(ended) FROM alerts WHERE ended > ? GROUP BY rule, subject"
     return [(_alert(*row), ended) for *row, ended in connection.execute(query, (since,))]
 
@@ -90,7 +90,7 @@ class AlertRecord:
 
 
 def load_alert_records(connection: sqlite3.Connection, since: float) -> list[AlertRecord]:
-    """Those that fired and stood at some time after `since`, oldest first, each as it was last worded."""
+    """The alerts that fired and stood at some time after `since`, oldest first, each as it was last worded."""
     rows = connection.execute(
         "SELECT finding, state, since, ended, json_extract(progress, '$.explained_by') FROM alerts"
         " WHERE state != 'pending' AND (ended IS NULL OR ended >= ?) ORDER BY since, id",

@@ -14,7 +14,7 @@ _OF_A_SETUP = "model = ? AND device = ? AND settings = ?"
 
 
 def load_setups(connection: sqlite3.Connection) -> list[tuple[Setup, float]]:
-    """Each with the time of its first sample."""
+    """Every setup that has samples, with the time of its first."""
     query = "SELECT model, device, settings, min(time) FROM baselines GROUP BY 1, 2, 3 ORDER BY 1, 4"
     return [(Setup(*row[:3]), row[3]) for row in connection.execute(query)]
 

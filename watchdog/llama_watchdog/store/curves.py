@@ -12,8 +12,8 @@ from llama_watchdog.store.history import load_ticks
 from llama_watchdog.store.retention import ROLLUP_SPAN, rolled_up_until
 
 _FINEST_STEP = 2.0
-_SLACK = 1.0  # between ticks, beyond what the later one says that it watched
-_LAST_SAMPLE = 0.01  # for how long that of a spell counts
+_SLACK = 1.0  # seconds by which two ticks may be further apart than the later one's `elapsed`, without a gap
+_LAST_SAMPLE = 0.01  # seconds for which the last sample before a gap counts
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Grid:
 
     @classmethod
     def over(cls, since: float, until: float, most: int) -> "Grid":
-        """Its steps are on round times, so that a live view does not shimmer, and whole roll-ups if they are long."""
+        """Steps begin on round times, so that a live view does not flicker. Long steps span whole roll-ups."""
         step = max(_FINEST_STEP, math.ceil((until - since) / max(1, most - 2)))
         step = math.ceil(step / ROLLUP_SPAN) * ROLLUP_SPAN if step > ROLLUP_SPAN / 3 else step
         start = since // step * step
@@ -77,7 +77,7 @@ class Curve:
 
 
 def load_curves(connection: sqlite3.Connection, signals: Collection[str], grid: Grid) -> list[Curve]:
-    """One for each subject that had a value of one of these numeric, sampled signals."""
+    """A curve for each subject and signal that has values on the grid. The signals are numeric and sampled."""
     samples_from = max(grid.start, _samples_from(connection, grid))
     spells = _watched(connection, samples_from, grid.end)
     curves = []
@@ -90,7 +90,7 @@ def load_curves(connection: sqlite3.Connection, signals: Collection[str], grid: 
 
 
 def _samples_from(connection: sqlite3.Connection, grid: Grid) -> float:
-    """Roll-ups are quicker, so they serve wherever they are fine enough, or all that is left."""
+    """The time from which to read samples. Roll-ups are quicker, and serve for long steps or where samples are gone."""
     (first,) = connection.execute("SELECT min(time) FROM ticks").fetchone()
     is_coarse = grid.step >= ROLLUP_SPAN or first is None
     return rolled_up_until(connection, grid.end if is_coarse else first)
@@ -108,7 +108,7 @@ def _add_rollups(connection: sqlite3.Connection, series: int, curve: Curve, grid
 
 
 def _watched(connection: sqlite3.Connection, since: float, until: float) -> list[tuple[float, float]]:
-    """The spells in which the daemon was ticking."""
+    """The start and end of each period in which the daemon was ticking."""
     spells: list[tuple[float, float]] = []
     for time, elapsed in load_ticks(connection, since, until):
         if spells and time - spells[-1][1] <= elapsed + _SLACK:

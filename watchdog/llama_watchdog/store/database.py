@@ -39,7 +39,7 @@ class Database:
     """One connection, which the daemon's threads take in turn."""
 
     def __init__(self, state_dir: Path, is_owner: bool = False, may_migrate: bool = True) -> None:
-        """Only its owner, the daemon, checks the file and replaces a damaged one."""
+        """Only the owner, which is the daemon, checks the file for damage and replaces a damaged file."""
         self.path = state_dir / FILE_NAME
         self.set_aside: Path | None = None
         self._is_owner, self._may_migrate = is_owner, may_migrate
@@ -95,7 +95,7 @@ class Database:
         if version == 0:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
-        # A power cut may then undo the last transactions, but whole: an alert that is lost so fires again.
+        # With NORMAL, a power cut may undo the last transactions, but never half of one. A lost alert fires again.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {_MOST_JOURNAL}")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):

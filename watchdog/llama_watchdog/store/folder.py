@@ -20,7 +20,7 @@ _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUO
 class StateFolder:
     path: Path
     database: Database
-    problem: str | None = None  # why it is a spare one
+    problem: str | None = None  # why a spare folder is in use, if one is
 
 
 def claim(state_dir: Path) -> StateFolder:
@@ -59,7 +59,7 @@ def spares_in_use(state_dir: Path) -> Iterator[Path]:
 
 
 def _is_ours(folder: Path) -> bool:
-    """Anybody can make a folder of that name in a shared place."""
+    """Whether this user owns the folder: in a shared place such as /dev/shm, anybody could have made it."""
     try:
         status = folder.lstat()
     except OSError:

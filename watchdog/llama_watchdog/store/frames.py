@@ -19,7 +19,7 @@ LOOK_BACK = REPEAT_EVERY + 360  # a repeat comes with the first tick that is due
 def stored_frames(
     connection: sqlite3.Connection, since: float, signals: Collection[str], until: float = math.inf
 ) -> Iterator[Frame]:
-    """With only these sampled signals, beside those that say which subjects there are."""
+    """The frames have only these sampled signals, and the names that tell which servers and GPUs there are."""
     wanted = {*signals, "server.name", "gpu.name"} & SIGNALS.keys()
     series = {
         id_: (subject, signal, SIGNALS[signal].unit == BOOLEAN)

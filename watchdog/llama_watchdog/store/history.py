@@ -60,7 +60,7 @@ def series_ids(connection: sqlite3.Connection) -> dict[Series, int]:
 
 
 def load_ticks(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[float, float]]:
-    """The time of each, and the seconds that it watched."""
+    """Each tick's time, and the seconds that it covers."""
     return connection.execute("SELECT time, elapsed FROM ticks WHERE time >= ? AND time < ? ORDER BY 1", (since, until))
 
 
@@ -83,7 +83,7 @@ def load_deepest(connection: sqlite3.Connection, now: float) -> dict[str, float]
 
 
 def _standing_values(connection: sqlite3.Connection) -> dict[Subject, Values]:
-    """What the last run left standing, which the first frame of this one must end."""
+    """The last value of each series from the daemon's previous run. The first new frame ends those that it lacks."""
     latest = "SELECT value FROM samples WHERE series = series.id ORDER BY time DESC LIMIT 1"
     standing: dict[Subject, Values] = {}
     for subject, signal, value in connection.execute(f"SELECT subject, signal, ({latest}) FROM series"):

@@ -18,7 +18,7 @@ def _try_lock(descriptor: int, kind: portalocker.LockFlags) -> bool:
     try:
         portalocker.lock(descriptor, kind | portalocker.LOCK_NB)
     except portalocker.LockException as error:
-        if isinstance(error, portalocker.AlreadyLocked) or sys.platform == "win32":  # Wine gives no reason
+        if isinstance(error, portalocker.AlreadyLocked) or sys.platform == "win32":  # Wine names no cause
             return False
         raise OSError(errno.ENOLCK, error.strerror) from None
     return True

@@ -46,7 +46,7 @@ class Outbox:
         return bool(self._new or self._unmarked) or any(row.id is None for row in self.waiting())
 
     def add(self, message: Message, now: float) -> None:
-        """It waits for `saving`."""
+        """Queues a message. It is not sent before the next `saving` block has ended."""
         self._new.append(Row(None, now, message))
 
     def waiting(self) -> list[Row]:
@@ -54,7 +54,7 @@ class Outbox:
 
     @contextlib.contextmanager
     def saving(self) -> Iterator[None]:
-        """Around the transaction that calls `write`. New rows are let go after it, whether or not it failed."""
+        """Wraps the transaction that calls `write`. After it, new rows are released for sending even if it failed."""
         with self._lock:
             unsaved = [row for row in self._rows + self._new if row.id is None]
             try:
@@ -96,7 +96,7 @@ class Outbox:
 
 
 def hand_over(connection: sqlite3.Connection, heirs: Sequence[str], staying: Sequence[str]) -> None:
-    """Gives what waits for targets that are gone to the first of the `heirs` that has never had a message."""
+    """Moves the waiting messages of removed targets to the first of the `heirs` that has never had a message."""
     for heir in heirs:
         if not connection.execute("SELECT 1 FROM outbox WHERE target = ?", (heir,)).fetchone():
             query = "UPDATE outbox SET target = ? WHERE done IS NULL AND target NOT IN (SELECT value FROM json_each(?))"

@@ -26,7 +26,7 @@ class StateReader:
         self._homes = [config.state_dir] if config.settings.state_dir else [config.state_dir, paths.SYSTEM_STATE_DIR]
 
     def status(self, patience: float = 10.0) -> Status:
-        """The last tick's. It waits for a daemon that is just starting. Raises NoDaemonError."""
+        """The status at the last tick. Waits `patience` seconds for a starting daemon. Raises NoDaemonError."""
         for folder in self._folders():
             try:
                 if lock.is_held(folder):
@@ -47,7 +47,7 @@ class StateReader:
 
     @contextmanager
     def database(self, create: bool = False) -> Iterator[Database]:
-        """Raises BadInputError, also for what goes wrong with it inside the block."""
+        """Raises BadInputError, also for database and file errors inside the block."""
         folder = self._folder()
         try:
             if create:
@@ -63,7 +63,7 @@ class StateReader:
             raise BadInputError.at(folder, str(error).removeprefix(f"{folder}/")) from None
 
     def database_if_any(self, stack: ExitStack) -> Database | None:
-        """For a command that can do without one. It stays open for as long as the stack."""
+        """The database, open for as long as the stack, or None if there is none that can be read."""
         try:
             return stack.enter_context(self.database())
         except BadInputError:
@@ -75,11 +75,11 @@ class StateReader:
             yield connection
 
     def _folders(self) -> list[Path]:
-        # A daemon that has moved to a spare folder may hold the lock of its own too.
+        # A daemon that has moved to a spare folder may hold the lock of its usual folder too.
         return [folder for home in self._homes for folder in (*filter(lock.is_held, spares_in_use(home)), home)]
 
     def _folder(self) -> Path:
-        """That of a daemon which runs; else of one that has run."""
+        """The folder of a running daemon, or else a folder that has a database."""
         for is_it in (lock.is_held, lambda folder: (folder / FILE_NAME).exists()):
             for folder in self._folders():
                 with suppress(OSError):

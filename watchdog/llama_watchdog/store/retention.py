@@ -36,7 +36,7 @@ def keep_bounded(database: Database, now: float, most_bytes: float) -> None:
 
 
 def rolled_up_until(connection: sqlite3.Connection, now: float) -> float:
-    """Rows from the future are those of a clock that has been set back."""
+    """The end of the last roll-up before `now`. Later ones, left by a clock that was set back, are ignored."""
     last = "SELECT max(time) FROM rollups WHERE series = series.id AND time + ?1 <= ?2"
     (latest,) = connection.execute(f"SELECT max(({last})) FROM series", (ROLLUP_SPAN, now)).fetchone()
     return 0.0 if latest is None else float(latest + ROLLUP_SPAN)

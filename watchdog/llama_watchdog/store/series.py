@@ -29,7 +29,7 @@ def is_plotted(signal: str) -> bool:
 
 
 def curves_of(connection: sqlite3.Connection, signals: Collection[str], grid: Grid) -> list[Curve]:
-    """Those of requests too, in the order asked for."""
+    """The curves of sampled and request signals, in the order of `signals`."""
     of_requests: dict[tuple[Subject, str], Curve] = {}
     wanted = [signal for signal in signals if signal.startswith("request.")]
     for request in load_requests(connection, grid.start, grid.end) if wanted else ():
@@ -85,7 +85,7 @@ def _changes(
 
 
 def load_starts(connection: sqlite3.Connection, since: float) -> list[tuple[float, Subject]]:
-    """When servers were started. Beyond the samples, only the loads that were seen are known."""
+    """When servers were started. For times before the oldest sample, load events stand in."""
     rows = connection.execute(
         "SELECT DISTINCT value, subject FROM series JOIN samples ON series = id"
         " WHERE signal = 'server.started' AND value >= ?",

@@ -13,9 +13,9 @@ from llama_watchdog.model.subjects import Subject
 class Silence:
     id: int
     rule: str
-    subject: Subject | None  # None is all
+    subject: Subject | None  # None means every subject
     created: float
-    until: float | None  # None is for good
+    until: float | None  # None means for good
 
     def covers(self, finding: Finding) -> bool:
         return finding.rule == self.rule and (self.subject is None or self.subject in (finding.subject, finding.server))
@@ -27,7 +27,7 @@ def mark_silenced(alerts: Iterable[Alert], silences: Sequence[Silence]) -> None:
 
 
 def load_silences(connection: sqlite3.Connection, now: float) -> list[Silence]:
-    """Those in force."""
+    """The silences in force."""
     rows = connection.execute("SELECT * FROM silences WHERE until IS NULL OR until > ? ORDER BY id", (now,))
     return [Silence(*row) for row in rows]
 
@@ -35,7 +35,7 @@ def load_silences(connection: sqlite3.Connection, now: float) -> list[Silence]:
 def add_silence(
     connection: sqlite3.Connection, rule: str, subject: Subject | None, now: float, until: float | None
 ) -> Silence:
-    """It takes the place of one for the same rule and subject."""
+    """Replaces any silence for the same rule and subject."""
     connection.execute("DELETE FROM silences WHERE rule = ? AND subject IS ?", (rule, subject))
     cursor = connection.execute("INSERT INTO silences VALUES (NULL, ?, ?, ?, ?)", (rule, subject, now, until))
     return Silence(cursor.lastrowid or 0, rule, subject, now, until)

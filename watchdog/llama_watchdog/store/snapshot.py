@@ -1,6 +1,6 @@
 """The file in which each tick leaves the present state for `watchdogctl`.
 
-It lives in RAM where there is a runtime folder. The state folder says where, so a reader needs no more than that.
+It lives in RAM if there is a runtime folder. A pointer file in the state folder tells readers where.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ class SnapshotWriter:
         try:
             _write_whole(self._path, data)
         except OSError as error:
-            # Windows cannot replace a file while it is being read: the next tick does.
+            # Windows cannot replace a file while it is being read. The next tick tries again.
             if sys.platform != "win32" or not isinstance(error, PermissionError):
                 self._write_elsewhere(data)
 
@@ -58,7 +58,7 @@ class SnapshotWriter:
                 spare.rmdir()
 
     def _write_elsewhere(self, data: bytes) -> None:
-        """The runtime folder goes when its user logs out, and a disk fills up."""
+        """Moves the snapshot, since a runtime folder is removed when its user logs out, and a disk can fill up."""
         for folder in chain([self._state_dir], make_spares(self._state_dir)):
             with contextlib.suppress(OSError):
                 _write_whole(folder / _NAME, data)

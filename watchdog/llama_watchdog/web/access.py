@@ -71,7 +71,7 @@ class Access:
         return None
 
     def _knows(self, name: str) -> bool:
-        """Any web site can point a name of its own at this machine, and would then be allowed to read the replies."""
+        """Guards against DNS rebinding: a web site that points its own name at this machine could read the replies."""
         try:
             return name in self.names or ipaddress.ip_address(name).is_loopback or self.token is not None
         except ValueError:
@@ -118,7 +118,7 @@ def _is_same(given: bytes, token: bytes) -> bool:
 
 
 def plotly_file() -> Path:
-    """Found without importing the package, of which nothing else is used."""
+    """The plotly.js in the installed package, which is not imported since nothing else of it is used."""
     spec = importlib.util.find_spec("plotly")
     assert spec is not None, "plotly is not installed"
     return Path(spec.origin or "").with_name("package_data") / "plotly.min.js"

@@ -48,7 +48,7 @@ def make_app(reader: StateReader, rules: Sequence[Rule], access: Access) -> ASGI
 
 
 class _Files(StaticFiles):
-    """A browser may keep them, but asks each time whether an upgrade has changed them."""
+    """Static files that a browser may cache, but must revalidate each time, so that an upgrade shows at once."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)

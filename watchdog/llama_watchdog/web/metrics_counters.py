@@ -17,7 +17,7 @@ from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.metrics_page import Labels, Page
 from llama_watchdog.web.metrics_signals import metric_name
 
-# A launcher that gives each start a new port makes new servers without end, and no count may be forgotten.
+# A launcher with a new port for each start makes servers without end. Those beyond this limit share one series.
 MOST_SERVERS = 100
 _OTHERS = "(others)"
 
@@ -30,7 +30,7 @@ class _Histogram:
     signal: str
     meaning: str
     bounds: tuple[float, ...]
-    phase: str | None = None  # of a rate
+    phase: str | None = None  # set if the signal is the speed of this phase
 
     def value_of(self, request: Request) -> float | None:
         if self.phase:
@@ -59,11 +59,11 @@ _HISTOGRAMS = (
 
 
 class _Requests:
-    """Those of one server and model."""
+    """The request counters and histograms of one server and model."""
 
     def __init__(self) -> None:
         self._count = 0
-        # Not every source shows the other kinds, so each of those starts with the first request that has it.
+        # Not every source shows the other token counts, so each starts with the first request that has it.
         self._tokens = {"request.prompt_tokens": 0.0, "request.generated_tokens": 0.0}
         self._buckets = {each: dict.fromkeys((*each.bounds, math.inf), 0) for each in _HISTOGRAMS}
         self._sums = dict.fromkeys(_HISTOGRAMS, 0.0)
@@ -116,7 +116,7 @@ class Counters:
         self._events: dict[str, dict[str, int]] = {}
 
     def read(self) -> bool:
-        """Whether the database could be read."""
+        """Counts the rows added since the last call. Returns whether the database could be read."""
         try:
             with self._reader.connection() as connection:
                 for subject, model, signals in self._request_table.new_rows(connection):
@@ -155,7 +155,7 @@ class Counters:
 
 
 def _parsed(signals: str) -> Values:
-    """A damaged row must not cost the rows after it."""
+    """A damaged row reads as empty, so that the rows after it are still counted."""
     try:
         values = json.loads(signals)
     except ValueError:

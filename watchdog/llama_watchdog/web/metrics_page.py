@@ -14,7 +14,7 @@ Labels = Mapping[str, object]
 
 
 def label_value(value: object) -> str:
-    """What cannot be printed is escaped, not replaced, so that two odd names stay two."""
+    """Unprintable characters are escaped, not replaced, so that two odd names stay distinct."""
     if isinstance(value, bool):
         return "true" if value else "false"
     text = shortened(str(value), _LONGEST_LABEL)

@@ -33,7 +33,7 @@ _RENAMED = {
 _SCALED = {"model.bits_per_weight": (1 / 8, "Bytes for each weight, on average.")}
 _COUNTERS = ("server.disk_read_total",)
 _NOT_QUANTITIES = ("server.pid", "server.started", "gpu.index")
-# Open text is a label only where it seldom changes. Error messages and lists of programs would make series without end.
+# The text signals that become labels. Others, such as error messages, change often and would make series without end.
 _INFO = {
     "host": ("name", "power_profile"),
     "gpu": ("name", "index", "driver", "cuda_version"),
@@ -41,7 +41,7 @@ _INFO = {
     "config": ("cache_type_k", "cache_type_v"),
     "model": ("quantization",),
 }
-# An idle card is read every 30 s, or let go. The heat of its last work must not be drawn as a line for hours.
+# An idle card is read every 30 s, or not at all. Once its reading is stale, only the lasting facts are exported.
 _FRESH_FOR = 90.0
 _LASTING = (*_INFO["gpu"], "vendor", "asleep", "fault", "xid", "unified_memory", "mig", "vram_total", "clock_max")
 

@@ -1,4 +1,4 @@
-"""The present: the verdict, the alerts as they are shown, and the checklist."""
+"""The dashboard's present state: the verdict, the alerts as they are shown, and the checklist."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from llama_watchdog.pipeline.checklist import by_heading
 from llama_watchdog.pipeline.wording import check_words, fix_lines, verdict_without_problems
 from llama_watchdog.store.reader import NoDaemonError, StateReader
 
-_PATIENCE = 0.5  # for a daemon that is starting; the page asks again soon
+_PATIENCE = 0.5  # seconds to wait for a daemon that is starting; the page asks again soon
 
 
 class Overview:

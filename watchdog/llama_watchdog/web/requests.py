@@ -68,7 +68,7 @@ def _speeds(request: Request) -> Iterator[Json]:
 
 
 def _baselines(connection: sqlite3.Connection, model: str, setups: list[tuple[Setup, float]]) -> list[Json]:
-    """Those of earlier settings too, which show what a change has done."""
+    """The model's newest baselines, under earlier settings too, which shows what a change has done."""
     found: list[Json] = []
     for setup, since in setups:
         if setup.model == model and len(found) < _MOST_BASELINES:

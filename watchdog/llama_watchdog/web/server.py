@@ -59,7 +59,7 @@ class Address:
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Until Ctrl-C or SIGTERM. Requests are not logged: someone may put a token in a URL."""
+    """Runs until Ctrl-C or SIGTERM. Requests are not logged: someone may put a token in a URL."""
     config = uvicorn.Config(
         app,
         log_level="error",

@@ -10,7 +10,7 @@ from llama_watchdog.store.retention import RECORDS_KEPT
 
 _PARAMETERS = ("range", "until")
 _SHORTEST = 60.0
-_LATEST = 1e11  # beyond which a time is surely in milliseconds
+_LATEST = 1e11  # a larger Unix time is surely in milliseconds
 
 
 class BadParameterError(Exception):

@@ -14,7 +14,7 @@ from llama_watchdog.web.requests import recent_requests, request_curves, speeds_
 from llama_watchdog.web.span import Span
 
 _MOST_STEPS = 280  # few enough that a day is drawn from roll-ups
-_MOST_MARKS = 200  # of each kind, the latest: more would hide the curves
+_MOST_MARKS = 200  # the latest alerts, and as many starts; more would hide the curves
 
 _MEANS = {
     *("server.decode_rate", "server.prefill_rate", "gpu.clock", "gpu.power", "gpu.power_limit", "gpu.vram_total"),
@@ -63,7 +63,7 @@ def _marks(connection: sqlite3.Connection, span: Span) -> Json:
 
 
 def _names(connection: sqlite3.Connection, subjects: Iterable[Subject]) -> dict[Subject, str]:
-    """A GPU goes by its model, and by the end of its id too if it has a twin."""
+    """The names to show. A GPU is named by its model, plus the end of its id if two have the same model."""
     names = {
         subject: (_gpu_model(connection, subject) if subject.startswith(Side.GPU) else None) or name_of(subject)
         for subject in sorted(subjects)

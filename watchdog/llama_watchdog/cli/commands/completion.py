@@ -1,4 +1,4 @@
-"""`watchdogctl completion`, and what the commands complete."""
+"""`watchdogctl completion`, and the completion of rule ids."""
 
 import contextlib
 import re
@@ -30,7 +30,7 @@ def command(ctx: click.Context, shell: str) -> None:
 
 
 def complete_rule_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
-    """The files are searched and not loaded: that is quicker, and a mistake in one hides nothing."""
+    """Searches the rule files' text: that is quicker than loading them, and a mistake in one file hides no id."""
     from llama_watchdog.engine.rules.loader import is_test_file, yaml_files
     from llama_watchdog.userfiles.encoding import read_text
 

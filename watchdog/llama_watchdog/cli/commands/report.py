@@ -18,7 +18,7 @@ from llama_watchdog.store.history import load_requests
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 
-# These name the machine, its other programs, or a card's serial number.
+# JSON keys to leave out: they name the machine, its other programs, or a card's serial number.
 _PRIVATE = {
     "id",
     "gpus",

@@ -38,7 +38,7 @@ def install(is_system: bool, user: str | None, url: str | None, no_notify: bool,
     Example: watchdogctl service install
              sudo watchdogctl service install --system --user llama
     """
-    # Completion does without pydantic.
+    # Imported here, so that Tab completion need not load pydantic.
     from llama_watchdog.cli.service_target import settle_target
     from llama_watchdog.service.plan import drop_variables, make_plan
 

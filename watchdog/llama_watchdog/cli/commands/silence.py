@@ -120,7 +120,7 @@ def _subject(rule: Rule, server: str | None, gpu: str | None) -> Subject | None:
         return None
     name, status = server.removeprefix("server:"), state_reader().status_if_running()
     names = [each.name for each in status.report.servers] if status else []
-    if status and name not in names:  # it may only be stopped
+    if status and name not in names:  # not an error, since the server may just be stopped
         click.echo(printable(f"Note: {unknown_name('server', name, names)}"), err=True)
     return subject_of(Side.SERVER, name)
 

@@ -102,7 +102,7 @@ def _single_keys() -> Iterator[None]:
 
 
 def _key(patience: float) -> bytes | None:
-    """Empty once the terminal is gone."""
+    """The key pressed within `patience` seconds, or None. Empty bytes mean that the terminal is gone."""
     if sys.platform == "win32":
         import msvcrt
 

@@ -82,7 +82,7 @@ def _devices(start: Start) -> str:
 
 
 def speed_row(band: SpeedBand) -> tuple[str, ...]:
-    """Depth, requests, prefill, decode, and whose they are."""
+    """Depth, number of requests, prefill speed, decode speed, and model."""
     low, high = band.depth_from, band.depth_to
     depth = "unknown" if low is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
     rates = ("-" if rate is None else format_value(rate, TOKEN_RATE) for rate in (band.prefill_rate, band.decode_rate))

@@ -44,7 +44,7 @@ class Page:
             self._console.print(Text(" " * indent) + row, soft_wrap=True)
 
     def labelled(self, label: Sequence[str | tuple[str, str]], text: str, indent: int = 0) -> None:
-        """A text that wraps goes on under its own start, which keeps a column of labels clear."""
+        """A label and a text. The text wraps with a hanging indent, which keeps the column of labels clear."""
         head = Text(" " * indent) + _assembled(label)
         for row in self._wrapped(_assembled([text]), len(head)):
             line = head + row
@@ -106,7 +106,7 @@ def _assembled(parts: Iterable[str | tuple[str, str]], style: str = "") -> Text:
 
 
 def verdict(found: Sequence[FindingReport]) -> tuple[str, str]:
-    """A headline and its style, for at least one problem."""
+    """A headline and its style. `found` has at least one problem, the gravest first."""
     more = f" (and {plural(len(found) - 1, 'more problem')})" if len(found) > 1 else ""
     gravest = found[0]
     return f"{gravest.severity.capitalize()}: {gravest.title}{more}", f"bold {SEVERITY_STYLES[gravest.severity]}"

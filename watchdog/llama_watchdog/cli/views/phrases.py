@@ -25,7 +25,7 @@ def phrases(prefix: str, values: Values, *patterns: str, separator: str = ", ") 
 
 
 def without_zeros(values: Values, *names: str) -> Values:
-    """For signals that are worth a mention only if there is some."""
+    """Drops the named signals where they are zero, so that their phrases are left out."""
     return {name: value for name, value in values.items() if value or name not in names}
 
 

@@ -33,7 +33,7 @@ _LATEST = 5
 
 @contextmanager
 def progress_bar(began: float, budget: float) -> Iterator[Callable[[str], None]]:
-    """Gives a function that names the step in hand."""
+    """Yields a function to call with the name of each step as it begins."""
     steps = ["looking at the server"]
 
     def draw() -> Table:

@@ -10,7 +10,7 @@ from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, su
 from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve
 
-# A label, the signal to plot, and how to word the present.
+# Each row has a label, the signal to plot, and a phrase for its present value.
 _REQUEST = (
     ("Decode", "request.decode_rate", "{decode_rate}"),
     ("Prefill", "request.prefill_rate", "{prefill_rate}"),
@@ -35,7 +35,7 @@ def print_top(page: Page, report: Report, curves: Sequence[Curve]) -> None:
         page.line((moment(finding.since or 0), "dim"), "  ", title, (f"  {finding.rule}", "dim"), indent=2)
     for server in report.servers:
         page.paragraph(*server_heading(server))
-        # While it works, its live figures are newer than its last request's.
+        # While a server works, its live figures are newer than its last request's.
         live = known({signal: server.values.get(signal.replace("request", "server")) for _, signal, _ in _REQUEST})
         last = server.last_request.values if server.last_request else {}
         now = last | live if server.values.get("server.state") == "busy" else last
