@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import httpx
 
@@ -52,6 +52,12 @@ def request_headers(api_key: str | None = None) -> httpx.Headers:
     return httpx.Headers(headers | ({"Authorization": f"Bearer {api_key}"} if api_key else {}), encoding="utf-8")
 
 
+@lru_cache(maxsize=256)  # every tick sends the same few, and building one is a good part of a poll's cost
+def _request(url: str, api_key: str | None, seconds: float) -> httpx.Request:
+    timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS).as_dict()
+    return httpx.Request("GET", url, headers=request_headers(api_key), extensions={"timeout": timeout})
+
+
 class Endpoint:
     """One server's HTTP side, for one thread to use."""
 
@@ -84,10 +90,8 @@ class Endpoint:
 
     @contextmanager
     def _ask(self, path: str, seconds: float) -> Iterator[httpx.Response]:
-        timeout = {"timeout": httpx.Timeout(seconds, connect=CONNECT_SECONDS).as_dict()}
-        request = httpx.Request("GET", self._url + path, headers=request_headers(self.api_key), extensions=timeout)
         try:
-            with closing(self._transport.handle_request(request)) as response:
+            with closing(self._transport.handle_request(_request(self._url + path, self.api_key, seconds))) as response:
                 yield response
         except httpx.HTTPError as error:
             raise explain(error) from None
