@@ -14,7 +14,7 @@ from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server, Settings
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import BlindSpot, Observation
-from llama_watchdog.model.subjects import HOST, Values
+from llama_watchdog.model.subjects import HOST
 
 IDLE_INTERVAL = 30.0
 _IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too
@@ -73,11 +73,11 @@ class Collector:
         patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
         observation = self._fleet.observe(patience)
         servers = [values for values in observation.values.values() if values.get("server.local")]
-        pids = frozenset(
-            int(values["server.pid"]) for values in servers if "server.pid" in values and _is_loaded(values)
-        )
+        loaded = (values for values in servers if values.get("server.state") not in ("loading", "sleeping"))
+        pids = frozenset(int(values["server.pid"]) for values in loaded if "server.pid" in values)
+        is_busy = any(values.get("server.busy") or values.get("server.state") == "loading" for values in servers)
         # A server that has just appeared counts as work, so that its GPUs are looked up while they are awake.
-        has_work = any(map(_works, servers)) or (not pids <= self._demand.pids and not is_first)
+        has_work = is_busy or (not pids <= self._demand.pids and not is_first)
         self._ticks_at_rest = 0 if has_work else self._ticks_at_rest + 1
         working = self._reads_idle_hardware or self._ticks_at_rest <= _LINGER_TICKS
         pace = self._interval if working else max(self._interval, min(IDLE_INTERVAL, _IDLE_TICKS * self._interval))
@@ -101,14 +101,6 @@ class Collector:
 
     def _worker(self, name: str, read: Source) -> Worker[Observation]:
         return Worker(name, lambda: read(self._demand))
-
-
-def _is_loaded(server: Values) -> bool:
-    return server.get("server.state") not in ("loading", "sleeping")
-
-
-def _works(server: Values) -> bool:
-    return bool(server.get("server.busy")) or server.get("server.state") == "loading"
 
 
 def _silence(worker: Worker[Observation], signals: str) -> Observation:

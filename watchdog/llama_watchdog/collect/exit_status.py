@@ -19,22 +19,19 @@ class ExitStatus:
 
     def shows_a_stop(self) -> bool:
         """Whether the process is known to have exited by itself, or on a signal that asks for a clean stop."""
-        code = self._code()
-        return code is not None and (code >= 0 or -code in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
-
-    def close(self) -> None:
-        pidfd, self._pidfd = self._pidfd, None
-        if pidfd is not None:
-            os.close(pidfd)
-
-    def _code(self) -> int | None:
-        """The exit code, negative for a signal as in `subprocess`. None until the parent has reaped the process."""
         if sys.platform != "linux" or (pidfd := self._pidfd) is None:
-            return None
+            return False
         import fcntl
 
         try:
             mask, status = _INFO.unpack(fcntl.ioctl(pidfd, _PIDFD_GET_INFO, _INFO.pack(_PIDFD_INFO_EXIT, 0)))
         except OSError:
-            return None
-        return os.waitstatus_to_exitcode(status) if mask & _PIDFD_INFO_EXIT else None
+            return False
+        if not mask & _PIDFD_INFO_EXIT:  # the parent has not reaped the process yet
+            return False
+        return os.WIFEXITED(status) or os.WTERMSIG(status) in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+    def close(self) -> None:
+        pidfd, self._pidfd = self._pidfd, None
+        if pidfd is not None:
+            os.close(pidfd)

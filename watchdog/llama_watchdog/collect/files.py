@@ -1,5 +1,7 @@
 """Reading the kernel's small files, any of which may be missing or refuse."""
 
+import contextlib
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +30,15 @@ def list_folder(path: Path | str) -> list[str]:
         return [entry.name for entry in Path(path).iterdir()]
     except OSError:
         return []
+
+
+def read_links(folder: Path | str, names: list[str] | None = None) -> dict[str, str]:
+    """What the links in a folder such as /proc/PID/fd point to, by name: all of them, or those in `names`."""
+    targets = {}
+    for name in list_folder(folder) if names is None else names:
+        with contextlib.suppress(OSError):
+            targets[name] = os.readlink(f"{folder}/{name}")  # noqa: PTH115 - a scan reads thousands
+    return targets
 
 
 def read_number(path: Path | str, divisor: float = 1) -> float | None:

@@ -1,5 +1,6 @@
 """The machine's CPU, memory and swap."""
 
+import contextlib
 import re
 import socket
 import sys
@@ -69,18 +70,13 @@ class HostSource:
 
     def _memory(self) -> Values:
         memory = psutil.virtual_memory()
-        return self._swap() | {"host.memory_total": memory.total, "host.memory_available": memory.available}
-
-    def _swap(self) -> Values:
-        try:
+        values: Values = {"host.memory_total": memory.total, "host.memory_available": memory.available}
+        with contextlib.suppress(OSError, RuntimeError):  # Windows with its performance counters turned off
             swap = psutil.swap_memory()
-        except (OSError, RuntimeError):  # Windows with its performance counters turned off
-            return {}
-        values: Values = {"host.swap_used": swap.used}
-        # Windows gives zeros here, and macOS counts all paging, not only swap.
-        if _PLATFORM == "linux":
-            values |= known({"host.swap_in": self._rates.of("in", swap.sin)})
-            values |= known({"host.swap_out": self._rates.of("out", swap.sout)})
+            values["host.swap_used"] = swap.used
+            if psutil.LINUX:  # Windows gives zeros here, and macOS counts all paging, not only swap
+                values |= known({"host.swap_in": self._rates.of("in", swap.sin)})
+                values |= known({"host.swap_out": self._rates.of("out", swap.sout)})
         return values
 
 

@@ -29,7 +29,7 @@ class PowerReader:
                 "host.cpu_clock_max": self._top_clock,
                 "host.power_profile": read_text(self.root / "firmware/acpi/platform_profile") or None,
             }
-        ) | (self._battery() if psutil.LINUX else _battery_elsewhere())
+        ) | (self._battery() if psutil.LINUX else battery_from_psutil())
 
     def _highest(self, name: str) -> float | None:
         return max(filter(None, (read_number(folder / name, 1e-3) for folder in self._frequencies)), default=None)
@@ -58,12 +58,10 @@ class PowerReader:
         return known({"host.on_battery": on_battery, "host.battery": read_number(batteries[0] / "capacity", 100)})
 
 
-def _battery_elsewhere() -> Values:
+def battery_from_psutil() -> Values:
     with contextlib.suppress(OSError, AttributeError):
         if (battery := psutil.sensors_battery()) is None:
             return {"host.on_battery": False}
-        plugged = battery.power_plugged
-        return known(
-            {"host.on_battery": None if plugged is None else not plugged, "host.battery": battery.percent / 100}
-        )
+        on_battery = None if battery.power_plugged is None else not battery.power_plugged
+        return known({"host.on_battery": on_battery, "host.battery": battery.percent / 100})
     return {}

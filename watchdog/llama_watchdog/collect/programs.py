@@ -4,7 +4,6 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
 
 import psutil
 
@@ -20,14 +19,6 @@ def program_name(pid: int) -> str:
         return psutil.Process(pid).name()
     except psutil.Error:
         return f"process {pid}"
-
-
-def _processes() -> Iterator[tuple[int, str, int, float]]:
-    """The pid, name, resident memory and CPU seconds of each process."""
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error), process.oneshot():
-            times = process.cpu_times()
-            yield process.pid, process.name(), process.memory_info().rss, times.user + times.system
 
 
 class Programs:
@@ -47,19 +38,15 @@ class Programs:
         sizes: Counter[str] = Counter()
         cores: dict[str, float] = {}
         self._scanned_at, self._cpu_seconds = time.monotonic(), {}
-        for pid, name, size, seconds in _processes():
-            sizes[name] += size
-            self._cpu_seconds[pid] = seconds
-            if before and pid not in (*servers, os.getpid()):
-                cores[name] = cores.get(name, 0.0) + (seconds - before.get(pid, 0.0)) / elapsed
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error), process.oneshot():
+                name, times, size = process.name(), process.cpu_times(), process.memory_info().rss
+                sizes[name] += size
+                seconds = self._cpu_seconds[process.pid] = times.user + times.system
+                if before and process.pid not in (*servers, os.getpid()):
+                    cores[name] = cores.get(name, 0.0) + (seconds - before.get(process.pid, 0.0)) / elapsed
         busiest = sorted((item for item in cores.items() if item[1] >= _NOTICEABLE_CORES), key=lambda item: -item[1])
-        self._values = known(
-            {
-                "host.top_memory": ", ".join(
-                    f"{name} ({format_value(size, BYTES)})" for name, size in sizes.most_common(3)
-                ),
-                "host.top_cpu": ", ".join(f"{name} ({format_value(use, SHARE)} of a core)" for name, use in busiest[:3])
-                or None,
-            }
-        )
+        top_memory = ", ".join(f"{name} ({format_value(size, BYTES)})" for name, size in sizes.most_common(3))
+        top_cpu = ", ".join(f"{name} ({format_value(use, SHARE)} of a core)" for name, use in busiest[:3])
+        self._values = known({"host.top_memory": top_memory, "host.top_cpu": top_cpu or None})
         return self._values

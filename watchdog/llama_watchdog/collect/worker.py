@@ -1,15 +1,22 @@
 """Runs a source's reads on a thread of its own, so that a source which fails or hangs holds up no other."""
 
 import logging
+import math
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+
+def drain(results: deque[Result]) -> list[Result]:
+    """Takes what another thread has appended so far."""
+    return [results.popleft() for _ in range(len(results))]
 
 
 class Worker(Generic[Result]):
@@ -42,7 +49,7 @@ class Worker(Generic[Result]):
             if self._reading.acquire(timeout=max(0.0, deadline - time.monotonic())):
                 self._reading.release()
 
-    def result(self, max_age: float) -> Result | None:
+    def result(self, max_age: float = math.inf) -> Result | None:
         latest = self._latest
         return latest[1] if latest and time.monotonic() - latest[0] <= max_age else None
 

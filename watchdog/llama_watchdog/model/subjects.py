@@ -8,6 +8,8 @@ from llama_watchdog.model.units import Value
 
 # Signal name to value. A signal that is unknown is left out.
 Values = dict[str, Value]
+# The same as a source reads them, with None for what is unknown. `known` makes values of them.
+Readings = dict[str, Value | None]
 # "host", "gpu:UUID" or "server:NAME".
 Subject = str
 

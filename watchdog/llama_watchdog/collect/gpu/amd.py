@@ -6,8 +6,8 @@ from pathlib import Path
 from llama_watchdog.collect.files import Rates, read_bytes, read_number, read_text
 from llama_watchdog.collect.gpu.amd_metrics import Metrics, parse_metrics
 from llama_watchdog.collect.gpu.hwmon import Hwmon
-from llama_watchdog.collect.gpu.pcie import generation_of, link_signals
-from llama_watchdog.model.subjects import Values, known
+from llama_watchdog.collect.gpu.pcie import GENERATIONS, link_signals
+from llama_watchdog.model.subjects import Readings, Values, known
 
 _SIGNALS = {"edge": "gpu.temperature", "junction": "gpu.hotspot_temperature", "mem": "gpu.memory_temperature"}
 # The firmware regulates a little under each critical temperature.
@@ -23,9 +23,10 @@ class AmdCard:
 
     def read(self) -> Values:
         metrics = parse_metrics(read_bytes(self._device / "gpu_metrics") or b"")
-        return self._thermal(metrics) | self._power(metrics) | self._clocks() | self._memory(metrics) | self._link()
+        readings = self._thermal(metrics) | self._power(metrics) | self._clocks() | self._memory(metrics)
+        return known(readings | self._link())
 
-    def _thermal(self, metrics: Metrics | None) -> Values:
+    def _thermal(self, metrics: Metrics | None) -> Readings:
         hwmon = self._hwmon
         self._temperatures = self._temperatures or {
             label or "edge": name for label, name in hwmon.channels("temp").items()
@@ -37,15 +38,13 @@ class AmdCard:
             if limit := hwmon.number(f"{name}_crit", 1000):
                 limits[label] = limit
         margins = {label: limits[label] - readings[label] for label in limits.keys() & readings.keys()}
-        return known(
-            {
-                **{signal: readings.get(label) for label, signal in _SIGNALS.items()},
-                "gpu.temperature_limit": limits.get("edge"),
-                "gpu.temperature_margin": min(margins.values(), default=None),
-                "gpu.throttled_by_heat": self._is_hot(metrics, margins),
-                "gpu.fan": hwmon.number("pwm1", 255),
-            }
-        )
+        return {
+            **{signal: readings.get(label) for label, signal in _SIGNALS.items()},
+            "gpu.temperature_limit": limits.get("edge"),
+            "gpu.temperature_margin": min(margins.values(), default=None),
+            "gpu.throttled_by_heat": self._is_hot(metrics, margins),
+            "gpu.fan": hwmon.number("pwm1", 255),
+        }
 
     def _is_hot(self, metrics: Metrics | None, margins: dict[str, float]) -> bool | None:
         signs = [min(margins.values()) <= _THROTTLING_WITHIN] if margins else []
@@ -56,52 +55,47 @@ class AmdCard:
             signs.append(rate > 0)
         return any(signs) if signs else None
 
-    def _power(self, metrics: Metrics | None) -> Values:
+    def _power(self, metrics: Metrics | None) -> Readings:
         hwmon, counted = self._hwmon, self._rates.of("power", metrics.power_count if metrics else None)
         average = hwmon.number("power1_average", 1e6)
-        return known(
-            {
-                "gpu.power": hwmon.number("power1_input", 1e6) if average is None else average,
-                "gpu.power_limit": hwmon.number("power1_cap", 1e6) or None,
-                "gpu.power_limit_default": hwmon.number("power1_cap_default", 1e6) or None,
-                "gpu.throttled_by_power": (metrics.power if metrics else None) if counted is None else counted > 0,
-            }
-        )
+        return {
+            "gpu.power": hwmon.number("power1_input", 1e6) if average is None else average,
+            "gpu.power_limit": hwmon.number("power1_cap", 1e6) or None,
+            "gpu.power_limit_default": hwmon.number("power1_cap_default", 1e6) or None,
+            "gpu.throttled_by_power": (metrics.power if metrics else None) if counted is None else counted > 0,
+        }
 
-    def _clocks(self) -> Values:
+    def _clocks(self) -> Readings:
         levels = re.findall(r"(\d+)Mhz", read_text(self._device / "pp_dpm_sclk") or "", re.IGNORECASE)
-        return known(
-            {
-                "gpu.clock": self._hwmon.number("freq1_input"),
-                "gpu.clock_max": max(map(int, levels), default=0) * 1e6 or None,
-                "gpu.memory_clock": self._hwmon.number("freq2_input"),
-                "gpu.utilization": read_number(self._device / "gpu_busy_percent", 100),
-            }
-        )
+        return {
+            "gpu.clock": self._hwmon.number("freq1_input"),
+            "gpu.clock_max": max(map(int, levels), default=0) * 1e6 or None,
+            "gpu.memory_clock": self._hwmon.number("freq2_input"),
+            "gpu.utilization": read_number(self._device / "gpu_busy_percent", 100),
+        }
 
-    def _memory(self, metrics: Metrics | None) -> Values:
+    def _memory(self, metrics: Metrics | None) -> Readings:
         total, used = (read_number(self._device / f"mem_info_vram_{name}") for name in ("total", "used"))
         if metrics:
             is_apu: bool | None = metrics.is_apu
         else:  # only a discrete card has a PCIe link whose speed it manages
             levels = read_text(self._device / "pp_dpm_pcie")
             is_apu = None if levels is None else not levels
-        return known(
-            {
-                "gpu.unified_memory": is_apu,
-                "gpu.vram_total": total,
-                "gpu.vram_used": used,
-                "gpu.vram_free": None if total is None or used is None else total - used,
-                "gpu.vram_visible": read_number(self._device / "mem_info_vis_vram_total"),
-                "gpu.shared_used": read_number(self._device / "mem_info_gtt_used"),
-            }
-        )
+        return {
+            "gpu.unified_memory": is_apu,
+            "gpu.vram_total": total,
+            "gpu.vram_used": used,
+            "gpu.vram_free": None if total is None or used is None else total - used,
+            "gpu.vram_visible": read_number(self._device / "mem_info_vis_vram_total"),
+            "gpu.shared_used": read_number(self._device / "mem_info_gtt_used"),
+        }
 
-    def _link(self) -> Values:
+    def _link(self) -> Readings:
         # current_link_speed is that of a bridge inside the card, and reading it can wake the card.
         now = re.search(r"([\d.]+)GT/s, x(\d+)[^\n]*\*", read_text(self._device / "pp_dpm_pcie") or "")
         if not now:
             return {}
         top = re.match(r"\d+\.\d", read_text(self._device / "max_link_speed") or "")
         top_width = read_number(self._device / "max_link_width")
-        return link_signals(generation_of(float(now[1])), int(now[2]), top and generation_of(float(top[0])), top_width)
+        top_generation = top and GENERATIONS.get(float(top[0]))
+        return link_signals(GENERATIONS.get(float(now[1])), int(now[2]), top_generation, top_width)

@@ -15,7 +15,7 @@ from llama_watchdog.model.observation import GpuUse, Observation, ProcessUse
 from llama_watchdog.model.subjects import Side, Values, subject_of
 
 _CARD = re.compile(r"card\d+")
-_VENDORS = {"amdgpu": "amd", "i915": "intel", "xe": "intel"}
+_BRANDS = {"amdgpu": "AMD", "i915": "Intel", "xe": "Intel"}
 _INTEL_INTEGRATED = "0000:00:02.0"  # every integrated Intel GPU has this PCI address
 _PCI_NAME_FILES = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids")
 
@@ -50,11 +50,11 @@ class DrmSource:
             add_rocm_clients(clients, demand.sysfs_root, amd)
             for card in awake:
                 subject, users = subject_of(Side.GPU, card.address), clients.get(card.address, {})
-                processes = {
-                    pid: _process_use(pid, client, observation.values[subject]) for pid, client in users.items()
-                }
+                values = observation.values[subject]
+                processes = {pid: _process_use(pid, client, values) for pid, client in users.items()}
                 # A server's absence from the list proves something only if the list works, and for this user.
-                is_complete = bool(users) and all(_is_readable(pid) for pid in demand.pids)
+                infos = (read_text(f"/proc/{pid}/fdinfo/2") for pid in demand.pids)
+                is_complete = bool(users) and None not in infos
                 observation.gpu_use[subject] = GpuUse(processes, is_complete, demand.pids)
         return observation
 
@@ -69,15 +69,11 @@ class DrmSource:
 def _open_card(folder: Path, uevent: str) -> _Card | None:
     fields = dict(re.findall(r"(\w+)=(.*)", uevent))
     driver, address = fields.get("DRIVER", ""), fields.get("PCI_SLOT_NAME", folder.name)
-    if driver not in _VENDORS:
+    if driver not in _BRANDS:
         return None
-    brand, ids = "AMD" if driver == "amdgpu" else "Intel", fields.get("PCI_ID", "").lower()
+    brand, ids = _BRANDS[driver], fields.get("PCI_ID", "").lower()
     name = _pci_name(ids) or f"GPU {ids.partition(':')[2] or address}"
-    identity: Values = {
-        "gpu.vendor": _VENDORS[driver],
-        "gpu.index": int(folder.name[4:]),
-        "gpu.name": f"{brand} {name}",
-    }
+    identity: Values = {"gpu.vendor": brand.lower(), "gpu.index": int(folder.name[4:]), "gpu.name": f"{brand} {name}"}
     if driver == "amdgpu":
         return _Card(folder, address, identity, AmdCard(folder))
     identity["gpu.unified_memory"] = address == _INTEL_INTEGRATED
@@ -94,10 +90,6 @@ def _pci_name(ids: str) -> str | None:
                 if in_vendor and line.startswith(f"\t{device} "):
                     return line[len(device) + 1 :].strip().rpartition("[")[2].removesuffix("]")
     return None
-
-
-def _is_readable(pid: int) -> bool:
-    return read_text(f"/proc/{pid}/fdinfo/2") is not None
 
 
 def _process_use(pid: int, client: Client, card: Values) -> ProcessUse:

@@ -1,7 +1,5 @@
 """Which processes use an AMD or Intel GPU, from their fdinfo and from ROCm's KFD files."""
 
-import contextlib
-import os
 import re
 import time
 from collections import Counter
@@ -9,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llama_watchdog.collect.files import Rates, list_folder, read_fields, read_number, read_text
+from llama_watchdog.collect.files import Rates, list_folder, read_fields, read_links, read_number, read_text
 from llama_watchdog.model.units import KIB, MIB
 
 _SCAN_EVERY = 60.0  # opening every process's descriptors is costly
@@ -49,24 +47,18 @@ class Clients:
         """By PCI address and pid. `closed_nodes`, such as renderD128, are left alone: xe's fdinfo wakes its card."""
         if may_scan and time.monotonic() - self._scanned_at > _SCAN_EVERY:
             pids = (int(name) for name in list_folder(self._proc) if name.isdecimal())
-            self._others = {
-                pid: found for pid in pids if (found := [fd for fd, link in self._links(pid) if "/dri/" in link])
-            }
+            self._others = {pid: found for pid in pids if (found := self._card_descriptors(pid))}
             self._scanned_at, self._rates = time.monotonic(), Rates()
         cards: dict[str, dict[int, Client]] = {}
         for pid in servers | self._others.keys():
-            links = self._links(pid, None if pid in servers else self._others[pid])
-            for address, client in self._clients(
-                pid, [fd for fd, link in links if Path(link).name not in closed_nodes]
-            ):
+            links = read_links(self._proc / f"{pid}/fd", None if pid in servers else self._others[pid])
+            descriptors = [fd for fd, link in links.items() if Path(link).name not in closed_nodes]
+            for address, client in self._clients(pid, descriptors):
                 cards.setdefault(address, {})[pid] = client
         return cards
 
-    def _links(self, pid: int, descriptors: list[str] | None = None) -> Iterator[tuple[str, str]]:
-        folder = self._proc / str(pid) / "fd"
-        for descriptor in list_folder(folder) if descriptors is None else descriptors:
-            with contextlib.suppress(OSError):
-                yield descriptor, os.readlink(f"{folder}/{descriptor}")  # noqa: PTH115
+    def _card_descriptors(self, pid: int) -> list[str]:
+        return [fd for fd, link in read_links(self._proc / f"{pid}/fd").items() if "/dri/" in link]
 
     def _clients(self, pid: int, descriptors: list[str]) -> Iterator[tuple[str, Client]]:
         infos = (_parse(read_text(self._proc / str(pid) / "fdinfo" / fd) or "") for fd in descriptors)
@@ -93,9 +85,8 @@ def add_rocm_clients(cards: dict[str, dict[int, Client]], sysfs_root: Path, amd_
     """KFD's files are open to every user, unlike fdinfo."""
     kfd = sysfs_root / "class/kfd/kfd"
     files = list(kfd.glob("proc/*/vram_*"))
-    addresses = {
-        read_text(node / "gpu_id"): _node_address(node) for node in (kfd.glob("topology/nodes/*") if files else ())
-    }
+    nodes = kfd.glob("topology/nodes/*") if files else ()
+    addresses = {read_text(node / "gpu_id"): _node_address(node) for node in nodes}
     for path in files:
         address = amd_addresses[0] if len(amd_addresses) == 1 else addresses.get(path.name.removeprefix("vram_"))
         if address and path.parent.name.isdecimal() and (vram := read_number(path)):

@@ -12,10 +12,7 @@ class Hwmon:
     def number(self, name: str, divisor: float = 1) -> float | None:
         return read_number(self._folder / name, divisor)
 
-    def text(self, name: str) -> str | None:
-        return read_text(self._folder / name)
-
     def channels(self, kind: str) -> dict[str, str]:
         """The sensors of a kind by label, such as {"junction": "temp2"}. A sensor without a label goes by ""."""
         names = sorted(path.name.partition("_")[0] for path in self._folder.glob(f"{kind}[0-9]_input"))
-        return {self.text(f"{name}_label") or "": name for name in reversed(names)}
+        return {read_text(self._folder / f"{name}_label") or "": name for name in reversed(names)}

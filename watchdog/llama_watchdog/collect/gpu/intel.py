@@ -49,9 +49,8 @@ class IntelCard:
         )
 
     def _any_reason(self, reasons: tuple[str, ...]) -> bool | None:
-        flags = [
-            flag for reason in reasons if (flag := read_number(self._folder / self._reason.format(reason))) is not None
-        ]
+        readings = (read_number(self._folder / self._reason.format(reason)) for reason in reasons)
+        flags = [flag for flag in readings if flag is not None]
         return any(flags) if flags else None
 
     def _power(self) -> float | None:

@@ -1,6 +1,5 @@
 """NVIDIA cards."""
 
-import contextlib
 import sys
 import time
 
@@ -11,9 +10,10 @@ from llama_watchdog.collect.gpu import nvml_errors
 from llama_watchdog.collect.gpu.nvidia_driver import NvidiaDriver
 from llama_watchdog.collect.gpu.nvml_reading import CardReading
 from llama_watchdog.collect.gpu.sleep import Demand, Power, Shelf
+from llama_watchdog.collect.host_power import battery_from_psutil
 from llama_watchdog.collect.programs import program_name
 from llama_watchdog.model.observation import BlindSpot, GpuUse, Observation, ProcessUse
-from llama_watchdog.model.subjects import HOST, Side, Subject, known, subject_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, subject_of
 from llama_watchdog.model.units import GIB
 
 _NO_DRIVER = (nvml_errors.DRIVER_NOT_LOADED, nvml_errors.LIBRARY_NOT_FOUND, nvml_errors.GPU_NOT_FOUND)
@@ -37,7 +37,7 @@ class NvidiaSource:
         self._subjects: dict[int | str, Subject] = {}  # by index and by PCI address, once read
         self._xids: dict[Subject, tuple[float, int]] = {}
         # Windows does not tell whether a card sleeps. On a laptop, assume that an idle card does.
-        self._is_windows_laptop = sys.platform == "win32" and _has_battery()
+        self._is_windows_laptop = sys.platform == "win32" and "host.battery" in battery_from_psutil()
 
     def read(self, demand: Demand) -> Observation:
         observation = Observation()
@@ -56,7 +56,7 @@ class NvidiaSource:
         for subject in self._subjects.values() if may_be_asleep else ():
             self._shelf.stand_in(observation, subject, {}, asleep=False)
         for address, power in closed.items():
-            identity = known({"gpu.vendor": "nvidia", "gpu.name": f"NVIDIA GPU {address}"})
+            identity: Values = {"gpu.vendor": "nvidia", "gpu.name": f"NVIDIA GPU {address}"}
             subject = self._subjects.get(address, subject_of(Side.GPU, address))
             self._shelf.pass_over(observation, subject, identity, power, demand)
         return observation
@@ -126,9 +126,3 @@ def _use(card: CardReading, demand: Demand) -> GpuUse:
     others = processes.keys() - demand.pids
     is_complete = card["processes"] is not None and not hides_users and all(map(psutil.pid_exists, others))
     return GpuUse(processes, is_complete, demand.pids)
-
-
-def _has_battery() -> bool:
-    with contextlib.suppress(OSError, AttributeError):
-        return psutil.sensors_battery() is not None
-    return False

@@ -1,6 +1,5 @@
 """One NVIDIA card's readings. Runs only in the NVML child process."""
 
-import ctypes
 import time
 from typing import Any
 
@@ -10,7 +9,7 @@ from llama_watchdog.collect.files import CachedRead
 from llama_watchdog.collect.gpu.nvml_errors import FAULTS, FUNCTION_NOT_FOUND, NOT_SUPPORTED
 from llama_watchdog.collect.gpu.nvml_reading import CardReading
 from llama_watchdog.collect.gpu.pcie import link_signals
-from llama_watchdog.model.subjects import Values, known
+from llama_watchdog.model.subjects import Readings, Values, known
 
 _HEAT = 0x20 | 0x40
 _POWER_CAP = 0x4
@@ -23,17 +22,8 @@ _MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
 
 # Each call enters the driver, so these limits, and answers of "not supported", are kept for a number of readings.
-_LASTING = frozenset(
-    [
-        "TemperatureThreshold",
-        "MaxClockInfo",
-        "PowerManagementDefaultLimit",
-        "MigMode",
-        "GpuMaxPcieLinkGeneration",
-        "MaxPcieLinkGeneration",
-        "MaxPcieLinkWidth",
-    ]
-)
+_LASTING = {"TemperatureThreshold", "MaxClockInfo", "PowerManagementDefaultLimit", "MigMode"}
+_LASTING |= {"GpuMaxPcieLinkGeneration", "MaxPcieLinkGeneration", "MaxPcieLinkWidth"}
 _KEPT_FOR_READINGS = 30
 
 
@@ -63,17 +53,12 @@ class Card:
         self._kept: dict[object, tuple[Any, list[int]]] = {}
         by = "Index" if isinstance(key, int) else "PciBusId"
         self.handle = ask(f"nvmlDeviceGetHandleBy{by}", key, errors=self._errors)
-        self.pointer = self.pointer_of(self.handle)
         bus = self._get("PciInfo")
         self._address = bus and f"{bus.domain:04x}:{bus.bus:02x}:{bus.device:02x}.0"
         self._uuid = self._get("UUID")
         index = key if isinstance(key, int) else self._get("Index")
         self._identity = {"gpu.vendor": "nvidia", "gpu.index": index, "gpu.name": self._get("Name")}
         self._slow = CachedRead(lambda: self._cooling() | self._link())
-
-    @staticmethod
-    def pointer_of(handle: Any) -> int | None:
-        return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
 
     def read(self, working: bool, versions: Values, xids: list[int]) -> CardReading:
         self._readings += 1
@@ -100,17 +85,14 @@ class Card:
         if self.handle is None:
             return None
         key = (name, *arguments, *options)  # without the options' values, since one of them is the time
-        answer, errors = self._kept.get(key) or self._ask_and_keep(key, name, *arguments, **options)
+        answer, errors = self._kept.get(key, (None, []))
+        if key not in self._kept:
+            answer = ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=errors, **options)
+            is_lasting = errors[0] in (NOT_SUPPORTED, FUNCTION_NOT_FOUND) if errors else name in _LASTING
+            if is_lasting:
+                self._kept[key] = (answer, errors)
         self._errors += errors
         return answer
-
-    def _ask_and_keep(self, key: object, name: str, *arguments: Any, **options: Any) -> tuple[Any, list[int]]:
-        errors: list[int] = []
-        answer = ask(f"nvmlDeviceGet{name}", self.handle, *arguments, errors=errors, **options)
-        is_lasting = errors[0] in (NOT_SUPPORTED, FUNCTION_NOT_FOUND) if errors else name in _LASTING
-        if is_lasting:
-            self._kept[key] = (answer, errors)
-        return answer, errors
 
     def _newer_or_older(self, newer: str, older: str, *arguments: Any) -> Any:
         answer = self._get(newer, *arguments)
@@ -123,13 +105,12 @@ class Card:
             return None
         return float(getattr(fields[0].value, _FIELD_MEMBERS[fields[0].valueType]))
 
-    def _thermal(self) -> dict[str, Any]:
+    def _thermal(self) -> Readings:
         temperature = self._newer_or_older("TemperatureV", "Temperature", 0)
         # Newer cards give only a margin, which falls as they heat.
         margin = self._get("MarginTemperature")
-        limit = self._get("TemperatureThreshold", _GPU_MAX_THRESHOLD) or self._get(
-            "TemperatureThreshold", _SLOWDOWN_THRESHOLD
-        )
+        limit = self._get("TemperatureThreshold", _GPU_MAX_THRESHOLD)
+        limit = limit or self._get("TemperatureThreshold", _SLOWDOWN_THRESHOLD)
         if temperature is not None and margin is not None:
             limit = temperature + margin
         elif temperature is not None and limit:
@@ -140,13 +121,13 @@ class Card:
             "gpu.temperature_margin": margin,
         }
 
-    def _cooling(self) -> dict[str, Any]:
+    def _cooling(self) -> Readings:
         return {
             "gpu.memory_temperature": self._field(_MEMORY_TEMPERATURE_FIELD) or None,
             "gpu.fan": _scaled(self._get("FanSpeed"), 1, 100),
         }
 
-    def _clocks(self) -> dict[str, Any]:
+    def _clocks(self) -> Readings:
         reasons = self._newer_or_older("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
         brake = _POWER_BRAKE if (reasons or 0) & _HEAT else _POWER_BRAKE | _HARDWARE_SLOWDOWN
         masks = {"gpu.throttled_by_heat": _HEAT, "gpu.throttled_by_power": _POWER_CAP, "gpu.power_brake": brake}
@@ -159,15 +140,14 @@ class Card:
             **{signal: bool(reasons & mask) for signal, mask in masks.items() if reasons is not None},
         }
 
-    def _power(self) -> dict[str, Any]:
-        calls = {
-            "power": "PowerUsage",
-            "power_limit": "EnforcedPowerLimit",
-            "power_limit_default": "PowerManagementDefaultLimit",
+    def _power(self) -> Readings:
+        return {
+            "gpu.power": _scaled(self._get("PowerUsage"), 1, 1000),
+            "gpu.power_limit": _scaled(self._get("EnforcedPowerLimit"), 1, 1000),
+            "gpu.power_limit_default": _scaled(self._get("PowerManagementDefaultLimit"), 1, 1000),
         }
-        return {f"gpu.{signal}": _scaled(self._get(call), 1, 1000) for signal, call in calls.items()}
 
-    def _memory(self) -> dict[str, Any]:
+    def _memory(self) -> Readings:
         mig = self._get("MigMode")
         values = {"gpu.mig": mig and bool(mig[0])}
         # The first version counts the driver's reserve as used.
@@ -179,12 +159,12 @@ class Card:
         has_none = memory is not None or NOT_SUPPORTED in self._errors[errors_before:]
         return values | {"gpu.unified_memory": True if has_none and not values["gpu.mig"] else None}
 
-    def _link(self) -> dict[str, Any]:
+    def _link(self) -> Readings:
         top = self._get("GpuMaxPcieLinkGeneration") or self._get("MaxPcieLinkGeneration")
         now = self._get("CurrPcieLinkGeneration"), self._get("CurrPcieLinkWidth")
         return link_signals(*now, top, self._get("MaxPcieLinkWidth"))
 
-    def _traffic(self) -> dict[str, Any]:
+    def _traffic(self) -> Readings:
         """Each of these calls blocks for 20 ms."""
         directions = {"gpu.link_received": _RECEIVED, "gpu.link_sent": _SENT}
         return {signal: _scaled(self._get("PcieThroughput", way), 1024) for signal, way in directions.items()}

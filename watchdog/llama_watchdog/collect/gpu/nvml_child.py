@@ -4,6 +4,7 @@ A call into a wedged driver cannot be cancelled, and the library stays mapped af
 """
 
 import contextlib
+import ctypes
 import json
 import re
 import sys
@@ -45,16 +46,20 @@ class Driver:
                 card = self._cards[key] = Card(key)
                 if self._events is not None and card.handle is not None:
                     ask("nvmlDeviceRegisterEvents", card.handle, _XID_EVENTS, self._events)
-        xids = self._xids()
-        return [self._cards[key].read(working, self._versions, xids.get(self._cards[key].pointer, [])) for key in keys]
+        xids, cards = self._xids(), [self._cards[key] for key in keys]
+        return [card.read(working, self._versions, xids.get(_pointer(card.handle), [])) for card in cards]
 
     def _xids(self) -> dict[int | None, list[int]]:
         xids: dict[int | None, list[int]] = {}
         for _ in range(_MOST_EVENTS if self._events is not None else 0):
             if (event := ask("nvmlEventSetWait_v2", self._events, 0)) is None:
                 break
-            xids.setdefault(Card.pointer_of(event.device), []).append(event.eventData)
+            xids.setdefault(_pointer(event.device), []).append(event.eventData)
         return xids
+
+
+def _pointer(handle: ctypes.c_void_p | None) -> int | None:
+    return None if handle is None else ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def _inode(path: str) -> int | None:

@@ -1,27 +1,21 @@
 """PCI Express links."""
 
-from llama_watchdog.model.subjects import Values, known
+from llama_watchdog.model.subjects import Readings
 
-_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}  # by GT/s
+GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}  # by GT/s
 _LANE_BYTES_PER_SECOND = {1: 250e6, 2: 500e6, 3: 985e6, 4: 1969e6, 5: 3938e6, 6: 7563e6}
-
-
-def generation_of(gigatransfers: float) -> int | None:
-    return _GENERATIONS.get(gigatransfers)
 
 
 def link_signals(
     generation: int | None, width: float | None, top_generation: int | None, top_width: float | None
-) -> Values:
+) -> Readings:
     def rate(generation: int | None, width: float | None) -> float | None:
         lane = _LANE_BYTES_PER_SECOND.get(generation or 0)
         return lane * width if lane and width else None
 
-    return known(
-        {
-            "gpu.link_generation": generation or None,
-            "gpu.link_width": width or None,
-            "gpu.link_rate": rate(generation, width),
-            "gpu.link_rate_max": rate(top_generation, top_width),
-        }
-    )
+    return {
+        "gpu.link_generation": generation or None,
+        "gpu.link_width": width or None,
+        "gpu.link_rate": rate(generation, width),
+        "gpu.link_rate_max": rate(top_generation, top_width),
+    }

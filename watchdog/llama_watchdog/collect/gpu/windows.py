@@ -41,9 +41,8 @@ class WindowsSource:
             return Observation()
         dedicated, shared = (self._by_pid(counter) for counter in self._counters.values())
         pids = demand.pids & dedicated.keys() & shared.keys()
-        return Observation(
-            process_use={pid: ProcessUse(program_name(pid), dedicated[pid], shared[pid]) for pid in pids}
-        )
+        uses = {pid: ProcessUse(program_name(pid), dedicated[pid], shared[pid]) for pid in pids}
+        return Observation(process_use=uses)
 
     def _open(self) -> bool:
         if self._pdh.PdhOpenQueryW(None, None, ctypes.byref(self._query)):

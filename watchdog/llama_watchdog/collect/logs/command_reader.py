@@ -8,7 +8,7 @@ from datetime import datetime
 
 from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.pump import Pump
-from llama_watchdog.collect.logs.reader import Age
+from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.model.bookmarks import Position
 from llama_watchdog.runtimes.log.lines import KEPT_OF_A_LINE
 
@@ -31,12 +31,11 @@ def _command(origin: LogOrigin, since: float | None) -> list[str]:
     return ["journalctl", *options, *start, *origin.target.split()]
 
 
-class CommandReader:
+class CommandReader(Reader):
     def __init__(self, origin: LogOrigin, bookmark: Position | None, server_started: float | None) -> None:
         self.position = bookmark
-        self.problem: str | None = None
-        self.written_at: float | None = None
-        self._origin, self._bookmark = origin, _point(bookmark)
+        self._origin = origin
+        self._bookmark = (bookmark["time"], bookmark["lines"]) if bookmark else (0.0, 0)
         self._opened_at = time.time()
         self._since = server_started and min(server_started, bookmark["time"] if bookmark else server_started)
         self._read_to = (0.0, 0)  # a timestamp, and how many lines had it
@@ -88,10 +87,8 @@ class CommandReader:
         """None for a line that was read before the command was started again, or that is the command's own."""
         stamp = _TIMESTAMP.match(line)
         try:
-            moment = datetime.fromisoformat(stamp[0].decode()).timestamp() if stamp else None
+            moment = datetime.fromisoformat(stamp[0].decode() if stamp else "").timestamp()
         except ValueError:
-            moment = None
-        if moment is None:
             return None
         # Two outputs can be merged slightly out of order, so time never goes back here.
         self._cursor = (moment, 1) if moment > self._cursor[0] else (self._cursor[0], self._cursor[1] + 1)
@@ -102,10 +99,6 @@ class CommandReader:
             return Age.SEEN
         self.position = {"time": self._cursor[0], "lines": self._cursor[1]}
         return Age.BACKLOG if moment < self._opened_at else Age.LIVE
-
-
-def _point(position: Position | None) -> tuple[float, int]:
-    return (position["time"], position["lines"]) if position else (0.0, 0)
 
 
 def _lines(process: subprocess.Popen[bytes]) -> Iterator[bytes]:

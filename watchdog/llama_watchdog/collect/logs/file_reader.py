@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from llama_watchdog.collect.logs.reader import Age
+from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.model.bookmarks import Position
 
 _CHUNK = 2**18
@@ -64,12 +64,10 @@ def _gist(file: BinaryIO, end: int, age: Age) -> Iterator[tuple[Age, bytes]]:
     yield from _chunks(file, recent if end > _READ_WHOLE else 0, end, age)
 
 
-class FileReader:
+class FileReader(Reader):
     def __init__(self, path: Path, name: Path, bookmark: Position | None) -> None:
         """`path` may be a link under /proc. Rotated copies lie beside `name`."""
         self.position = bookmark
-        self.problem: str | None = None
-        self.written_at: float | None = None
         self._path, self._name = path, name
         self._file: BinaryIO | None = None
         self._was_missing = False

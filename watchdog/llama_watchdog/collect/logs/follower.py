@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from llama_watchdog.collect.exit_status import ExitStatus
@@ -11,6 +11,7 @@ from llama_watchdog.collect.logs.file_reader import FileReader
 from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.collect.logs.stream_reader import StreamReader
+from llama_watchdog.collect.worker import drain
 from llama_watchdog.model.bookmarks import Bookmark, Position
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.log.parser import LogParser
@@ -47,8 +48,8 @@ class Entry:
 class Batch:
     """Entries travel with the bookmark that follows them, so that both are stored or neither."""
 
-    entries: list[Entry] = field(default_factory=list)
-    bookmark: Position | None = None
+    entries: list[Entry]
+    bookmark: Position | None
 
 
 def _reader(origin: LogOrigin, position: Position | None, server_started: float | None) -> Reader:
@@ -82,7 +83,7 @@ class Follower:
     def read(self) -> None:
         seen: deque[tuple[Age, Moment]] = deque(maxlen=_KEPT_OF_THE_SEEN)
         unseen: list[tuple[Age, Moment]] = []
-        ended, has_lines = [self.ended_streams.popleft() for _ in range(len(self.ended_streams))], False
+        ended, has_lines = drain(self.ended_streams), False
         for age, data in self._reader.read():
             has_lines = True
             (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
@@ -92,7 +93,10 @@ class Follower:
             unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream, may_be_killed)]
         if has_lines or ended or not self._has_read:
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
-            self.runs = self._views()
+            self.runs = {
+                stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
+                for stream, run in self._parser.runs.items()
+            }
             self.batches.append(Batch(entries, self._reader.position))
         self._has_read = True
 
@@ -104,19 +108,10 @@ class Follower:
     def _entries(self, age: Age, moment: Moment) -> list[Entry]:
         is_current = self._parser.runs.get(moment.run.stream) is moment.run
         is_missed = age == Age.BACKLOG and self._has_bookmark
-        is_news = age == Age.LIVE or (
-            age == Age.BACKLOG and (self._was_watched_lately or (self._is_young and is_current))
-        )
+        is_recent = self._was_watched_lately or (self._is_young and is_current)
+        is_news = age == Age.LIVE or (age == Age.BACKLOG and is_recent)
         if not (is_news or is_missed or is_current):
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
-        run, server = moment.run, moment.facts.values
-        return [
-            Entry(run.stream, run.number, point.values, server, when, is_news or is_missed) for point in moment.points
-        ]
-
-    def _views(self) -> dict[str, RunView]:
-        return {
-            stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
-            for stream, run in self._parser.runs.items()
-        }
+        run, server, is_new = moment.run, moment.facts.values, is_news or is_missed
+        return [Entry(run.stream, run.number, point.values, server, when, is_new) for point in moment.points]

@@ -10,7 +10,7 @@ from typing import Literal
 
 import psutil
 
-from llama_watchdog.collect.files import read_text
+from llama_watchdog.collect.files import read_links, read_text
 from llama_watchdog.runtimes.interface import LogStream
 
 
@@ -51,13 +51,9 @@ def find_origin(process: psutil.Process, log_file: str | None, is_launchers: boo
     output = _mode(f"/proc/{process.pid}/fd/2")
     if stat.S_ISSOCK(output) or (units and not output):  # another user's descriptors do not show
         # The unit's own lines tell how the process ended.
-        matches = [
-            f"_PID={process.pid}",
-            *(f"{field}={unit}" for unit in units[-1:] for field in ("UNIT", "USER_UNIT")),
-        ]
-        return LogOrigin(
-            "journal", " + ".join(matches), f"journal:{units[-1]}" if units else "the journal", key, is_launchers
-        )
+        of_unit = [f"{field}={unit}" for unit in units[-1:] for field in ("UNIT", "USER_UNIT")]
+        label = f"journal:{units[-1]}" if units else "the journal"
+        return LogOrigin("journal", " + ".join([f"_PID={process.pid}", *of_unit]), label, key, is_launchers)
     return None
 
 
@@ -68,20 +64,16 @@ def _mode(path: str) -> int:
         return 0
 
 
-def _descriptors(pid: int) -> dict[str, str]:
-    """What each descriptor's link points to. Opening the link reaches the file even once renamed, or in a container."""
-    links = {}
-    with contextlib.suppress(OSError):
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(OSError):
-                links[str(link)] = str(link.readlink())
-    return links
+def _open_files(pid: int) -> dict[str, str]:
+    """Each open file's path, by its link. Opening the link reaches the file even once renamed, or in a container."""
+    targets = {f"/proc/{pid}/fd/{name}": target for name, target in read_links(f"/proc/{pid}/fd").items()}
+    return {link: target for link, target in targets.items() if stat.S_ISREG(_mode(link))}
 
 
 def _named_file(process: psutil.Process, log_file: str) -> tuple[str, str] | None:
     path = os.path.realpath(log_file if Path(log_file).is_absolute() else Path(process.cwd()) / log_file)
-    for link, target in sorted(_descriptors(process.pid).items(), key=lambda item: item[1]):
-        if target.startswith(path) and stat.S_ISREG(_mode(link)):
+    for link, target in sorted(_open_files(process.pid).items(), key=lambda item: item[1]):
+        if target.startswith(path):
             return link, path
     return (path, path) if Path(path).is_file() else None
 
@@ -98,6 +90,5 @@ def _redirected_file(process: psutil.Process) -> tuple[str, str] | None:
     # llama-server 2>&1 | tee FILE. Reading the pipe itself would take lines away from tee.
     for sibling in parent.children():
         if sibling.name() == "tee" and Path(f"/proc/{sibling.pid}/fd/0").readlink() == Path(link).readlink():
-            files = (item for item in _descriptors(sibling.pid).items() if stat.S_ISREG(_mode(item[0])))
-            return next((item for item in files if not item[0].endswith("/2")), None)
+            return next((item for item in _open_files(sibling.pid).items() if not item[0].endswith("/2")), None)
     return None

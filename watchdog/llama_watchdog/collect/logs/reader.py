@@ -1,8 +1,8 @@
 """What the readers of a growing log have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from enum import Enum
-from typing import Protocol
 
 from llama_watchdog.model.bookmarks import Position
 
@@ -13,12 +13,14 @@ class Age(Enum):
     LIVE = "written since"
 
 
-class Reader(Protocol):
+class Reader(ABC):
     position: Position | None  # how far the log has been read, to resume from
-    problem: str | None
-    written_at: float | None  # when the last line read was written, if not just now
+    problem: str | None = None
+    written_at: float | None = None  # when the last line read was written, if not just now
 
+    @abstractmethod
     def read(self) -> Iterator[tuple[Age, bytes]]:
         """What is new since the last call."""
 
+    @abstractmethod
     def close(self) -> None: ...

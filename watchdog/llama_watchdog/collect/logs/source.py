@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from llama_watchdog.collect.logs.follower import Entry, Follower, RunView
 from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.pairing import Pairing
-from llama_watchdog.collect.worker import Worker
+from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import BlindSpot, Observation
 from llama_watchdog.model.points import PastPoint, point_of
@@ -114,13 +114,15 @@ class LogSource:
     def _relink(self, writers: Sequence[Writer]) -> None:
         now = time.monotonic()
         for writer, link in list(self._links.items()):
+            place = (writer.origin.key, writer.stream)
+            successors = [other.subject for other in writers if (other.origin.key, other.stream) == place]
             if writer in writers:
                 link.gone_at = None
             elif link.gone_at is None:
                 link.gone_at = now
-            elif now - link.gone_at > _LINGER / 2 and not self._has_successor(writer, writers):
+            elif now - link.gone_at > _LINGER / 2 and not successors:
                 self._followers[writer.origin.key][0].ended_streams.append(writer.stream)
-            if link.gone_at and (now - link.gone_at > _LINGER or self._is_replaced(writer, writers)):
+            if link.gone_at and (now - link.gone_at > _LINGER or writer.subject in successors):
                 del self._links[writer]
         for writer in writers:
             self._links.setdefault(writer, _Link(writer))
@@ -130,17 +132,8 @@ class LogSource:
         others = (other.origin for other in self._links if other.origin.key != writer.origin.key)
         return any(origin.label == writer.origin.label for origin in others)
 
-    @staticmethod
-    def _has_successor(writer: Writer, writers: Sequence[Writer]) -> bool:
-        return any((other.origin.key, other.stream) == (writer.origin.key, writer.stream) for other in writers)
-
-    @staticmethod
-    def _is_replaced(writer: Writer, writers: Sequence[Writer]) -> bool:
-        place = (writer.subject, writer.origin.key, writer.stream)
-        return any((other.subject, other.origin.key, other.stream) == place for other in writers)
-
     def _take(self, key: str, follower: Follower, observation: Observation) -> list[Entry]:
-        batches = [follower.batches.popleft() for _ in range(len(follower.batches))]
+        batches = drain(follower.batches)
         before = self._bookmarks.get(key)
         position = batches[-1].bookmark if batches else before["position"] if before else None
         # A bookmark's time says until when the log was watched, so it is renewed even while the log is quiet.
@@ -175,13 +168,8 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
     link.identity = {name: values[name] for name in _KEPT_WHEN_GONE if name in values}
     run = follower.runs.get(writer.stream)
     is_its_run = run is not None and not (writer.origin.is_launchers and run.port not in (None, writer.port))
-    if (
-        run
-        and is_its_run
-        and run.is_serving
-        and values.get("server.state") != "down"
-        and not values.get("server.router")
-    ):
+    can_serve = values.get("server.state") != "down" and not values.get("server.router")
+    if run and is_its_run and run.is_serving and can_serve:
         _add_values(values, run.values)
         values.setdefault("server.busy", run.is_busy)
     elif news:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from llama_watchdog.collect.logs.pump import Pump
-from llama_watchdog.collect.logs.reader import Age
+from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
 from llama_watchdog.model.bookmarks import Position
 from llama_watchdog.runtimes.interface import LogStream
@@ -15,13 +15,11 @@ from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError
 _RETRY_AFTER = 10.0
 
 
-class StreamReader:
+class StreamReader(Reader):
     """The stream has no positions, so after a restart all of its history counts as seen."""
 
     def __init__(self, url: str, stream: LogStream, bookmark: Position | None) -> None:
-        self.position: Position | None = {}
-        self.problem: str | None = None
-        self.written_at: float | None = None
+        self.position = {}
         self._endpoint, self._stream = Endpoint(url, None), stream
         self._history: Age | None = Age.BACKLOG if bookmark is None else Age.SEEN
         self._pump: Pump | None = None

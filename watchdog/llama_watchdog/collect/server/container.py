@@ -48,11 +48,8 @@ def _own_addresses(pid: int) -> list[str]:
         routes = Path(f"/proc/{pid}/net/fib_trie").read_text()
     except OSError:
         return []
-    return [
-        address
-        for address in re.findall(r"(\d+(?:\.\d+){3})\s+/32 host LOCAL", routes)
-        if not address.startswith("127.")
-    ]
+    addresses = re.findall(r"(\d+(?:\.\d+){3})\s+/32 host LOCAL", routes)
+    return [address for address in addresses if not address.startswith("127.")]
 
 
 def _is_next_door(address: str) -> bool:

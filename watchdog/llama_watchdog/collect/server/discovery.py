@@ -70,7 +70,11 @@ class Scanner:
         for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
             if runtime := _recognise(pid):
                 with contextlib.suppress(psutil.Error, OSError):
-                    self._look_at(psutil.Process(pid), runtime, now)
+                    if found := _describe(psutil.Process(pid), runtime):
+                        self._found[pid] = found
+                        self._unbound.pop(pid, None)
+                    else:
+                        self._unbound[pid] = now
         return list(self._found.values())
 
     def has_news(self, of_new_processes: bool = True) -> bool:
@@ -84,13 +88,6 @@ class Scanner:
         self._young |= dict.fromkeys(self._pids - before if before else (), now)
         self._young = {pid: seen for pid, seen in self._young.items() if now - seen < _YOUNG_FOR and pid in self._pids}
         return set(self._young)
-
-    def _look_at(self, process: psutil.Process, runtime: Runtime, now: float) -> None:
-        if found := _describe(process, runtime):
-            self._found[process.pid] = found
-            self._unbound.pop(process.pid, None)
-        else:
-            self._unbound[process.pid] = now
 
 
 def _recognise(pid: int) -> Runtime | None:

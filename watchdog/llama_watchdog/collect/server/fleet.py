@@ -1,6 +1,5 @@
 """The set of servers being watched, as they start, restart and stop."""
 
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -86,12 +85,12 @@ class Fleet:
     def _scan(self, patience: float) -> None:
         # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.
         self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._sources.values()) else 0
-        is_current = self._scans.is_idle and self._scans.result(math.inf) == self._processes
+        is_current = self._scans.is_idle and self._scans.result() == self._processes
         if is_current and not self._scanner.has_news(of_new_processes=self._busy_ticks % _LIST_EVERY == 0):
             return
         self._scans.start()
         self._scans.wait(time.monotonic() + patience)
-        processes = self._scans.result(max_age=math.inf)
+        processes = self._scans.result()
         if processes is not None and processes != self._processes:
             self._processes = processes
             self._wanted = pair_up(self._servers, self._processes, self._discover)

@@ -1,10 +1,13 @@
 """Reading a model's headers from its file, and from its other shards."""
 
+import contextlib
 import errno
 import os
 import re
 import stat
 from pathlib import Path
+
+import psutil
 
 from llama_watchdog.gguf.header import MOST_TENSORS, DamagedModelError, Header, read_header
 from llama_watchdog.gguf.sizing import ModelShape
@@ -17,6 +20,20 @@ def read_model(path: Path) -> ModelShape:
     header = _read(path)
     count = header.metadata.get("split.count")
     return ModelShape.of(_read_shards(path, count) if isinstance(count, int) and count > 1 else [header])
+
+
+def read_running_model(pid: int, name: str) -> ModelShape | str | None:
+    """The shape of a server's model, or what is wrong with the file. None if the file cannot be read."""
+    try:
+        path = Path(name) if Path(name).is_absolute() else Path(psutil.Process(pid).cwd()) / name
+        inside = Path(f"/proc/{pid}/root{path}")  # the server may run in a container
+        with contextlib.suppress(OSError):
+            path = inside if psutil.LINUX and inside.exists() else path
+        return read_model(path)
+    except DamagedModelError as error:
+        return str(error)
+    except (OSError, psutil.Error):
+        return None
 
 
 def _read_shards(path: Path, count: int) -> list[Header]:

@@ -15,7 +15,7 @@ from llama_watchdog.collect.server.requests import RequestLedger
 from llama_watchdog.collect.server.slots import SlotTracker
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
-from llama_watchdog.runtimes.llama_server.endpoints import Counters, ForeignReplyError, Props, Slot
+from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Props
 
 _REMOTE_TICKS = 5  # older builds print a line for every request, even /health
 _RETRY_KEY_AFTER = 300.0  # each refusal is a warning in the server's log
@@ -76,7 +76,7 @@ class Poller:
         self._queued_since: float | None = None
 
     def poll(self) -> None:
-        seen = self.seen
+        unanswered_since = self.seen.unanswered_since
         try:
             self._poll_beside_process(self._meter) if self._meter else self._poll_from_afar()
         except UnreachableError as error:
@@ -84,8 +84,7 @@ class Poller:
         except ForeignReplyError as error:
             self._lose_track(Seen(foreign_reply=str(error)))
         except NoAnswerError:
-            since = seen.unanswered_since or self._asked_at
-            self._lose_track(Seen(unanswered_since=since))
+            self._lose_track(Seen(unanswered_since=unanswered_since or self._asked_at))
         except _LoadingError:
             self._loading_since = self._loading_since or self._asked_at
             self._lose_track(Seen("loading", up=True))
@@ -94,9 +93,8 @@ class Poller:
 
     def is_at_rest(self) -> bool:
         """Whether the server is idle and has used no CPU since the last poll. Call it only between polls."""
-        return (
-            self.seen.state in ("idle", "sleeping") and not self.points and bool(self._meter and self._meter.is_still())
-        )
+        is_idle = self.seen.state in ("idle", "sleeping") and not self.points
+        return is_idle and self._meter is not None and self._meter.is_still()
 
     def guess(self) -> None:
         """In place of `poll`, for a server whose port cannot be reached."""
@@ -224,7 +222,8 @@ class Poller:
         slots = None if body is None else endpoints.parse_slots(body)
         changes = None if slots is None else self._tracker.update(slots, time.monotonic())
         # Beside a log, /metrics only adds the queue, and there is none while a slot is free.
-        has_room = self.log_gives_requests and self.seen.metrics == Access.OPEN and not _are_all_taken(slots)
+        has_free_slot = any(not slot.processing for slot in slots or ())
+        has_room = self.log_gives_requests and self.seen.metrics == Access.OPEN and has_free_slot
         body = self._get("/metrics") if self.seen.metrics != Access.OFF and not has_room else None
         counters = None if body is None else endpoints.parse_metrics(body)
 
@@ -238,7 +237,7 @@ class Poller:
             live["server.queued_for"] = time.monotonic() - self._queued_since if self._queued_since else 0.0
             live["server.slots_busy"] = max(counters.processing, float(live.get("server.slots_busy", 0)))
         busy, now = bool(live.get("server.slots_busy")), time.monotonic()
-        progress = _progress(slots, counters)
+        progress = (slots, counters and (counters.batches, counters.prompt_tokens, counters.generated_tokens))
         has_moved, self._progress = progress != self._progress, progress
         # Most builds answer only between batches, so there an answer is progress in itself.
         answers_at_once = any(slot.depth is not None for slot in slots or ())
@@ -276,14 +275,6 @@ def _access(enabled: bool | None, found: Access) -> Access:
     if enabled is None:
         return found
     return Access.OPEN if enabled else Access.OFF
-
-
-def _are_all_taken(slots: list[Slot] | None) -> bool:
-    return all(slot.processing for slot in slots or ())
-
-
-def _progress(slots: list[Slot] | None, counters: Counters | None) -> object:
-    return slots, counters and (counters.batches, counters.prompt_tokens, counters.generated_tokens)
 
 
 def _works_right_now(meter: ActivityMeter) -> bool:

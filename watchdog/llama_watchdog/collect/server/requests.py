@@ -5,7 +5,6 @@ a request only if the slots show that no other had a part in it.
 """
 
 import math
-from dataclasses import dataclass
 
 from llama_watchdog.collect.server.slots import Changes, Task
 from llama_watchdog.model.subjects import Values, known
@@ -21,19 +20,13 @@ def _resolution(total: float, finest: float) -> float:
     return max(finest, 10.0 ** (math.floor(math.log10(total)) - 5)) if total > 0 else finest
 
 
-@dataclass(frozen=True)
 class _Delta:
-    tokens: float
-    seconds: float
-    token_error: float
-    second_error: float
+    """What a pair of counters, of tokens and of seconds, has gained since a mark, and the rounding error of each."""
 
-    @classmethod
-    def between(cls, before: tuple[float, float], after: tuple[float, float], newest: bool) -> "_Delta":
-        token_error = _resolution(after[0], 1) if after[0] >= 1e6 else 0
-        return cls(
-            after[0] - before[0], after[1] - before[1], token_error, _resolution(after[1], 1e-6 if newest else 1e-3)
-        )
+    def __init__(self, mark: tuple[float, float], now: tuple[float, float], newest: bool) -> None:
+        self.tokens, self.seconds = now[0] - mark[0], now[1] - mark[1]
+        self.token_error = _resolution(now[0], 1) if now[0] >= 1e6 else 0
+        self.second_error = _resolution(now[1], 1e-6 if newest else 1e-3)
 
     def rate(self, untimed_tokens: int = 0) -> float | None:
         tokens = self.tokens - untimed_tokens
@@ -63,8 +56,8 @@ class RequestLedger:
             return _finished(changes)
 
         newest = counters.cached_tokens is not None
-        prompt = _Delta.between(_prompt(prompt_mark), _prompt(counters), newest)
-        generated = _Delta.between(_generated(generated_mark), _generated(counters), newest)
+        prompt = _Delta(_prompt(prompt_mark), _prompt(counters), newest)
+        generated = _Delta(_generated(generated_mark), _generated(counters), newest)
         cached = (counters.cached_tokens or 0) - (prompt_mark.cached_tokens or 0) if newest else None
         if changes is None:
             changes = self._guess_changes(prompt, generated, counters)
@@ -108,12 +101,8 @@ class RequestLedger:
         """Without /slots, what happens between two idle moments is one request, unless a second is evident."""
         task, changes = self._unlisted, Changes()
         has_second_prompt = task is not None and task.decoding and prompt.tokens
-        if (
-            counters.processing > 1
-            or counters.queued
-            or has_second_prompt
-            or (generated.tokens and counters.processing)
-        ):
+        has_successor = generated.tokens and counters.processing
+        if counters.processing > 1 or counters.queued or has_second_prompt or has_successor:
             task = None
         if task and prompt.tokens:
             task.decoding = True
@@ -137,15 +126,13 @@ def _generated(counters: Counters) -> tuple[float, float]:
 
 def _is_accounted_for(changes: Changes, prompt: _Delta, generated: _Delta, cached: float | None) -> bool:
     """Whether the requests that were seen to end explain every generated token, leaving no room for an unseen one."""
-    finished = [task for task in changes.ended if not task.cancelled]
-    if len(finished) == 1 and finished[0].generated is None:
-        task = finished[0]
+    if len(changes.finished) == 1 and (task := changes.finished[0]).generated is None:
         if task.depth is not None:
             # The newest builds reset the count, but keep the depth.
             start = _prompt_length(task) if task.decoding else prompt.tokens + (cached or 0)
             return abs(task.depth - start - generated.tokens) <= 2 + generated.token_error + prompt.token_error
         return generated.tokens == task.limit
-    counts = [task.generated for task in finished]
+    counts = [task.generated for task in changes.finished]
     return None not in counts and abs(sum(filter(None, counts)) - generated.tokens) <= generated.token_error
 
 
@@ -166,16 +153,15 @@ def _credit_prompt(changes: Changes, prompt: _Delta, cached: float | None) -> No
 
 
 def _credit_generation(changes: Changes, generated: _Delta, newest: bool) -> None:
-    finished = [task for task in changes.ended if not task.cancelled]
-    if len(finished) == 1:
-        task = finished[0]
+    if len(changes.finished) == 1:
+        task = changes.finished[0]
         task.generated = generated.tokens if task.generated is None else task.generated
         # The newest builds leave the first token, which the prefill yields, out of their decode rate.
         task.values |= known({"request.decode_rate": generated.rate(untimed_tokens=int(newest))})
 
 
 def _finished(changes: Changes | None) -> list[Values]:
-    return [_request(task) for task in changes.ended if not task.cancelled] if changes else []
+    return [_request(task) for task in changes.finished] if changes else []
 
 
 def _request(task: Task) -> Values:

@@ -47,6 +47,10 @@ class Changes:
     prefill_rates: list[float] = field(default_factory=list)
     sampler: str | None = None
 
+    @property
+    def finished(self) -> list[Task]:
+        return [task for task in self.ended if not task.cancelled]
+
     def live_signals(self) -> Values:
         depths = [task.depth for task in self.running if task.depth is not None]
         phase = "decode" if all(task.decoding for task in self.running) else "prefill"
@@ -64,7 +68,7 @@ class Changes:
 
 class SlotTracker:
     def __init__(self) -> None:
-        self._before: dict[float, Slot] | None = None
+        self._before: dict[float, Slot] = {}
         self._tasks: dict[float, Task] = {}
         self._sampler: str | None = None
 
@@ -83,7 +87,7 @@ class SlotTracker:
         return changes
 
     def _follow(self, slot: Slot, now: float, changes: Changes) -> None:
-        before = (self._before or {}).get(slot.id)
+        before = self._before.get(slot.id)
         task = self._tasks.pop(slot.id, None)
         if task and task.id != slot.task:
             # The next request has the slot already. Until its first token, most builds still show the old count.

@@ -1,6 +1,7 @@
 """One server: joins its process, its flags and its polls into signals."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,13 +13,14 @@ from llama_watchdog.collect.server.blind_spots import blind_spots, unreachable_c
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import BLOCKING_PATHS, Endpoint, Wait
 from llama_watchdog.collect.server.known import KnownServer
-from llama_watchdog.collect.server.model_reader import ModelReader
+from llama_watchdog.collect.server.model_file import read_running_model
 from llama_watchdog.collect.server.poller import Access, Poller, Seen
 from llama_watchdog.collect.server.process import ProcessReader
-from llama_watchdog.collect.worker import Worker
+from llama_watchdog.collect.worker import Worker, drain
+from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.observation import Launch, Observation
-from llama_watchdog.model.points import Point, point_of
-from llama_watchdog.model.subjects import Subject, Values, known
+from llama_watchdog.model.points import Event, point_of
+from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
 
@@ -32,9 +34,9 @@ class ServerSource:
         process = server.process
         self._local = process is not None or is_this_machine(urlsplit(server.url).hostname or "")
         self._poller = Poller(_endpoint(server), process)
-        self._lasting: tuple[object, Values] | None = None  # with what they were made from
         self._prefill_since: float | None = None
-        self._model: ModelReader | None = None
+        self._model: Worker[ModelShape | str | None] | None = None
+        self._has_reported_damage = False
         self._features: frozenset[str] | None = None
         self._polls = Worker(server.name, self._poller.poll if server.is_reachable else self._poller.guess)
         self._usage = (
@@ -56,11 +58,11 @@ class ServerSource:
             worker.wait(deadline)
         subject, process = self._server.subject, self._server.process
         max_age = max(3 * self._poller.interval, 2.0)
-        points = self._take_points(subject)
+        points = [point_of(subject, values) for values in drain(self._poller.points)]
         seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
         usage = (self._usage.result(max_age) if self._usage else None) or {}
 
-        values = self._lasting_values(seen) | usage | self._work(seen, waiting, max_age)
+        values = self._identity() | self._settings(seen) | usage | self._work(seen, waiting, max_age)
         if usage.get("server.stopped"):
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
@@ -98,25 +100,23 @@ class ServerSource:
     def _add_model(self, observation: Observation, process: ServerProcess, seen: Seen, deadline: float) -> None:
         # Where a downloaded model lies shows only once it has loaded.
         if not self._model and (path := process.model_path or (seen.props and seen.props.model_path)):
-            self._model = ModelReader(process.pid, path)
-        if self._model:
-            self._model.add_to(observation, self._server.subject, deadline)
+            # On a thread, since the file may lie on a slow or dead mount.
+            self._model = Worker("a model's header", partial(read_running_model, process.pid, path))
+            self._model.start()
+        if not self._model:
+            return
+        self._model.wait(deadline)
+        if isinstance(model := self._model.result(), ModelShape):
+            observation.models[self._server.subject] = model
+        elif model and not self._has_reported_damage:
+            self._has_reported_damage = True
+            observation.points.append(Event(self._server.subject, {"event.damaged_model": model}))
 
     def _time_prefill(self, values: Values) -> None:
         if "server.phase" in values or values.get("server.state") == "idle":
             now, is_prefill = time.monotonic(), values.get("server.phase") == "prefill"
             self._prefill_since = (self._prefill_since or now) if is_prefill else None
             values["server.prefill_for"] = now - (self._prefill_since or now)
-
-    def _take_points(self, subject: Subject) -> list[Point]:
-        queue = self._poller.points
-        return [point_of(subject, queue.popleft()) for _ in range(len(queue))]
-
-    def _lasting_values(self, seen: Seen) -> Values:
-        basis = (self._server, seen.props, seen.model, seen.metrics)
-        if self._lasting is None or self._lasting[0] != basis:
-            self._lasting = (basis, self._identity() | self._settings(seen))
-        return self._lasting[1]
 
     def _identity(self) -> Values:
         server, process = self._server, self._server.process
