@@ -15,26 +15,11 @@ class Memory(NamedTuple):
     state: int = 0  # for each slot
 
 
-class _Sliding(NamedTuple):
-    period: int  # every Nth layer sees the whole context; 0 if the header must list those layers
-    window: int = 0  # where the header gives none
-
-
+# Every Nth layer sees the whole context; 0 if the header must list those layers.
 # llama.cpp has these patterns in its code, so most headers lack them.
-_SLIDING = {
-    "afmoe": _Sliding(4),
-    "cohere2": _Sliding(4),
-    "exaone4": _Sliding(4),
-    "gemma2": _Sliding(2, 4096),
-    "gemma3": _Sliding(6),
-    "gemma3n": _Sliding(5),
-    "gemma4": _Sliding(0),
-    "gpt-oss": _Sliding(2),
-    "llama4": _Sliding(4, 8192),
-    "mimo2": _Sliding(0),
-    "olmo2": _Sliding(4),
-    "step35": _Sliding(0),
-}
+_SLIDING_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gemma4": 0, "gpt-oss": 2, "mimo2": 0, "step35": 0}
+_SLIDING_PERIODS |= dict.fromkeys(("afmoe", "cohere2", "exaone4", "llama4", "olmo2"), 4)
+_DEFAULT_WINDOWS = {"gemma2": 4096, "llama4": 8192}  # where the header gives none
 # llama.cpp gives these architectures a whole cache even if the header names a window.
 _WHOLE = """
     apertus arcee arctic baichuan bailingmoe bailingmoe2 bloom chatglm codeshell command-r dbrx deci deepseek deepseek2
@@ -45,7 +30,7 @@ _WHOLE = """
 _RECURRENT = """
     falcon-h1 granitehybrid jamba lfm2 lfm2moe mamba mamba2 nemotron_h nemotron_h_moe qwen35 qwen35moe qwen3next
 """
-_KNOWN = {*_SLIDING, *_WHOLE.split(), *_RECURRENT.split()}
+_KNOWN = {*_SLIDING_PERIODS, *_WHOLE.split(), *_RECURRENT.split()}
 _GEMMA3N_CACHED_LAYERS = 20
 
 
@@ -83,8 +68,8 @@ def layer_memories(model: Hyperparameters, parts: Sequence[Set[str]]) -> tuple[M
 def _is_understood(model: Hyperparameters) -> bool:
     if model.architecture not in _KNOWN or model.number("attention.indexer.key_length"):
         return False  # sparse attention has a further cache
-    if sliding := _SLIDING.get(model.architecture):
-        return bool(sliding.period) or isinstance(model.field("attention.sliding_window_pattern"), tuple)
+    if (period := _SLIDING_PERIODS.get(model.architecture)) is not None:
+        return bool(period) or isinstance(model.field("attention.sliding_window_pattern"), tuple)
     return not (model.architecture in _RECURRENT.split() and model.number("attention.sliding_window"))
 
 
@@ -110,15 +95,14 @@ def _attention(model: Hyperparameters, layer: int) -> Memory:
 
 
 def _window(model: Hyperparameters, layer: int) -> int:
-    sliding = _SLIDING.get(model.architecture)
-    if sliding is None:
+    if (period := _SLIDING_PERIODS.get(model.architecture)) is None:
         return 0
     if isinstance(model.field("attention.sliding_window_pattern"), tuple):
         slides = bool(model.number("attention.sliding_window_pattern", layer))
     else:
-        slides = (layer + 1) % (model.number("attention.sliding_window_pattern") or sliding.period) != 0
+        slides = (layer + 1) % (model.number("attention.sliding_window_pattern") or period) != 0
     is_given = model.field("attention.sliding_window") is not None
-    window = model.number("attention.sliding_window") if is_given else sliding.window
+    window = model.number("attention.sliding_window") if is_given else _DEFAULT_WINDOWS.get(model.architecture, 0)
     return window if slides else 0
 
 

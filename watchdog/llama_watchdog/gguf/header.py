@@ -214,14 +214,13 @@ def _tensors(entries: list[_Entry], data_start: int, file_size: int) -> tuple[Te
             f"and its tensors need {needed:,}."
         )
     ends = [*(entry.offset for entry in entries[1:]), file_size - data_start]
-    return tuple(_tensor(entry, end - entry.offset) for entry, end in zip(entries, ends, strict=True))
-
-
-def _tensor(entry: _Entry, room: int) -> Tensor:
-    size = _least_size(entry)
-    if size > room:
-        raise _corrupt("a tensor is larger than the room that it has")
-    return Tensor(entry.name, entry.dimensions, size if entry.type in TENSOR_TYPES else room)
+    tensors = []
+    for entry, end in zip(entries, ends, strict=True):
+        size, room = _least_size(entry), end - entry.offset
+        if size > room:
+            raise _corrupt("a tensor is larger than the room that it has")
+        tensors.append(Tensor(entry.name, entry.dimensions, size if entry.type in TENSOR_TYPES else room))
+    return tuple(tensors)
 
 
 def _least_size(entry: _Entry) -> int:

@@ -45,9 +45,8 @@ class Load:
 
     @property
     def is_real(self) -> bool:
-        return not self.is_trial and bool(
-            self.facts.values.keys() & {"server.gpu_layers", "fit.weights_cpu", "fit.weights_gpu"}
-        )
+        placed = self.facts.values.keys() & {"server.gpu_layers", "fit.weights_cpu", "fit.weights_gpu"}
+        return bool(placed) and not self.is_trial
 
     def on_device_in_use(self, line: Line) -> None:
         self._free[str(line.text("id"))] = line.count("free") * MIB
@@ -58,7 +57,7 @@ class Load:
         self.facts.set("model.bits_per_weight", line.value("bits"), line)
 
     def on_model_text(self, line: Line) -> None:
-        text = " ".join(str(line.text("text")).split())
+        text = line.words("text")
         if line.text("key") == "general.name":
             self.general_name = text
         else:
@@ -78,7 +77,7 @@ class Load:
         self.facts.set("config.experts_on_cpu", True, line)
 
     def on_buffer(self, line: Line) -> None:
-        device, use = str(line.text("device")), " ".join((line.text("use") or "model").split())
+        device, use = str(line.text("device")), line.words("use") or "model"
         use, size = _USES.get(use, use), _size(line)
         if use == "weights":
             self.is_trial = size == 0 and not self._weights()
@@ -117,16 +116,11 @@ class Load:
         """The load's facts, and those that follow from several lines."""
         facts = Facts() | self.facts
         _settle_buffers(facts, gpu_found)
-        on_cpu, size = facts.number("fit.weights_cpu"), facts.number("model.size")
-        if size is None and self._weights():
+        if "model.size" not in facts.values and self._weights():
             facts.set("model.size", self._weights(), *facts.lines("fit.weights_cpu", "fit.weights_gpu"))
         is_all_offloaded = facts.number("server.gpu_layers") == (facts.number("model.layers") or -1)
-        if (
-            is_all_offloaded
-            and on_cpu
-            and on_cpu > _MOE_ON_CPU_SHARE * self._weights()
-            and facts.values.get("model.experts")
-        ):
+        has_much_on_cpu = (facts.number("fit.weights_cpu") or 0) > _MOE_ON_CPU_SHARE * self._weights()
+        if is_all_offloaded and has_much_on_cpu and facts.values.get("model.experts"):
             facts.set("config.experts_on_cpu", True, *facts.lines("fit.weights_cpu"))
         return facts
 

@@ -30,6 +30,10 @@ class Line:
     def text(self, group: str) -> str | None:
         return self.fields.get(group)
 
+    def words(self, group: str) -> str:
+        """A group's text with single spaces. Empty if the line lacks the group."""
+        return " ".join((self.text(group) or "").split())
+
     def value(self, group: str) -> float | None:
         text = self.text(group)
         if text is None or "n" in text:  # nan and inf

@@ -189,9 +189,8 @@ _DAMAGED = (
 )
 
 # What the text of any error says about its cause.
-CAUSES = _rows(
-    ("driver_mismatch", _DRIVER), ("gpu_error", _LOST), ("out_of_memory", _NO_MEMORY), ("damaged_model", _DAMAGED)
-)
+_CAUSES = {"driver_mismatch": _DRIVER, "gpu_error": _LOST, "out_of_memory": _NO_MEMORY, "damaged_model": _DAMAGED}
+CAUSES = {kind: _compiled(Row(kind, text)).regex for kind, text in _CAUSES.items()}
 
 _ERROR_LINES = _rows(
     (

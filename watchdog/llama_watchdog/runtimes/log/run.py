@@ -16,6 +16,7 @@ from llama_watchdog.runtimes.log.troubles import Troubles
 # A process prints each of these once, so a second one means that it died while loading and started again.
 _ONCE = ("build", "loading", "verbosity", "device_list")
 _OPENS_A_LOAD = ("metadata", "offloaded")
+_STARTS_THE_LOAD_CLOCK = ("loading", "command", "load_awaited", "metadata", "build")
 
 
 def _handlers(part: type) -> dict[str, Callable[..., None]]:
@@ -159,9 +160,8 @@ class Run:
         if self._load.is_trial:
             load = Facts({name: value for name, value in load.values.items() if name.startswith("model.")}, load.proof)
         facts = startup.plan | load | startup.facts
-        if (backend := load.values.get("server.backend")) and (
-            backend != "cpu" or "server.backend" not in facts.values
-        ):
+        backend = load.values.get("server.backend")
+        if backend and (backend != "cpu" or "server.backend" not in facts.values):
             facts.set("server.backend", backend, *load.lines("server.backend"))
             if backend != "cpu" or "server.gpu_found" not in facts.values:
                 facts.set("server.gpu_found", backend != "cpu", *load.lines("server.backend"))
@@ -190,11 +190,7 @@ class Run:
             self._is_load_over = True
         elif kind in _OPENS_A_LOAD:
             self._open_load(line)
-        if (
-            kind in ("loading", "command", "load_awaited", "metadata", "build")
-            and now is not None
-            and not self._load_began
-        ):
+        if kind in _STARTS_THE_LOAD_CLOCK and now is not None and not self._load_began:
             self._load_began = (now, line)
 
     def _open_load(self, line: Line) -> None:

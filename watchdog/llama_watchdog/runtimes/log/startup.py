@@ -26,7 +26,7 @@ class Startup:
         return self.facts.values.get("server.gpu_found") is True
 
     def on_build(self, line: Line) -> None:
-        self.facts.set("server.build", " ".join(str(line.text("build")).split()), line)
+        self.facts.set("server.build", line.words("build"), line)
 
     def on_threads(self, line: Line) -> None:
         self.facts.set("config.threads", line.count("threads") or None, line)
@@ -52,11 +52,11 @@ class Startup:
     def on_device_in_use(self, line: Line) -> None:
         self.gpus.pop("", None)
         if len(self.gpus) < 64:
-            self.gpus[str(line.text("id"))] = _tidy(line.text("name"))
+            self.gpus[str(line.text("id"))] = line.words("name")
         self.note_gpu(line.text("id"), line)
 
     def on_gpu_name(self, line: Line) -> None:
-        self.gpus = self.gpus or {"": _tidy(line.text("name"))}
+        self.gpus = self.gpus or {"": line.words("name")}
         self.note_gpu(line.match[0], line)
 
     def on_backend(self, line: Line) -> None:
@@ -103,15 +103,10 @@ class Startup:
     def note_attention_kernels(self, facts: Facts) -> None:
         """CUDA and ROCm builds have flash attention for only some pairs of cache types."""
         types = [facts.values.get(f"config.cache_type_{cache}") for cache in "kv"]
-        if self._attention_kernels and all(types):
-            kernels = self._attention_kernels
+        if (kernels := self._attention_kernels) and all(types):
             is_native = kernels == "all" or "-".join(map(str, types)).replace("f32", "f16") in kernels.split(",")
             facts.set("config.cache_types_native", is_native, *facts.lines("config.cache_type_k"))
 
     def note_gpu(self, device: str | None, line: Line) -> None:
         self.facts.set("server.gpu_found", True, line)
         self.facts.set("server.backend", backend_of(device or ""), line)
-
-
-def _tidy(name: str | None) -> str:
-    return " ".join((name or "").split())

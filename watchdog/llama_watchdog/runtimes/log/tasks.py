@@ -189,9 +189,8 @@ class Tasks:
         if line.text("slot"):
             self._task(line).overflowed = True
         self.on_prompt_size(line)
-        self.points.append(
-            event("context_overflow", next(text for key, text in _OVERFLOWS.items() if line.text(key)), line)
-        )
+        what = next(text for key, text in _OVERFLOWS.items() if line.text(key))
+        self.points.append(event("context_overflow", what, line))
 
     def _is_wanted(self, line: Line) -> bool:
         """A server also prints its context's totals as it exits, and those are no request."""

@@ -33,12 +33,12 @@ class Troubles:
         self._suspects.clear()
 
     def note_causes(self, line: Line) -> None:
-        for cause in CAUSES:
-            if cause.regex.search(line.match[0]):
-                if cause.row.kind in ("driver_mismatch", "gpu_error"):
-                    self._raise(cause.row.kind, line)
+        for cause, regex in CAUSES.items():
+            if regex.search(line.match[0]):
+                if cause in ("driver_mismatch", "gpu_error"):
+                    self._raise(cause, line)
                 else:
-                    self._suspects.setdefault(cause.row.kind, line)
+                    self._suspects.setdefault(cause, line)
 
     def note_breaking_off(self) -> None:
         if not self.failure:
@@ -99,15 +99,13 @@ class Troubles:
 
     def on_no_gpu(self, line: Line) -> None:
         """Another back end may yet take the model."""
-        for cause in CAUSES:
-            if cause.row.kind == "driver_mismatch" and cause.regex.search(line.match[0]):
-                self._suspects.setdefault(cause.row.kind, line)
-
-    def on_child_stops(self, line: Line) -> None:
-        self.exiting = True
+        if CAUSES["driver_mismatch"].search(line.match[0]):
+            self._suspects.setdefault("driver_mismatch", line)
 
     def on_exiting(self, line: Line) -> None:
         self.exiting = True
+
+    on_child_stops = on_exiting
 
     def _crash(self, text: str, line: Line | None) -> None:
         # Some builds abort on their way out of a clean shutdown, which harms nobody.

@@ -17,7 +17,7 @@ def _on_gpu(run: Run, line: Line) -> None:
     if line.text("library") == "cpu":
         run.startup.on_no_device(line)
     else:
-        run.startup.gpus = run.startup.gpus or {"": " ".join((line.text("name") or "").split()) or "GPU"}
+        run.startup.gpus = run.startup.gpus or {"": line.words("name") or "GPU"}
         run.startup.note_gpu(line.text("library"), line)
 
 
@@ -49,7 +49,7 @@ def _on_load_timeout(run: Run, line: Line) -> None:
 
 
 def _on_runner_died(run: Run, line: Line) -> None:
-    how = " ".join(str(line.text("how")).split())
+    how = line.words("how")
     run.troubles.note_causes(line)
     if how.startswith(("error", "cudaMalloc", "this model", "exit status 1")):
         run.troubles.on_load_failed(line)
