@@ -44,6 +44,7 @@ _BUFFER = r"(?P<device>[A-Za-z][\w\[\].:-]{0,40}) "
 _SIZE = r" ?= ?(?P<size>~) (?P<unit>[MG]i?B)"
 _NAME = r"[^|\"]{1,80}?"
 
+# fmt: off
 # Lines about one slot, after its "id N | task N |".
 _SLOT_LINES = _rows(
     ("prompt_timing", r"prompt eval time" + _TIME),
@@ -85,10 +86,7 @@ _REQUEST_LINES = _rows(
     ("idle", r"all slots are idle"),
     ("prompt_cache", r"cache state: # prompts, (?P<size>~) MiB"),
     ("overflow", r"(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
-    (
-        "overflow",
-        r"(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))",
-    ),
+    ("overflow", r"(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))"),
     ("overflow", r"(?P<refused>Cannot) truncate prompt with n_keep \((?P<tokens>#)\) >= n_ctx \(#\)"),
     ("overflow", r"error: (?P<failed>context shift is disabled)"),
     ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
@@ -99,10 +97,7 @@ _REQUEST_LINES = _rows(
 _START_LINES = _rows(
     ("build", r"(?:build:|build_info:|main: build =|print_info: build) (?P<build>b?#(?:-\w{5,12}| \(\w{5,12}\)))"),
     ("build", _OLD + r"build info ?\|.*?build=(?P<build>#)"),
-    (
-        "threads",
-        r"system_info: n_threads = (?P<threads>#) (?:\(n_threads_batch = -?#\) )?/ (?P<cpus>#) \|(?P<features>[\w\s|=:,.-]*)",
-    ),
+    ("threads", r"system_info: n_threads = (?P<threads>#) (?:\(n_threads_batch = -?#\) )?/ (?P<cpus>#) \|(?P<features>[\w\s|=:,.-]*)"),
     ("threads", _OLD + r"system info ?\|.*?n_threads=(?P<threads>#)\b(?:.*?total_threads=(?P<cpus>#)\b)?"),
     ("verbosity", r"verbosity = (?P<level>#) \(adjust with"),
     ("debug_build", r"warning: (?:debug build|asserts enabled), performance may be affected"),
@@ -113,10 +108,7 @@ _START_LINES = _rows(
     ("no_gpu", r"failed to initialize (?:CUDA|ROCm): (?P<problem>[\w\s/,.-]{1,80})"),
     ("no_gpu", r"(?P<problem>ggml_vulkan: No devices found)"),
     ("no_gpu", r"warning: (?P<problem>no usable GPU found|not compiled with GPU offload support)"),
-    (
-        "no_gpu",
-        r"load_backend: (?P<problem>failed to load) \S*ggml-(?P<library>cuda|hip|vulkan|sycl)\.\w+(?:: [\w.]+: cannot open)?",
-    ),
+    ("no_gpu", r"load_backend: (?P<problem>failed to load) \S*ggml-(?P<library>cuda|hip|vulkan|sycl)\.\w+(?:: [\w.]+: cannot open)?"),
     ("loading", r"load_model: loading model '(?P<path>[^']{1,400})'"),
     starts=True,
 )
@@ -127,17 +119,11 @@ _LOAD_LINES = _rows(
     ("download", r"(?:common|llama)_download_\w+: (?:trying to download|downloading|download(?:ed)? from)"),
     ("fit_begins", r"fitting params to device memory"),
     ("fit_ends", r"(?:successfully fit|failed to fit|fitting) params to free (?:device )?memory"),
-    (
-        "fit_layers",
-        rf"fit_impl: - (?P<id>\w+) \({_NAME}\): (?P<layers>#) layers(?: \( ?(?P<overflowing>#) overflowing\))?, ",
-    ),
+    ("fit_layers", rf"fit_impl: - (?P<id>\w+) \({_NAME}\): (?P<layers>#) layers(?: \( ?(?P<overflowing>#) overflowing\))?, "),
     ("fit_context", r"context size reduced from (?P<wanted>#) to #"),
     ("no_device", r"no devices with dedicated memory found"),
     ("metadata", r"loaded meta data with # key-value pairs and # tensors from (?P<path>.{1,400}?) \(version"),
-    (
-        "device_in_use",
-        rf"using device (?P<id>\w+) \((?P<name>{_NAME})\)(?: \((?:unknown id|[\w:.]+)\))? - (?P<free>#) MiB free",
-    ),
+    ("device_in_use", rf"using device (?P<id>\w+) \((?P<name>{_NAME})\)(?: \((?:unknown id|[\w:.]+)\))? - (?P<free>#) MiB free"),
     ("gpu_name", rf"Device #: (?P<name>{_NAME}), (?:compute capability|gfx)"),
     ("gpu_name", rf"ggml_vulkan: # = (?P<name>{_NAME}) \|"),
     ("gpu_name", r"ggml_metal\w*: (?:GPU name:|picking default device:) (?P<name>[\w\s]{1,40})"),
@@ -145,10 +131,7 @@ _LOAD_LINES = _rows(
     ("model_text", _INFO + r"(?P<key>file type|model ftype|general\.name) ?= (?P<text>[\w\s.,()+-]{1,60})"),
     ("model_number", _INFO + r"(?P<key>n_ctx_train|n_layer|n_expert) ?= (?P<number>#)\b"),
     ("offloaded", r"offloaded (?P<on_gpu>#)/(?P<layers>#) layers to GPU"),
-    (
-        "experts_on_cpu",
-        r"tensor overrides to CPU are used|_exps\S* (?:\([^)]*\) )?buffer type overridd?en to (?:CPU|\w+_Host)",
-    ),
+    ("experts_on_cpu", r"tensor overrides to CPU are used|_exps\S* (?:\([^)]*\) )?buffer type overridd?en to (?:CPU|\w+_Host)"),
     ("buffer", _BUFFER + r"(?P<use>model|KV|RS|compute) buffer size" + _SIZE),
     ("buffer", r"llm_load_tensors: (?P<device>[A-Za-z][^=|\"]{0,60}?) buffer size" + _SIZE),
     ("context", _CONTEXT + r"(?P<key>n_ctx|n_ctx_seq|n_ctx_per_seq|n_batch|n_ubatch|n_seq_max) ?= (?P<number>#)\b"),
@@ -156,10 +139,7 @@ _LOAD_LINES = _rows(
     ("flash_attention_settled", r"Flash Attention (?:was auto|not supported), set to (?P<state>enabled|disabled)"),
     ("kv_cache", r"(?:KV self )?size" + _SIZE + r".{0,60}?, K \((?P<k>\w+)\): ?~ [MG]i?B, V \((?P<v>\w+)\)"),
     ("kv_offload", r"kv_size = #, offload = (?P<state>\d)"),
-    (
-        "splits",
-        r"(?:llama_\w+|sched_reserve): graph (?:splits(?: \(measure\))? ?[=:]|\(pp [^:]*: nodes = # / #, splits =) (?P<splits>#)\b",
-    ),
+    ("splits", r"(?:llama_\w+|sched_reserve): graph (?:splits(?: \(measure\))? ?[=:]|\(pp [^:]*: nodes = # / #, splits =) (?P<splits>#)\b"),
     ("slots", r"initializing(?: slots)?, n_slots = (?P<slots>#)\b(?:, n_ctx_slot = (?P<context>#)\b)?"),
     ("slots", r"new slot(?:,| \|.*?)? n_ctx(?:_slot)? ?= ?(?P<context>#)\b"),
     ("cache_ram", r"prompt cache is enabled, size limit: (?P<size>#) MiB"),
@@ -193,16 +173,10 @@ _CAUSES = {"driver_mismatch": _DRIVER, "gpu_error": _LOST, "out_of_memory": _NO_
 CAUSES = {kind: _compiled(Row(kind, text)).regex for kind, text in _CAUSES.items()}
 
 _ERROR_LINES = _rows(
-    (
-        "recovered",
-        r"[Ff]ailed to allocate (?:~ MiB of )?pinned memory|failed to mlock|retrying without pipeline parallelism",
-    ),
+    ("recovered", r"[Ff]ailed to allocate (?:~ MiB of )?pinned memory|failed to mlock|retrying without pipeline parallelism"),
     ("allocation_failed", r"allocating ~ MiB on device #: \w+ failed: out of memory"),
     ("allocation_failed", r"ggml_vulkan: Device memory allocation of size # failed"),
-    (
-        "allocation_failed",
-        r"(?:ggml|alloc|llama|graph)_\w+: (?:error: )?(?:failed|unable) to allocate [\w\s]{0,30}buffers?(?: for kv cache)?",
-    ),
+    ("allocation_failed", r"(?:ggml|alloc|llama|graph)_\w+: (?:error: )?(?:failed|unable) to allocate [\w\s]{0,30}buffers?(?: for kv cache)?"),
     ("allocation_failed", r"insufficient memory \(attempted to allocate ?~ MB\)|can't (?:malloc|allocate) # Bytes"),
     ("out_of_memory", r"Insufficient Memory \(\w+:kIOGPUCommandBufferCallbackErrorOutOfMemory\)"),
     ("allocation_failed", r"backend failed with error: # \(UR_RESULT_ERROR_OUT_OF_\w+_MEMORY\)"),
@@ -210,10 +184,7 @@ _ERROR_LINES = _rows(
     ("load_error", r"error loading model: (?P<error>[^\"{]{1,160})"),
     ("load_error", r"(?P<error>gguf_\w+: (?:invalid magic|failed to read [\w\s-]{1,30}|failed to open GGUF file))"),
     ("load_error", r"(?P<error>V cache quantization requires flash_attn|couldn't bind (?:HTTP|to) server socket)"),
-    (
-        "load_failed",
-        r"exiting due to (?:model loading|HTTP server) error|load_model\]?:? (?:failed|unable) to load model",
-    ),
+    ("load_failed", r"exiting due to (?:model loading|HTTP server) error|load_model\]?:? (?:failed|unable) to load model"),
     ("load_failed", r"init_from_\w*params: (?:error: )?failed to (?:load model|create context)"),
     ("crash", r"(?:GGML|LLAMA)_ASSERT[(:][^\"]{0,120}|llama.cpp abort:#: [\w\s]{1,60}"),
     ("crash", r"(?:ggml|llama|server)[\w-]*\.(?:cu|cuh|cpp|c|m):#: (?:(?:CUDA|ROCm|SYCL|MUSA) error|fatal error)"),
@@ -223,25 +194,13 @@ _GENERIC_LINES = _rows(
     ("crash", r"(?:CUDA|ROCm|MUSA|SYCL) error: [\w\s/,.-]{1,80}"),
     ("crash", r"terminate called after throwing an instance of '[\w:]{1,60}'|libc\+\+abi: terminating[\w\s:]{0,90}"),
     ("crash", r"SIG(?:SEGV|ABRT|ILL|BUS): [a-z]+(?: [a-z]+)?|Memory access fault by GPU"),
-    (
-        "crash",
-        r"(?:Segmentation fault|Illegal instruction|Bus error|Abort trap|Floating point exception)(?=:| \(| ?$|\s\s)",
-    ),
-    (
-        "crash",
-        r"(?:Aborted|Killed)(?= \(core dumped\)| ?$|\s\s|: \d)|(?:segmentation fault|abort|killed)(?=\s\s| \(core)",
-    ),
-    (
-        "crash",
-        r"(?:[A-Za-z]+ ){1,3}\(core dumped\)|Exception 0xc#\w* 0x|signal arrived during (?:external code|cgo) execution",
-    ),
+    ("crash", r"(?:Segmentation fault|Illegal instruction|Bus error|Abort trap|Floating point exception)(?=:| \(| ?$|\s\s)"),
+    ("crash", r"(?:Aborted|Killed)(?= \(core dumped\)| ?$|\s\s|: \d)|(?:segmentation fault|abort|killed)(?=\s\s| \(core)"),
+    ("crash", r"(?:[A-Za-z]+ ){1,3}\(core dumped\)|Exception 0xc#\w* 0x|signal arrived during (?:external code|cgo) execution"),
     ("crash", r"aborting with error ?: HSA_STATUS_\w{1,60}"),
     ("unit_died", r"Main process exited, code=(?:killed|dumped), status=#/(?P<signal>[A-Z]+)"),
     ("container_exits", r"(?P<service>[\w.-]{1,80}) exited with code (?P<status>#)\b"),
-    (
-        "killed_for_memory",
-        r"[Oo]ut of memory: Killed process # \(llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'",
-    ),
+    ("killed_for_memory", r"[Oo]ut of memory: Killed process # \(llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'"),
     ("cause", rf"(?:{_DRIVER}|{_LOST})"),
     ("cause", r"what\(\): [\w\s:]{1,80}"),
     generic=True,
@@ -249,12 +208,10 @@ _GENERIC_LINES = _rows(
 
 # Debug lines that print a prompt or a reply as it is, over any number of lines.
 _TEXT_LINES = _rows(
-    (
-        "text_begins",
-        r"Parsing (?:chat message|input with format|PEG input)|[Ff]ormatted.{0,10}(?:chat|prompt)|Accumulated # token",
-    ),
+    ("text_begins", r"Parsing (?:chat message|input with format|PEG input)|[Ff]ormatted.{0,10}(?:chat|prompt)|Accumulated # token"),
     ("text_begins", r"(?:example_format|chat_template|chat_example)\s*[:=]|(?:old|new): \.\.\. "),
 )
+# fmt: on
 
 # Any other line of llama.cpp's, which shows whose log this is and that quoted text has ended.
 OTHER = _compiled(
