@@ -1,6 +1,6 @@
 """The CPU quota and memory limit that a process runs under, in cgroup v1 or v2. A parent group's limit counts too."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from llama_watchdog.collect.files import Rates, read_fields, read_number, read_text, to_number
@@ -25,13 +25,16 @@ def read_limits(membership: str, sysfs_root: Path, rates: Rates) -> Values:
     return values | known({"server.cpu_quota": cores, "server.cpu_throttled": share})
 
 
-def _folders(membership: str, controller: str, sysfs_root: Path) -> Iterator[Path]:
+@lru_cache(maxsize=64)
+def _folders(membership: str, controller: str, sysfs_root: Path) -> list[Path]:
     rows = [line.split(":", 2) for line in membership.splitlines() if line.count(":") >= 2]
     version_1 = [(controller, path) for _, controllers, path in rows if controller in controllers.split(",")]
+    folders = []
     for mount, path in version_1 or [("", path) for _, controllers, path in rows if not controllers]:
         group = Path(path.lstrip("/"))
         if ".." not in group.parts:  # outside our cgroup namespace
-            yield from (sysfs_root / "fs/cgroup" / mount / part for part in (group, *group.parents))
+            folders += [sysfs_root / "fs/cgroup" / mount / part for part in (group, *group.parents)]
+    return folders
 
 
 def _quota(folder: Path) -> float | None:
