@@ -67,10 +67,10 @@ class Daemon:
         """Raises StoreError."""
         self.summary = "Starting"
         self._state_dir, host = setup.config.state_dir, printable(socket.gethostname())
-        folder = claim(self._state_dir)
-        self._troubles = Troubles(folder.problem)
-        self._snapshot = SnapshotWriter(folder.path, paths.runtime_dir())
-        self._database = folder.database
+        self._database, folder_problem = claim(self._state_dir)
+        folder = self._database.path.parent
+        self._troubles = Troubles(folder_problem)
+        self._snapshot = SnapshotWriter(folder, paths.runtime_dir())
         with self._database.transaction() as connection:
             alerts, self._feed = load_active_alerts(connection), LiveFeed(Collector(load_bookmarks(connection)))
         self._experience = Experience(self._database, learns=True, guard=self._troubles.reporting)
@@ -88,7 +88,7 @@ class Daemon:
                 self._housekeeping.tidy_up: _TIDY_UP_EVERY,
             }
         )
-        log.info("Watching with %s; state is in %s", plural(len(setup.rules), "rule"), folder.path)
+        log.info("Watching with %s; state is in %s", plural(len(setup.rules), "rule"), folder)
 
     @property
     def interval(self) -> float:

@@ -6,7 +6,6 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from llama_watchdog.config import paths
@@ -16,23 +15,16 @@ from llama_watchdog.store.database import Database, StoreError, UnwritableError
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
 
 
-@dataclass(frozen=True)
-class StateFolder:
-    path: Path
-    database: Database
-    problem: str | None = None  # why a spare folder is in use, if one is
-
-
-def claim(state_dir: Path) -> StateFolder:
-    """Raises StoreError."""
+def claim(state_dir: Path) -> tuple[Database, str | None]:
+    """The database, and the reason if it is in a spare folder. Raises StoreError."""
     try:
-        return StateFolder(state_dir, _open(state_dir, state_dir))
+        return _open(state_dir, state_dir), None
     except UnwritableError as error:
         cause = str(error)
     for spare in make_spares(state_dir):
         with contextlib.suppress(UnwritableError):
             problem = f"{cause}. Until that is mended and the daemon restarted, state is kept in {spare}."
-            return StateFolder(spare, _open(spare, state_dir), problem)
+            return _open(spare, state_dir), problem
     raise StoreError(cause)
 
 
