@@ -118,6 +118,16 @@ def test_an_old_build_with_a_hot_card_teaches_nothing(probe, start_server, drive
     assert json.loads(watchdogctl("--config", probe.config, "baseline", "--json").stdout) == []
 
 
+def test_a_silenced_warning_is_no_problem_and_no_obstacle(probe, start_server):
+    start_server(*SMALL, "-ctk", "f32", "-ctv", "f32")
+    watchdogctl("--config", probe.config, "silence", "kv-cache-type", "--forever")
+    run = probe("--json", "--budget", "7s")
+    silenced = {finding["rule"]: finding["silenced"] for finding in run.report["findings"]}
+    others = [each for each in run.report["findings"] if each["severity"] != "info" and not each["silenced"]]
+    assert (silenced["kv-cache-type"], run.code) == (True, int(bool(others or run.report["verdicts"])))
+    assert "kv-cache-type" not in (run.report["baseline"]["refused"] or "")
+
+
 def test_a_slow_proxy_is_told_from_the_server(probe, start_server):
     server = start_server(*SMALL, build=7700)
     with delaying_proxy(server.port, 0.7) as url:

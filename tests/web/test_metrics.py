@@ -132,7 +132,8 @@ def test_every_signal_is_exported_by_prometheuss_conventions(full):
     assert len(set(map(metric_name, signals))) == len(signals)
     names = {name.removeprefix("last_").removesuffix("_total") for name in full.names}
     absent = {signal.name for signal in signals if metric_name(signal) not in names}
-    assert absent == {"server.pid", "server.started", "gpu.index", "event.load", "event.reload"}
+    of_the_probe = {"probe.budget", "probe.was_busy", "probe.cancelled"}  # which the daemon never has
+    assert absent == {"server.pid", "server.started", "gpu.index", "event.load", "event.reload", *of_the_probe}
 
 
 def test_the_names_that_the_manual_and_the_shipped_files_use_exist(full):

@@ -13,7 +13,7 @@ from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
 from llama_watchdog.pipeline.selection import EverHeld
 from llama_watchdog.runtimes.registry import runtime_named
-from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
+from llama_watchdog.userfiles.problems import BadInputError, Place
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None
     try:
         report = Monitor(rules, EverHeld(rules, feed.proof)).step(feed, feed.note_start)
     except (NotTextError, OSError) as error:
-        raise BadInputError(Problem(place, str(error))) from None
+        raise BadInputError.at(place, str(error)) from None
     if cause := feed.why_nothing():
-        raise BadInputError(Problem(place, "; ".join([cause, *feed.notes()])))
+        raise BadInputError.at(place, "; ".join([cause, *feed.notes()]))
     starts = list(feed.starts.values())
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
     return Analysis(report, starts, speeds, list(_untold(starts, bool(report.requests))), feed.notes())

@@ -4,7 +4,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from llama_watchdog.derive import baseline
@@ -18,7 +18,7 @@ from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import load_deepest
 from llama_watchdog.store.silences import Silence, load_silences
 
-# Wraps a task, named in a few words, and may swallow its errors.
+# Wraps a task, named in a few words, and takes its errors: judging goes on without what could not be read.
 Guard = Callable[[str], AbstractContextManager[None]]
 
 
@@ -38,7 +38,7 @@ class Experience:
         database: Database | None,
         learns: bool = False,
         as_of: float = math.inf,
-        guard: Guard = lambda task: nullcontext(),
+        guard: Guard = lambda task: suppress(sqlite3.Error),
     ) -> None:
         """Without a database it knows nothing. Samples that were learned after `as_of` are not used."""
         self.longest_chats: dict[str, float] = {}  # by model, over the last week

@@ -49,7 +49,10 @@ class BadRecordingError(Exception):
 def write_recording(file: BinaryIO, observations: Iterable[Observation]) -> None:
     header = {"format": FORMAT, "version": VERSION, "made_by": version("llama-watchdog")}
     with gzip.GzipFile(filename="", fileobj=file, mode="wb") as packed:  # gzip would keep the file's own name
-        for line in (header, *(_Line.model_construct(**vars(each)).model_dump() for each in observations)):
+        for line in (
+            header,
+            *(_Line.model_construct(**vars(each)).model_dump(warnings=False) for each in observations),
+        ):
             packed.write(json.dumps(line, separators=(",", ":"), default=sorted).encode() + b"\n")
 
 
