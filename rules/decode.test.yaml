@@ -66,7 +66,9 @@ tests:
     a debug build:
       - {server.debug_build: true, expect: firing, severity: warning, never_says: --log-disable}
     debug logging is a hint:
-      - {config.debug_logging: true, severity: info, says: -lv 4}
+      - {config.debug_logging: true, config.log_level: 5, severity: info, says: -lv 4}
+    a build for which level 4 is debug is not told to use it:
+      - {config.debug_logging: true, says: prompts, never_says: -lv 4}
     quiet - trace level:
       - {config.debug_logging: false, expect: quiet}
     essential - it needs no more than this:

@@ -74,7 +74,7 @@ rules:
   - id: server-overhead
     description: >
       A debug build is several times slower. Debug logging prints lines for every token, and prompts too; that is only
-      a hint. Trace level (-lv 4) is harmless, and shows the most.
+      a hint. On builds from May 2026, -lv 4 is a harmless trace level; on older ones it is debug.
     when: default(server.debug_build, false) or config.debug_logging
     hint_if: not default(server.debug_build, false)
     slows: [prefill, decode]
@@ -84,7 +84,9 @@ rules:
       - if: server.debug_build
         text: Use a release build (cmake -DCMAKE_BUILD_TYPE=Release, or --config Release).
       - if: config.debug_logging
-        text: Drop -v, or use -lv 4.
+        text: Drop -v and -lv, and delete the log if its prompts are private, since debug level writes them out.
+      - if: config.debug_logging and known(config.log_level)
+        text: In this build, -lv 4 shows all that the watchdog needs, and no prompt.
 
   - id: speculation-backfires
     description: >

@@ -13,7 +13,7 @@ from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
 from llama_watchdog.pipeline.selection import EverHeld
 from llama_watchdog.runtimes.registry import runtime_named
-from llama_watchdog.userfiles.problems import BadInputError, Place
+from llama_watchdog.userfiles.problems import BadInputError
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Analysis:
 
 def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None]) -> Analysis:
     """Raises BadInputError."""
-    feed, place = LogFeed(file, on_read), Place(str(getattr(file, "name", "<stdin>")))
+    feed, place = LogFeed(file, on_read), getattr(file, "name", "<stdin>")
     try:
         report = Monitor(rules, EverHeld(rules, feed.proof)).step(feed, feed.note_start)
     except (NotTextError, OSError) as error:
@@ -48,17 +48,17 @@ def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None
 
 
 def _untold(starts: list[Start], has_requests: bool) -> Iterator[Untold]:
-    def lacks(signal: str) -> bool:
-        return any(signal not in start.values and not start.failure for start in starts)
+    def lacking(signal: str) -> list[Start]:
+        return [start for start in starts if signal not in start.values and not start.failure]
 
-    if lacks("model.name"):
+    if lacking("model.name"):
         problem = "The start of the log is missing, with the model and its settings."
         yield Untold(problem, "Keep the log from its first line.")
     runtimes = [runtime_named(start.values.get("server.launcher")) for start in starts]
     remedies = next((each for each in runtimes if each.is_launcher), runtime_named(None)).remedies
-    if lacks("server.gpu_layers"):
+    if without_layers := lacking("server.gpu_layers"):
         problem = "It does not show how many layers are on the GPU, nor the buffer sizes."
-        yield Untold(problem, remedies.no_layers_in_saved_log)
+        yield Untold(problem, remedies.no_layers(without_layers[-1].values))
     if not has_requests:
         yield Untold("It has no finished request, so no speeds.", remedies.no_requests_in_saved_log)
     problem = "No log shows heat, power limits, VRAM spill, swapping or other programs' load."

@@ -13,12 +13,15 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from llama_watchdog.model.observation import Launch
+from llama_watchdog.model.subjects import Values
 
 if TYPE_CHECKING:
     from psutil import Process
 
     from llama_watchdog.runtimes.log.matcher import Line
     from llama_watchdog.runtimes.log.run import Run
+
+_TRACE_LEVEL = 4
 
 
 class Runtime(ABC):
@@ -84,9 +87,13 @@ class Remedies:
     unreachable: str
     no_log: str
     unread_log: str
-    no_layers: str
-    no_layers_in_saved_log: str
+    quiet_log: str
     no_requests_in_saved_log: str
+
+    def no_layers(self, server: Values) -> str:
+        """A build that does not state its log level prints the layers anyway, and at a higher level prompts too."""
+        is_quiet = float(server.get("config.log_level", _TRACE_LEVEL)) < _TRACE_LEVEL
+        return self.quiet_log if is_quiet else "Keep its log from the first line, where it loads the model."
 
 
 class Output(Enum):

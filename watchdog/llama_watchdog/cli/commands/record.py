@@ -23,7 +23,7 @@ from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_reco
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.store.reader import StateReader
-from llama_watchdog.userfiles.problems import BadInputError, Place
+from llama_watchdog.userfiles.problems import BadInputError
 
 _MOST_SAMPLES = 1200  # a long recording is sampled less often, and so stays small
 
@@ -51,7 +51,7 @@ def command(file: Path, seconds: float, url: str | None) -> None:
                 write_recording(output, observations)
             draft.replace(file)
     except OSError as error:
-        raise BadInputError.at(Place(str(file)), f"cannot be written: {error.strerror}") from None
+        raise BadInputError.at(file, f"cannot be written: {error.strerror}") from None
     _print_summary(file, observations)
 
 
@@ -62,7 +62,7 @@ def _refuse_to_replace_another_file(file: Path) -> None:
         with contextlib.suppress(FileNotFoundError), file.open("rb") as existing:
             next(read_recording(existing))
     except BadRecordingError:
-        raise BadInputError.at(Place(str(file)), "it exists, and is no recording; choose another name") from None
+        raise BadInputError.at(file, "it exists, and is no recording; choose another name") from None
 
 
 def _watch(config: Config, url: str | None, seconds: float) -> list[Observation]:

@@ -17,7 +17,7 @@ from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import speeds_by_depth
 from llama_watchdog.pipeline.selection import Lasting
 from llama_watchdog.pipeline.wording import count_checks
-from llama_watchdog.userfiles.problems import BadInputError, Place
+from llama_watchdog.userfiles.problems import BadInputError
 
 
 @click.command("replay")
@@ -34,7 +34,7 @@ def command(file: BinaryIO, as_json: bool) -> int:
     try:
         report = Monitor(rules, Lasting(rules)).step(read_recording(file))
     except (BadRecordingError, OSError) as error:
-        raise BadInputError.at(Place(str(getattr(file, "name", "<stdin>"))), str(error)) from None
+        raise BadInputError.at(getattr(file, "name", "<stdin>"), str(error)) from None
     if as_json:
         print_json_with_requests(to_json(report), map(request_json, report.requests))
     else:

@@ -60,4 +60,4 @@ def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator
         yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
     elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
         problem = "Its log does not show how many layers are on the GPU."
-        yield BlindSpot(subject, problem, remedies.no_layers, ("fit.kv_cpu", "server.gpu_layers"))
+        yield BlindSpot(subject, problem, remedies.no_layers(values), ("fit.kv_cpu", "server.gpu_layers"))

@@ -27,8 +27,7 @@ class LlamaServer(Runtime):
         "with the published `url` and `log: docker:NAME`.",
         no_log="Start llama-server with --log-file FILE.",
         unread_log="Name its log with `log:` in its entry under `servers`, or start it with --log-file FILE.",
-        no_layers="Start llama-server with -lv 4.",
-        no_layers_in_saved_log="Start llama-server with -lv 4; newer builds print this only then.",
+        quiet_log="Start llama-server with -lv 4, which in this build logs no prompt.",
         no_requests_in_saved_log="Send a prompt, and let the reply end.",
     )
 

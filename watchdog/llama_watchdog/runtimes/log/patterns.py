@@ -100,6 +100,7 @@ _START_LINES = _rows(
     ("threads", r"system_info: n_threads = (?P<threads>#) (?:\(n_threads_batch = -?#\) )?/ (?P<cpus>#) \|(?P<features>[\w\s|=:,.-]*)"),
     ("threads", _OLD + r"system info ?\|.*?n_threads=(?P<threads>#)\b(?:.*?total_threads=(?P<cpus>#)\b)?"),
     ("verbosity", r"verbosity = (?P<level>#) \(adjust with"),
+    ("debug_line", r"start_loop: waiting for new tasks"),
     ("debug_build", r"warning: (?:debug build|asserts enabled), performance may be affected"),
     ("device_list", r"device_info:"),
     ("device", rf"- (?P<id>[A-Za-z]+\d{{0,2}}) ?: (?P<name>{_NAME}) \((?P<total>#) MiB, (?P<free>#) MiB free\)"),

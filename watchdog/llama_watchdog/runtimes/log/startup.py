@@ -39,6 +39,12 @@ class Startup:
 
     def on_verbosity(self, line: Line) -> None:
         self.facts.set("config.debug_logging", line.count("level") >= _DEBUG_VERBOSITY, line)
+        self.facts.set("config.log_level", line.count("level"), line)
+
+    def on_debug_line(self, line: Line) -> None:
+        """Older builds do not state their level, and take -lv 4 for debug."""
+        if not self.facts.values.get("config.debug_logging"):
+            self.facts.set("config.debug_logging", True, line)
 
     def on_debug_build(self, line: Line) -> None:
         self.facts.set("server.debug_build", True, line)
