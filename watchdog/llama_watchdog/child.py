@@ -25,7 +25,7 @@ class Child:
             env=environment,
             start_new_session=True,
         )
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._lines: queue.Queue[bytes] = queue.Queue()
         threading.Thread(target=self._read, args=(self._process.stdout,), name=module, daemon=True).start()
 
     def ask(self, question: Any, timeout: float) -> Any:

@@ -1,13 +1,15 @@
 """`llama-watchdog`: flags, signals and the loop."""
 
 import argparse
+import contextlib
 import faulthandler
 import gc
 import logging
-import queue
 import signal
 import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,12 +37,34 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _catch_signals() -> "queue.SimpleQueue[int]":
-    # SimpleQueue.put is the one way to wake the loop that is safe inside a handler.
-    caught: queue.SimpleQueue[int] = queue.SimpleQueue()
+class CaughtSignals:
+    """Wakes the loop through a bare lock.
+
+    An Event or a Queue can deadlock inside a handler, and SimpleQueue.get can miss its timeout and wait for good.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: deque[int] = deque()
+        self._asleep = threading.Lock()
+
+    def handle(self, number: int, frame: object) -> None:
+        self._numbers.append(number)
+        with contextlib.suppress(RuntimeError):  # it is released already
+            self._asleep.release()
+
+    def wait(self, seconds: float) -> int | None:
+        """The next signal, or None once the time is up."""
+        self._asleep.acquire(blocking=False)
+        if not self._numbers:
+            self._asleep.acquire(timeout=seconds)
+        return self._numbers.popleft() if self._numbers else None
+
+
+def _catch_signals() -> CaughtSignals:
+    caught = CaughtSignals()
     for number in (signal.SIGTERM, signal.SIGINT, _RELOAD, getattr(signal, "SIGBREAK", None)):
         if number is not None:
-            signal.signal(number, lambda number, _: caught.put(number))
+            signal.signal(number, caught.handle)
     return caught
 
 
@@ -54,16 +78,12 @@ def _start_logging() -> None:
     logger.setLevel(logging.INFO)
 
 
-def _loop(
-    daemon: "Daemon", caught: "queue.SimpleQueue[int]", load: "Callable[[], Setup]", supervisor: Supervisor
-) -> None:
+def _loop(daemon: "Daemon", caught: CaughtSignals, load: "Callable[[], Setup]", supervisor: Supervisor) -> None:
     while True:
         due = time.monotonic() + daemon.interval
         daemon.tick()
         supervisor.ticked(daemon.summary, daemon.interval)
-        try:
-            number = caught.get(timeout=max(0.01, due - time.monotonic()))
-        except queue.Empty:
+        if (number := caught.wait(max(0.01, due - time.monotonic()))) is None:
             continue
         if number != _RELOAD:
             return
