@@ -11,9 +11,10 @@ from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.points import Request
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.monitor import Monitor
-from llama_watchdog.pipeline.selection import Lasting
+from llama_watchdog.pipeline.selection import Lasting, Selection
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
+from llama_watchdog.store.alerts import load_active_alerts, save_alerts
 from llama_watchdog.store.database import FILE_NAME, Database
 from llama_watchdog.store.migrations import MIGRATIONS
 
@@ -35,6 +36,7 @@ def judge(tmp_path):
     def run(command=COMMAND, build="b1-3c585b3", server=SERVER):
         setup, former = setup_from_flags("tiny", config := config_of(command))
         values = {"model.name": "tiny", "model.size": 27086848, "server.local": True, "server.build": build}
+        values |= {"config.slots": 4, "config.flash_attention": "auto", "config.cache_ram": 2**33}  # its defaults
         values |= config | {"server.setup": setup, "server.busy": True}
         seen = Observation({server: values}, [Request(server, REQUEST)], former_setups={server: former})
         with closing(Database(tmp_path, is_owner=True)) as database:
@@ -54,6 +56,25 @@ def test_its_samples_belong_to_the_server_and_the_setup_that_taught_them(judge):
     assert "request.changed" not in judge(build="b2", server="server:beside")[0]
     assert judge(build="b2")[0]["request.changed"] == "the build went from b1-3c585b3 to b2"
     assert "request.decode_baseline" not in judge(f"{COMMAND} -md draft.gguf")[0]
+    assert judge(f"{COMMAND} -t 2")[0]["request.changed"] == "-t went from 1 to 2"
+
+
+def test_a_standing_alert_keeps_its_windows(tmp_path):
+    setup, former = setup_from_flags("tiny", config_of(COMMAND))
+
+    def replies(rate, count, key, **more):
+        request = Request(SERVER, {"request.decode_rate": rate, "request.decode_baseline": 40})
+        return [
+            Observation({SERVER: {"server.busy": True, "server.setup": key}}, [request], elapsed=10, **more)
+        ] * count
+
+    before = Monitor(load_rules(), Selection())
+    before.step(replies(20, 8, former))
+    with closing(Database(tmp_path)) as database, database.transaction() as connection:
+        save_alerts(connection, before.engine.alerts, 0)
+        after = Monitor(load_rules(), Selection(), alerts=load_active_alerts(connection))
+    findings = after.step(replies(40, 1, setup, former_setups={SERVER: former})).findings
+    assert [(finding.rule, finding.seen_now) for finding in findings] == [("decode-slow", "lingers")]
 
 
 @pytest.mark.parametrize(

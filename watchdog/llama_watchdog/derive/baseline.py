@@ -11,7 +11,7 @@ from llama_watchdog.model.subjects import Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # with this many, only faster samples are added, so that a slow drift never becomes the norm
-_SLOWER = 0.85
+NEARLY_USUAL = 0.85
 _FASTER = 1.25  # more than healthy runs differ by, or lucky runs would become the norm
 _SAME_DEPTH, _NEAR = 1.25, 128  # speed is about level within this factor of a depth, or this many tokens of it
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
@@ -105,7 +105,7 @@ def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bo
     has_room = len(peers) < _FULL or any(_changes(sample, peers))
     if is_speculative:  # speculative decoding's speed varies with the text, so the fast replies would become the norm
         return len(peers) < _FULL
-    return sample.rate > median(peer.rate for peer in peers) * (_SLOWER if has_room else _FASTER)
+    return sample.rate > median(peer.rate for peer in peers) * (NEARLY_USUAL if has_room else _FASTER)
 
 
 def usual_speeds(known: Sequence[Sample]) -> list[UsualSpeed]:

@@ -33,17 +33,17 @@ class Run:
         # The windows of `while` must run all the time, or it could never become true.
         self.while_series = [Series(plan) for plan in rule.while_windows]
         self.is_moving = False  # one of its windows would change in the next frame, even if no signal did
-        self._setup: Value | None = None
+        self.setup: Value | None = None
 
     def export(self) -> SavedRun:
         """Without this, windows would start empty after a restart, and make a standing fault look cured."""
         windows = {series.plan.key: series.export()[-_MOST_EXPORTED:] for series in self.series}
-        return {"pair": list(self.pair), "setup": self._setup, "windows": windows}
+        return {"pair": list(self.pair), "setup": self.setup, "windows": windows}
 
     @classmethod
     def restored(cls, rule: Rule, saved: SavedRun) -> "Run":
         run = cls(rule, Pair(*saved["pair"]))
-        run._setup = saved["setup"]
+        run.setup = saved["setup"]
         for series in run.series:
             series.restore(saved["windows"].get(series.plan.key, ()))
         return run
@@ -51,7 +51,7 @@ class Run:
     def step(self, view: View, elapsed: float) -> "Reading | None":
         """Takes one frame. Returns None while the rule's `while` is not true."""
         rule, values = self.rule, view.values
-        if view.setup != self._setup and view.setup is not None:
+        if view.setup != self.setup and view.setup is not None:
             self._change_setup(view.setup)
         self.is_moving = feed(self.while_series, values, view.arrivals, elapsed)
         is_active = rule.active is None or rule.active(values, self.while_series) is True
@@ -67,9 +67,9 @@ class Run:
 
     def _change_setup(self, setup: Value) -> None:
         """Speeds under other settings say nothing about the new ones. Events stay: a crash still happened."""
-        if self._setup is not None:
+        if self.setup is not None:
             self.series = [Series(old.plan) if old.plan.stream in (None, "request") else old for old in self.series]
-        self._setup = setup
+        self.setup = setup
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.report import Check, FindingReport, Report
-from llama_watchdog.pipeline.answer import answer_of
+from llama_watchdog.pipeline.answer import slow_answer
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
@@ -40,4 +40,4 @@ def _with_findings(report: Report, others: Sequence[FindingReport], rules: Seque
     news = [finding for finding in others if finding.rule in ids and (finding.rule, finding.subject) not in found]
     findings, failed = gravest_first([*report.findings, *news]), {finding.rule for finding in news}
     checks = [Check(check.rule, "fail") if check.rule in failed else check for check in report.checks]
-    return replace(report, findings=findings, checks=checks, answer=answer_of(rules, findings, checks))
+    return replace(report, findings=findings, checks=checks, answer=slow_answer(rules, findings) or report.answer)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from llama_watchdog.derive import baseline
 from llama_watchdog.derive.baseline import Sample, Setup
+from llama_watchdog.derive.settings import settings_of
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request
@@ -99,4 +100,4 @@ def _adopt_former_samples(connection: sqlite3.Connection, frame: Frame, server: 
     """Schema 4 stored only a digest of the settings, so its samples get their new key when the server is seen."""
     setup, former_setup = baseline.setup_of(frame, server), baseline.setup_of(frame, server, former)
     if setup and former_setup:
-        rekey_samples(connection, former_setup, setup)
+        rekey_samples(connection, former_setup, setup, settings_of(frame.values[server]))

@@ -12,7 +12,7 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
 from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
-from llama_watchdog.pipeline.answer import answer_of
+from llama_watchdog.pipeline.answer import ComparedSpeeds, slow_answer
 from llama_watchdog.pipeline.checks import Coverage
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.requests import PackedRequests
@@ -34,7 +34,7 @@ class Monitor:
         self.frame = Frame(0.0, 0.0, {})  # the last one judged
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
-        self._memory = ServerMemory()
+        self._memory, self._speeds = ServerMemory(), ComparedSpeeds()
         self._observation = Observation()
         self._launches: dict[Subject, Launch] = {}
         self._last_requests: dict[Subject, Request] = {}
@@ -65,6 +65,7 @@ class Monitor:
         else:
             frame = derive_frame(observation, self._memory, self._experience.longest_chats)
             lessons = self._experience.add_baselines(frame, observation.former_setups)
+        _keep_windows_of_former_setups(self.engine.alerts, observation)
         self.ended = self.engine.step(frame)
         active = self.engine.alerts
         if active or self.ended:
@@ -74,6 +75,7 @@ class Monitor:
         self.frame, self._observation = frame, observation
         self._remember(observation, frame, active)
         self.coverage.take(observation, frame)
+        self._speeds.take(frame)
         self._selection.take(active, self.ended, frame, self.advise)
 
     def _remember(self, observation: Observation, frame: Frame, active: Sequence[Alert]) -> None:
@@ -95,7 +97,7 @@ class Monitor:
         checks = self.coverage.checks(findings, active, self.engine.decided)
         return Report(
             time=frame.time,
-            answer=answer_of(self.coverage.rules, findings, checks),
+            answer=slow_answer(self.coverage.rules, findings) or self._speeds.answer(frame),
             findings=findings,
             checks=checks,
             servers=[self._server(server) for server in frame.subjects(Side.SERVER)],
@@ -115,3 +117,10 @@ class Monitor:
         read_at, last = self._observation.last_readings.get(gpu, (None, {}))
         age = None if read_at is None else max(0.0, self.frame.time - read_at)
         return GpuReport(name_of(gpu), last | self.frame.values[gpu], age)
+
+
+def _keep_windows_of_former_setups(alerts: Sequence[Alert], observation: Observation) -> None:
+    """An alert from before schema 5 knows its server's setup by the old digest, and would take the new for a change."""
+    for run in (run for alert in alerts for run in alert.runs.values()) if observation.former_setups else ():
+        if (server := run.pair.server) and run.setup and run.setup == observation.former_setups.get(server):
+            run.setup = observation.values[server]["server.setup"]

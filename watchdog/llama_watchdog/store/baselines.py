@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import starmap
 
 from llama_watchdog.derive.baseline import ENOUGH, Sample, Setup
-from llama_watchdog.model.subjects import Subject
+from llama_watchdog.model.subjects import Subject, Values
 
 _OF_A_SETUP = "model = ? AND device = ? AND settings = ?"
 
@@ -51,9 +51,11 @@ def save_sample(connection: sqlite3.Connection, setup: Setup, sample: Sample, ti
     connection.execute("INSERT INTO baselines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def rekey_samples(connection: sqlite3.Connection, old: Setup, new: Setup) -> None:
+def rekey_samples(connection: sqlite3.Connection, old: Setup, new: Setup, settings: Values) -> None:
+    """`settings` fills in those that the samples did not note, which would else look changed."""
     if connection.execute(f"SELECT 1 FROM baselines WHERE {_OF_A_SETUP}", astuple(old)).fetchone():  # spares a write
-        connection.execute(f"UPDATE baselines SET settings = ? WHERE {_OF_A_SETUP}", (new.settings, *astuple(old)))
+        query = f"UPDATE baselines SET settings = ?, flags = json_patch(?, flags) WHERE {_OF_A_SETUP}"
+        connection.execute(query, (new.settings, json.dumps(settings), *astuple(old)))
 
 
 def delete_samples(connection: sqlite3.Connection, model: str | None) -> int:
