@@ -6,6 +6,7 @@ from llama_watchdog.model.subjects import Subject, Values
 
 # How long a subject that is gone is remembered, in case it comes back, as a swapped model does.
 FORGET_AFTER = 24 * 3600.0
+_MOST_ABSENT = 32  # each one is looked at whenever the subjects change, and a log can name thousands
 
 # These signals decide which pairs there are and whether rules pause, so they concern every rule.
 CONCERN_ALL = frozenset(["server.setup", "server.gpus", "server.local", "server.state"])
@@ -40,6 +41,7 @@ class Changes:
         """The subjects that have now been gone for too long."""
         self._absent_for = {subject: time + elapsed for subject, time in self._absent_for.items()}
         gone = [subject for subject, time in self._absent_for.items() if time > FORGET_AFTER]
+        gone = gone or list(self._absent_for)[:-_MOST_ABSENT]
         for subject in gone:
             for table in (self._absent_for, self._setups, self.latest):
                 table.pop(subject, None)

@@ -62,10 +62,7 @@ class Engine:
             changed = None
         if self._layout is None or changed is None or forgotten:
             self._layout = Layout(frame)
-            for tracker in self._trackers.values():
-                for subject in forgotten:
-                    tracker.forget(subject)
-                tracker.arrange(self._layout)
+            self._rearrange(self._layout, forgotten)
         scene = Scene(frame, self._layout, self._changes.latest)
         over, self._dropped = self._dropped, []
         for tracker in self._trackers.values():
@@ -88,6 +85,15 @@ class Engine:
             tracker.alerts.pop(alert.subject, None)
         alert.state = State.ENDED
         self._dropped.append(alert)
+
+    def _rearrange(self, layout: Layout, forgotten: list[Subject]) -> None:
+        for alert in self.alerts if self._one_shot and forgotten else ():
+            if alert.subject in forgotten:  # no timer would ever end it
+                self.drop(alert)
+        for tracker in self._trackers.values():
+            for subject in forgotten:
+                tracker.forget(subject)
+            tracker.arrange(layout)
 
     def _has_news(self, tracker: Tracker, changed: set[str] | None) -> bool:
         """Most rules have nothing new to look at in most frames."""
