@@ -96,3 +96,9 @@ def test_the_scatter_of_healthy_runs_names_nothing():
 def test_a_slowdown_under_load_shows_what_the_gpu_did():
     (verdict,) = judge(run(sustained={"decode_rate": 20, "heat": 88}), False)
     assert [("60" in line, "88" in line) for line in verdict.evidence[1:]] == [(True, True)]
+
+
+def test_a_server_that_sleeps_through_the_probe_gives_no_answer():
+    outcome = {"probe.budget": 5, "probe.was_busy": False, "probe.cancelled": "warm-up"}
+    feed = probe_observations(Observation({"server:a": {"server.state": "sleeping"}}), "server:a", [], outcome)
+    assert [verdict.rule for verdict in Monitor(RULES, Selection()).step(feed).findings] == ["probe-no-answer"]

@@ -12,7 +12,9 @@ def probe_observations(
     machine: Observation, server: Subject, timed: Iterable[tuple[Request, Mapping[Subject, Values]]], outcome: Values
 ) -> Iterator[Observation]:
     """Each request beside the GPUs' readings while it ran, and then the probe.* signals, which those rules wait for."""
-    values = {server: {}, **machine.values}
+    # Rules pause while a server sleeps, but one that sleeps through the probe has earned its verdict.
+    awake = {name: value for name, value in machine.values.get(server, {}).items() if name != "server.state"}
+    values = machine.values | {server: awake}
     machine = replace(machine, points=[], past=[], elapsed=0.0)
     for request, readings in timed:
         values = values | {gpu: values[gpu] | readings[gpu] for gpu in readings.keys() & values.keys()}
