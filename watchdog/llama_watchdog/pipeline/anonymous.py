@@ -30,10 +30,15 @@ _BEFORE_A_FILE = r"(?=[^/\\'\"]*\.(?:gguf|bin|log|txt|json|jinja|so|dll|sock|db)
 _FOLDERS = re.compile(
     rf"{_ROOT}(?:[^/\\'\"]+[/\\])+{_BEFORE_A_FILE}|{_ROOT}(?:[^/\\\s]+[/\\])+|(?:[^/\\\s'\"]+[/\\])+(?=\S*\.gguf\b)"
 )
-_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?![\w.])|(?<=\[)[0-9a-fA-F:]+(?=\]:)")
+_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)|(?<=\[)[0-9a-fA-F]*:[0-9a-fA-F:.]+(?:%\w+)?(?=\])")
 _FILE_NAME = re.compile(r"[^/\\]{1,120}\.[A-Za-z]\w{1,5}")
-_PLAIN_WORD = re.compile(r"[\w.,:+=*-]{1,80}")
-_PUBLIC_FLAGS = ("-hf", "-hfr", "--hf-repo", "-hfd", "-ot", "--override-tensor", "-a", "--alias")
+_FLAG = re.compile(r"--?[A-Za-z][\w-]*")
+_PLAIN_WORD = re.compile(r"[\d.,+-]+|[\w,+-]{1,32}")  # numbers and choices, but no host's name
+_NAMES_A_PLACE = re.compile(r"--.*(dir|path|prefix|origins?|rpc|url|host)")
+_NAMES_A_MODEL = ("-hf", "-hfr", "--hf-repo", "-hfd", "-a", "--alias")
+_PLACES_TENSORS = ("-ot", "--override-tensor")
+_REMOTE_DEVICE = re.compile(r"(?<=\[)[^\]]+(?=:\d+\])")  # as in RPC[HOST:PORT]
+_UNREAD_LOG = re.compile(r"(?<=Its log is unread): .*")
 # Words that say nothing of anybody, and that a report needs.
 _COMMON = {"root", "user", "llama", "server", "main", "model", "models", "gpu", "cpu", "linux", "localhost"}
 _COMMON |= {program for runtime in RUNTIMES.values() for program in runtime.programs}
@@ -66,7 +71,9 @@ class Anonymiser:
             points=[self._point(point) for point in seen.points],
             past=[replace(past, point=self._point(past.point)) for past in seen.past],
             blind_spots=[
-                replace(spot, subject=subject(spot.subject), problem=self.text(spot.problem), fix=self.text(spot.fix))
+                replace(
+                    spot, subject=subject(spot.subject), problem=self._problem(spot.problem), fix=self.text(spot.fix)
+                )
                 for spot in seen.blind_spots
             ],
             launches={subject(name): self._launch(launch) for name, launch in seen.launches.items()},
@@ -93,7 +100,7 @@ class Anonymiser:
             servers=[self._server(server) for server in report.servers],
             gpus=[GpuReport("GPU", self._values(gpu.values, HOST), gpu.age) for gpu in report.gpus],
             host=self._values(report.host, HOST),
-            blind_spots=[replace(spot, problem=self.text(spot.problem)) for spot in report.blind_spots],
+            blind_spots=[replace(spot, problem=self._problem(spot.problem)) for spot in report.blind_spots],
         )
 
     def _text(self, text: str) -> str:
@@ -101,6 +108,10 @@ class Anonymiser:
         for name, stand_in in self._names.items():
             text = re.sub(rf"(?i)(?<![^\W_]){re.escape(name)}(?![^\W_])", stand_in, text)
         return text
+
+    def _problem(self, text: str) -> str:
+        """That of an unread log goes on to name the log, whose path may look like prose."""
+        return self.text(_UNREAD_LOG.sub("", text))
 
     def _subject(self, subject: Subject) -> Subject:
         """Two subjects stay two, even if only an address told them apart."""
@@ -125,10 +136,12 @@ class Anonymiser:
                 return " ".join(name_of(self._subject(subject_of(Side.GPU, gpu))) for gpu in text.split())
             case "server.url":  # a path may be a socket's folder, or a proxy's secret
                 return self.text("/".join(text.split("/")[:3])) if "://" in text else "a Unix socket"
+            case "host.source_problem":
+                return self._problem(text)
             case "server.log":
                 return "a log"
             case "config.tensor_overrides":  # a pattern, whose backslashes are no folders
-                return text
+                return _REMOTE_DEVICE.sub("ADDRESS", text)
         return self.text(text)
 
     def _point(self, point: Item) -> Item:
@@ -140,18 +153,20 @@ class Anonymiser:
 
     def _command(self, argv: Sequence[str]) -> list[str]:
         """Flags, numbers, plain words and the names of files. Anything else could be a folder or a prompt."""
-        words = [self.text(re.split(r"[/\\]", argv[0])[-1])] if argv else []
-        for flag, word in pairwise(argv):
-            last = re.split(r"[/\\]", word)[-1]
-            if flag in _PUBLIC_FLAGS and not re.match(_ROOT, word):
-                words.append(word if flag in ("-ot", "--override-tensor") else self.text(word))
-            elif _FILE_NAME.fullmatch(last) and (last != word or last.endswith(".gguf")) and "\n" not in word:
-                words.append(self.text(last))
-            else:
-                words.append(
-                    self.text(word) if _PLAIN_WORD.fullmatch(word) and not flag.endswith(("-dir", "-path")) else MASK
-                )
-        return words
+        program = [self.text(re.split(r"[/\\]", word)[-1]) for word in argv[:1]]
+        return program + [self._argument(flag, word) for flag, word in pairwise(argv)]
+
+    def _argument(self, flag: str, word: str) -> str:
+        last = re.split(r"[/\\]", word)[-1]
+        if _FLAG.fullmatch(word) or word == "localhost" or _ADDRESS.fullmatch(word):
+            return _ADDRESS.sub(_address, word)
+        if _NAMES_A_PLACE.fullmatch(flag) or "\n" in word:
+            return MASK
+        if flag in _PLACES_TENSORS:
+            return _REMOTE_DEVICE.sub("ADDRESS", word)
+        if _PLAIN_WORD.fullmatch(word) or (flag in _NAMES_A_MODEL and not re.match(_ROOT, word)):
+            return self.text(word)
+        return self.text(last) if _FILE_NAME.fullmatch(last) and (last != word or last.endswith(".gguf")) else MASK
 
     def _server(self, server: ServerReport) -> ServerReport:
         subject = subject_of(Side.SERVER, server.name)

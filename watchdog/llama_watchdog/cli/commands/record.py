@@ -19,13 +19,14 @@ from llama_watchdog.model.wording import plural, printable
 from llama_watchdog.pipeline.anonymous import Anonymiser
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.live import WATCH_INTERVAL, watch
-from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording, write_recording
+from llama_watchdog.pipeline.feeds.recording import is_recording, write_recording
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 
 _MOST_SAMPLES = 1200  # a long recording is sampled less often, and so stays small
+_MOST_PAST = 200  # of the requests that a log shows from before the recording
 
 
 @click.command("record")
@@ -56,13 +57,8 @@ def command(file: Path, seconds: float, url: str | None) -> None:
 
 
 def _refuse_to_replace_another_file(file: Path) -> None:
-    try:
-        if file.exists() and not file.is_file():
-            raise BadRecordingError
-        with contextlib.suppress(FileNotFoundError), file.open("rb") as existing:
-            next(read_recording(existing))
-    except BadRecordingError:
-        raise BadInputError.at(file, "it exists, and is no recording; choose another name") from None
+    if file.exists() and not (file.is_file() and is_recording(file)):
+        raise BadInputError.at(file, "it exists, and is no recording; choose another name")
 
 
 def _watch(config: Config, url: str | None, seconds: float) -> list[Observation]:
@@ -74,7 +70,8 @@ def _watch(config: Config, url: str | None, seconds: float) -> list[Observation]
         monitor = Monitor([], Selection(), Experience(StateReader(config).database_if_any(stack)))
         for seen in feed:
             events = [point for point in seen.points if not point.is_request]
-            observations.append(replace(seen, points=[*events, *monitor.step([seen]).requests]))
+            points = [*events, *monitor.step([seen]).requests]
+            observations.append(replace(seen, points=points, past=seen.past[-_MOST_PAST:]))
     if not observations:
         raise click.Abort
     return observations

@@ -6,7 +6,9 @@ import json
 import math
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import BinaryIO
 
 from pydantic import BaseModel, Field, ValidationError
@@ -75,6 +77,13 @@ def read_recording(file: BinaryIO) -> Iterator[Observation]:
         yield observation
     if number == 1:
         raise BadRecordingError("the recording is empty")
+
+
+def is_recording(path: Path) -> bool:
+    with suppress(BadRecordingError), path.open("rb") as file:
+        _check_header(next(_lines(file), (1, b""))[1])
+        return True
+    return False
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
