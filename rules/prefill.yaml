@@ -131,7 +131,8 @@ rules:
       is_f32: config.cache_type_k == "f32" or config.cache_type_v == "f32"
     when: >
       is_f32
-      or default(not config.cache_types_native and server.flash_attention and server.backend in ["cuda", "rocm"], false)
+      or default(not config.cache_types_native and server.flash_attention
+                 and default(server.backend in ["cuda", "rocm"], true), false)
     explains: [prefill-slow, speed-regression]
     slows: [prefill, decode]
     title: "{server.name} uses a slow type of KV cache"

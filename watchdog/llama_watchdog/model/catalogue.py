@@ -124,7 +124,12 @@ _SERVER = [
     Signal("server.url", TEXT, "Where it listens."),
     Signal("server.configured", BOOLEAN, "It is listed under `servers`, and so is expected to run."),
     Signal("server.local", BOOLEAN, "It runs on this machine, so host.* and gpu.* apply to it."),
-    Signal("server.launcher", TEXT, "What started it.", ("direct", "router", "llama-swap", "ollama", "lm-studio")),
+    Signal(
+        "server.launcher",
+        TEXT,
+        "What started it.",
+        ("direct", "router", "llama-swap", "ollama", "lm-studio", "koboldcpp"),
+    ),
     Signal("server.router", BOOLEAN, "It only passes requests on to child servers."),
     Signal("server.pid", NUMBER, "Its process id."),
     Signal("server.started", NUMBER, "A number that changes whenever the process is started anew."),
@@ -297,7 +302,11 @@ _REQUEST = [
     Signal("request.drafted_tokens", TOKENS, "Tokens drafted for speculative decoding."),
     Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
     Signal("request.repeat_time", SECONDS, "The part of a long prompt's time that went into request.repeated_tokens."),
-    Signal("request.duration", SECONDS, "From sending it to its last token. Only in `probe`."),
+    Signal(
+        "request.duration",
+        SECONDS,
+        "From its arrival to its last token, with any wait or load. From `probe`, or Ollama's log.",
+    ),
     Signal("request.first_token_time", SECONDS, "From sending it to its first token. Only in `probe`."),
     Signal(
         "request.overhead", SECONDS, "The part of its duration that the server does not account for. Only in `probe`."

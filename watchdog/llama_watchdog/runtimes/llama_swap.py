@@ -32,12 +32,19 @@ def _on_exit(run: Run, line: Line) -> None:
         run.troubles.note_end(how, line)
 
 
+def _on_death(run: Run, line: Line) -> None:
+    if not run.startup.path:  # by default, llama-swap's output has none of its children's lines
+        run.alias = line.text("model")
+    run.troubles.note_death("none; llama-swap says that it exited unexpectedly", line)
+
+
 class LlamaSwap(Runtime):
     name = title = "llama-swap"
     programs = ("llama-swap",)
     remedies = LlamaServer.remedies
     log_rows = (
         Row("swap_exit", _EXIT, _on_exit),
+        Row("swap_death", r"<(?P<model>[^>]{1,200})> upstream process exited unexpectedly", _on_death),
         Row("swap", r"\[INFO\] <[^>]{1,200}> (?:Health check passed|Unloading model)"),
     )
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import itertools
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, cast
@@ -24,6 +25,8 @@ _OTHER_FORMATS = {
     b"LPKSHHRH": "a journal file; pipe in what journalctl --file prints",
 }
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\r\x1b\x08\x0c"))
+# A log that was truncated under its writer has a run of zeros. Taken in fours, so that UTF-16 keeps its alignment.
+_HOLE = re.compile(rb"(?:\0{4}){2,}+")
 
 
 class NotTextError(Exception):
@@ -39,12 +42,13 @@ class LogFile:
     def chunks(self) -> Iterator[bytes]:
         chunks = self._unpacked()
         first = next(chunks, b"")
-        match = from_bytes(first[:1024], cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+        head = _HOLE.sub(b"", first)[:8192]
+        match = from_bytes(head[:1024], cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
         if match and match.encoding != "latin_1":
             texts = codecs.iterdecode(itertools.chain([first], chunks), match.encoding, "replace")
             yield from (text.encode(errors="replace") for text in texts)
         else:
-            _refuse_binary(first)
+            _refuse_binary(head)
             yield first.removeprefix(codecs.BOM_UTF8)
             yield from chunks
 
@@ -61,11 +65,9 @@ class LogFile:
                 self.is_damaged = True
 
 
-def _refuse_binary(first: bytes) -> None:
+def _refuse_binary(head: bytes) -> None:
     for magic, what in _OTHER_FORMATS.items():
-        if first.startswith(magic):
+        if head.startswith(magic):
             raise NotTextError(f"this is {what}")
-    # A log that was truncated under its writer starts with a run of zeros.
-    head = first.lstrip(b"\0")[:8192]
     if len(head) - len(head.translate(None, _CONTROL_BYTES)) > 0.05 * len(head) + 8:
         raise NotTextError("this is a binary file, not a log")

@@ -27,6 +27,10 @@ class Facts:
     def lines(self, *names: str) -> list[Line]:
         return [line for name in names for line in self.proof.get(name, ())]
 
+    def without(self, *prefixes: str) -> "Facts":
+        kept = [name for name in self.values if not name.startswith(prefixes)]
+        return Facts({name: self.values[name] for name in kept}, {name: self.proof.get(name, ()) for name in kept})
+
     def __or__(self, other: "Facts") -> "Facts":
         return Facts(self.values | other.values, self.proof | other.proof)
 

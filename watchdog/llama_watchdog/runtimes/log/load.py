@@ -17,6 +17,7 @@ _CONTEXT_KEYS = {
 _MODEL_KEYS = {"n_ctx_train": "model.trained_context", "n_expert": "model.experts"}
 _USES = {"model": "weights", "model weights": "weights", "KV": "kv", "kv cache": "kv", "compute graph": "compute"}
 _STATES = {"0": "off", "false": "off", "disabled": "off", "1": "on", "true": "on", "enabled": "on", "auto": "auto"}
+_SIZES = ("fit.weights", "fit.kv", "fit.compute")
 _HOST_BUFFER = re.compile(r"CPU|Host|AMX|BLAS|KLEIDIAI")
 _BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa")
 
@@ -42,6 +43,8 @@ class Load:
         self.is_trial = False
         self.is_complete = False
         self._free: dict[str, float] = {}
+        self._listed_use: str | None = None
+        self._listed_devices: set[str | None] = set()
 
     @property
     def is_real(self) -> bool:
@@ -64,7 +67,7 @@ class Load:
             self.facts.set("model.quantization", text, line)
 
     def on_model_number(self, line: Line) -> None:
-        if line.text("key") == "n_layer":
+        if line.text("key") in ("n_layer", "n_layer_all"):  # the second comes later, and includes MTP blocks
             self.facts.set("model.layers", line.count("number") + 1, line)  # the output layer counts too
         else:
             self.facts.set(_MODEL_KEYS[str(line.text("key"))], line.count("number"), line)
@@ -80,12 +83,22 @@ class Load:
         device, use = str(line.text("device")), line.words("use") or "model"
         use, size = _USES.get(use, use), _size(line)
         if use == "weights":
-            self.is_trial = size == 0 and not self._weights()
+            self.is_trial = size == 0 and not _weights(self.facts)
         if use in ("weights", "kv", "compute"):
             self.facts.add(f"fit.{use}_{'cpu' if _HOST_BUFFER.search(device) else 'gpu'}", size, line)
         if "Host" in device:
             self.facts.add("fit.pinned", size, line)
         self.facts.set("server.backend", backend_of(device), line)
+
+    def report_buffer(self, line: Line) -> None:
+        """A launcher lists the buffers of each use anew for each layout that it tries. The last list holds."""
+        use, device = _USES[line.words("use")], line.text("device")
+        if use != self._listed_use or device in self._listed_devices:
+            self._listed_use, self._listed_devices = use, set()
+            stale = ("fit.weights", "fit.pinned", "server.backend") if use == "weights" else (f"fit.{use}",)
+            self.facts = self.facts.without(*stale)
+        self._listed_devices.add(device)
+        self.on_buffer(line)
 
     def on_context(self, line: Line) -> None:
         self.facts.set(_CONTEXT_KEYS[str(line.text("key"))], line.count("number") or None, line)
@@ -98,11 +111,6 @@ class Load:
     def on_flash_attention_settled(self, line: Line) -> None:
         self.facts.set("server.flash_attention", line.text("state") == "enabled", line)
 
-    def on_load_settings(self, line: Line) -> None:
-        self.facts.set("config.batch", line.count("batch") or None, line)
-        self.facts.set("config.context", line.count("context") or None, line)
-        self.on_flash_attention(line)
-
     def on_kv_cache(self, line: Line) -> None:
         self.facts.add("fit.kv", _size(line), line)  # a sliding-window model has two caches
         self.facts.set("config.cache_type_k", line.text("k"), line)
@@ -112,20 +120,25 @@ class Load:
         self.facts.set("server.graph_splits", line.count("splits"), line)
         self.is_complete = True
 
-    def settled(self, gpu_found: bool) -> Facts:
-        """The load's facts, and those that follow from several lines."""
-        facts = Facts() | self.facts
+    def settled(self, gpu_found: bool, reported: "Load") -> Facts:
+        """The load's facts, and those that follow from several lines. A launcher's report fills the gaps."""
+        measured = [use for use in _SIZES if any(name.startswith(use) for name in self.facts.values)]
+        # The runner may have fallen back to the CPU, so its own weights overrule every reported buffer.
+        overruled = ("fit.", "server.backend") if "fit.weights" in measured else measured
+        facts = reported.facts.without(*overruled) | self.facts
         _settle_buffers(facts, gpu_found)
-        if "model.size" not in facts.values and self._weights():
-            facts.set("model.size", self._weights(), *facts.lines("fit.weights_cpu", "fit.weights_gpu"))
+        weights = _weights(facts)
+        if "model.size" not in facts.values and weights:
+            facts.set("model.size", weights, *facts.lines("fit.weights_cpu", "fit.weights_gpu"))
         is_all_offloaded = facts.number("server.gpu_layers") == (facts.number("model.layers") or -1)
-        has_much_on_cpu = (facts.number("fit.weights_cpu") or 0) > _MOE_ON_CPU_SHARE * self._weights()
+        has_much_on_cpu = (facts.number("fit.weights_cpu") or 0) > _MOE_ON_CPU_SHARE * weights
         if is_all_offloaded and has_much_on_cpu and facts.values.get("model.experts"):
             facts.set("config.experts_on_cpu", True, *facts.lines("fit.weights_cpu"))
         return facts
 
-    def _weights(self) -> float:
-        return (self.facts.number("fit.weights_cpu") or 0) + (self.facts.number("fit.weights_gpu") or 0)
+
+def _weights(facts: Facts) -> float:
+    return (facts.number("fit.weights_cpu") or 0) + (facts.number("fit.weights_gpu") or 0)
 
 
 def _settle_buffers(facts: Facts, gpu_found: bool) -> None:

@@ -19,9 +19,11 @@ class LogParser:
         self.matcher = Matcher()
         self.clock = Clock()
         self.runs: dict[str, Run] = {}  # the latest of each stream: a child's port, a Compose service, or ""
+        self._earlier: dict[str, Run] = {}  # the run before each of those, if nothing says that it stopped
         self._runtime = runtime_named(None)
         self._aliases: dict[str, str] = {}  # the names of a launcher's children, by port
         self._lasting: dict[str, Line] = {}  # by kind: the lines that hold for every later run
+        self._vocabulary: tuple[str | None, str | None] = (None, None)  # the last one's file, and the model's name
         self._run_count = 0
         self._launcher_stream: str | None = None
 
@@ -56,12 +58,20 @@ class LogParser:
             run.take(line, self.clock.read(line, stream))
             return run.moments(self.clock.now) if run.tasks.points or run.tasks.speeds else moments
         if run and run.is_ended_by(line):
+            self._earlier.pop(stream, None)
+            if run.is_serving:
+                self._earlier[stream] = run
             moments, run = self.end_run(stream), None
             self.clock.forget(stream)
         now = self.clock.read(line, stream)
 
         if line.kind in _LAUNCHER_KINDS or line.kind == "container_exits":
             run = self._run_spoken_of(line, stream)
+        elif line.kind == "answered" and run and run.is_loading:
+            run = self._earlier.get(stream)  # a model that is still loading answers nothing
+        elif line.kind == "vocabulary_only" and run and not run.has_launch_line and stream in self._earlier:
+            self._resume(stream, run, line)
+            run = None
         elif line.kind == "listening" and stream == self._launcher_stream:
             run = self._launcher_stream = None  # a launcher listens too, but is no server
         else:
@@ -70,10 +80,13 @@ class LogParser:
                 moments += self.end_run(oldest)
                 self.clock.forget(oldest)
                 del self.runs[oldest]
+                self._earlier.pop(oldest, None)
             run = run or self._start_run(stream)
             self._note_runtime(run, line)
         if run:
             run.take(line, now)
+            if line.kind == "command" and run.startup.path == self._vocabulary[0]:
+                run.reported.general_name = run.reported.general_name or self._vocabulary[1]
             moments += run.moments(self.clock.now)
         return moments
 
@@ -84,6 +97,13 @@ class LogParser:
         for line in self._lasting.values():
             run.take(line, None)
         return run
+
+    def _resume(self, stream: str, tokenizer: Run, line: Line) -> None:
+        """What looked like a new start was the launcher reading a vocabulary, so the earlier server goes on."""
+        path = tokenizer.startup.path
+        tokenizer.take(line, None)
+        self._vocabulary = (path, tokenizer.reported.general_name)
+        self.runs[stream] = self._earlier.pop(stream)
 
     def _note_runtime(self, run: Run, line: Line) -> None:
         if runtime := line.wrapper.runtime or line.pattern.runtime:

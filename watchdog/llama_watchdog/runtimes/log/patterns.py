@@ -54,7 +54,7 @@ _SLOT_LINES = _rows(
     ("launch", r"processing task"),
     ("new_prompt", r"new prompt, n_ctx_slot = (?P<context>#), n_keep = -?#, [\w.]+tokens = (?P<tokens>#)"),
     ("position", r"(?:(?:cached )?n_tokens = #, memory_seq_rm|kv cache rm) \[(?P<position>#), end\)"),
-    ("prefill_progress", r"prompt processing, n_tokens = ?(?P<tokens>#), progress = ~, t = ?(?P<seconds>~) s"),
+    ("prefill_progress", r"prompt processing, n_tokens = ?(?P<tokens>#), progress = (?P<progress>~), t = ?(?P<seconds>~) s"),
     ("decode_progress", r"n_(?:decoded|gen) = ?(?P<tokens>#), tg = ?(?P<rate>~) t/s"),
     ("chosen", r"selected slot by LCP similarity, (?:f_)?sim_best = (?P<similarity>~)"),
     ("chosen", r"selected slot by (?:LCS|lcs|lcp) similarity, (?:max_)?lc[sp]_len = (?P<tokens>#),"),
@@ -82,6 +82,7 @@ _REQUEST_LINES = _rows(
     ("decode_timing", r"(?P<totals>llama_print_timings|\w+_perf(?:_context)?_print): eval time" + _TIME),
     ("prompt_timing", r"prompt eval time" + _TIME),
     ("decode_timing", r"(?:generation )?eval time" + _TIME),
+    ("speeds", r"\[ Prompt: (?P<prefill_rate>~) t/s \| Generation: (?P<decode_rate>~) t/s \]"),  # llama-cli
     ("drafts", _DRAFTS),
     ("idle", r"all slots are idle"),
     ("prompt_cache", r"cache state: # prompts, (?P<size>~) MiB"),
@@ -115,6 +116,9 @@ _START_LINES = _rows(
 )
 
 _LOAD_LINES = _rows(
+    ("banner", r"build : (?P<build>b#-\w{5,12}) ?$"),  # llama-cli's, once it has loaded
+    ("banner", r"model : (?P<path>\S{1,400}\.gguf) ?$"),
+    ("thread_pool", r"llama threadpool init, n_threads = (?P<threads>#)\b"),
     ("draft_model", r"loading draft model|creating MTP draft context"),
     ("vocabulary_only", r"vocab only - skipping tensors"),
     ("download", r"(?:common|llama)_download_\w+: (?:trying to download|downloading|download(?:ed)? from)"),
@@ -127,10 +131,10 @@ _LOAD_LINES = _rows(
     ("device_in_use", rf"using device (?P<id>\w+) \((?P<name>{_NAME})\)(?: \((?:unknown id|[\w:.]+)\))? - (?P<free>#) MiB free"),
     ("gpu_name", rf"Device #: (?P<name>{_NAME}), (?:compute capability|gfx)"),
     ("gpu_name", rf"ggml_vulkan: # = (?P<name>{_NAME}) \|"),
-    ("gpu_name", r"ggml_metal\w*: (?:GPU name:|picking default device:) (?P<name>[\w\s]{1,40})"),
+    ("gpu_name", r"ggml_metal\w*: (?:GPU name:|picking default device:) (?:MTL# \()?(?P<name>[\w\s]{1,40})"),
     ("model_size", _INFO + r"(?:file|model) size" + _SIZE + r" \((?P<bits>~) BPW\)"),
     ("model_text", _INFO + r"(?P<key>file type|model ftype|general\.name) ?= (?P<text>[\w\s.,()+-]{1,60})"),
-    ("model_number", _INFO + r"(?P<key>n_ctx_train|n_layer|n_expert) ?= (?P<number>#)\b"),
+    ("model_number", _INFO + r"(?P<key>n_ctx_train|n_layer|n_layer_all|n_expert) ?= (?P<number>#)\b"),
     ("offloaded", r"offloaded (?P<on_gpu>#)/(?P<layers>#) layers to GPU"),
     ("experts_on_cpu", r"tensor overrides to CPU are used|_exps\S* (?:\([^)]*\) )?buffer type overridd?en to (?:CPU|\w+_Host)"),
     ("buffer", _BUFFER + r"(?P<use>model|KV|RS|compute) buffer size" + _SIZE),
@@ -138,15 +142,18 @@ _LOAD_LINES = _rows(
     ("context", _CONTEXT + r"(?P<key>n_ctx|n_ctx_seq|n_ctx_per_seq|n_batch|n_ubatch|n_seq_max) ?= (?P<number>#)\b"),
     ("flash_attention", _CONTEXT + r"flash_attn ?= (?P<state>\d|auto|enabled|disabled)"),
     ("flash_attention_settled", r"Flash Attention (?:was auto|not supported), set to (?P<state>enabled|disabled)"),
+    ("flash_attention_settled", r"resolve_fused_ops: Flash Attention (?P<state>enabled)"),
+    ("no_attention_kernel", r"no FlashAttention vector kernel compiled for K/V types (?P<k>\w+)-(?P<v>\w+)"),
     ("kv_cache", r"(?:KV self )?size" + _SIZE + r".{0,60}?, K \((?P<k>\w+)\): ?~ [MG]i?B, V \((?P<v>\w+)\)"),
     ("kv_offload", r"kv_size = #, offload = (?P<state>\d)"),
     ("splits", r"(?:llama_\w+|sched_reserve): graph (?:splits(?: \(measure\))? ?[=:]|\(pp [^:]*: nodes = # / #, splits =) (?P<splits>#)\b"),
+    ("splits", r"sched_reserve: graph: nodes = #(?: / #)?, splits = (?P<splits>#)\b"),
     ("slots", r"initializing(?: slots)?, n_slots = (?P<slots>#)\b(?:, n_ctx_slot = (?P<context>#)\b)?"),
     ("slots", r"new slot(?:,| \|.*?)? n_ctx(?:_slot)? ?= ?(?P<context>#)\b"),
     ("cache_ram", r"prompt cache is enabled, size limit: (?P<size>#) MiB"),
     ("ready", rf"(?:(?:main|srv [\w()]+): |{_OLD})model loaded"),
     ("listening", r"(?:main|srv [\w()]+): (?:server is )?listening on https?://\S+:(?P<port>#)\b"),
-    ("sleeping", r"server is (?:entering|exiting) sleeping state"),
+    ("waking", r"server is exiting sleeping state"),
     ("exiting", r"cleaning up before exit|exit command received|Received second interrupt"),
 )
 
@@ -184,7 +191,7 @@ _ERROR_LINES = _rows(
     ("crash", r"Exception caught at file:\S*ggml-sycl\S* line:#"),
     ("load_error", r"error loading model: (?P<error>[^\"{]{1,160})"),
     ("load_error", r"(?P<error>gguf_\w+: (?:invalid magic|failed to read [\w\s-]{1,30}|failed to open GGUF file))"),
-    ("load_error", r"(?P<error>V cache quantization requires flash_attn|couldn't bind (?:HTTP|to) server socket)"),
+    ("load_error", r"(?P<error>(?:V cache quantization|quantized V cache) requires flash_attn|couldn't bind (?:HTTP|to) server socket)"),
     ("load_failed", r"exiting due to (?:model loading|HTTP server) error|load_model\]?:? (?:failed|unable) to load model"),
     ("load_failed", r"init_from_\w*params: (?:error: )?failed to (?:load model|create context)"),
     ("crash", r"(?:GGML|LLAMA)_ASSERT[(:][^\"]{0,120}|llama.cpp abort:#: [\w\s]{1,60}"),

@@ -15,6 +15,7 @@ from llama_watchdog.runtimes.log.troubles import Troubles
 
 # A process prints each of these once, so a second one means that it died while loading and started again.
 _ONCE = ("build", "loading", "verbosity", "device_list")
+_ONLY_A_NEW_PROCESS = ("build", "verbosity", "command")  # a wake from sleep prints the other start lines again
 _OPENS_A_LOAD = ("metadata", "offloaded")
 _STARTS_THE_LOAD_CLOCK = ("loading", "command", "load_awaited", "metadata", "build")
 
@@ -47,9 +48,11 @@ class Run:
         self.is_ready = False
         self.load_seconds: float | None = None
         self.startup, self.tasks, self.troubles = Startup(), Tasks(), Troubles()
+        self.reported = Load()  # the launcher's account of the load, which the server's own lines overrule
         self._load = Load()
         self._seen: set[str] = set()
-        self._is_fitting = self._is_load_over = self._is_asleep = self._was_downloaded = False
+        self._is_fitting = self._is_load_over = self._is_waking = self._was_downloaded = False
+        self._is_load_stale = False
         self._load_began: tuple[float, Line] | None = None
         self._settled: Facts | None = None
         self._is_news = False
@@ -59,7 +62,7 @@ class Run:
     def model(self) -> str | None:
         name = flags.name_from_path(self.startup.path) if self.startup.path else None
         if name is None or name.startswith("sha256"):
-            name = self._load.general_name or name
+            name = self._load.general_name or self.reported.general_name or name
         name = self.alias or name
         return printable(shortened(name, 120)) if name else None
 
@@ -79,9 +82,20 @@ class Run:
         return self.has_served and not (self.troubles.exiting or self.troubles.failure)
 
     @property
+    def is_loading(self) -> bool:
+        return not self.has_served and bool(self.startup.path or self.startup.plan.values)
+
+    @property
+    def has_launch_line(self) -> bool:
+        """Whether a line has shown a process starting, and not only a model file being opened."""
+        return bool(self._seen & {"loading", "command"} or self.startup.plan.values)
+
+    @property
     def says_something(self) -> bool:
         """Whether the run shows a server at all, and not a launcher's own chatter."""
-        has_start = bool(self.startup.path or self.startup.plan.values or self._load.facts.values)
+        has_start = bool(
+            self.startup.path or self.startup.plan.values or (self._load.facts | self.reported.facts).values
+        )
         return (
             has_start or self.has_served or bool(self.troubles.failure or self.facts().values.get("server.gpu_problem"))
         )
@@ -89,7 +103,9 @@ class Run:
     def is_ended_by(self, line: Line) -> bool:
         """Whether this line must come from the next process."""
         kind = line.kind
-        if self._is_asleep or not (line.pattern.row.starts or kind in _OPENS_A_LOAD):
+        if not (line.pattern.row.starts or kind in _OPENS_A_LOAD):
+            return False
+        if self._is_waking and kind not in _ONLY_A_NEW_PROCESS:
             return False
         if self.troubles.exiting or self.troubles.failure:
             return True
@@ -106,10 +122,12 @@ class Run:
             handler(self.tasks, line)
             if kind == "decode_timing":
                 self.troubles.clear(self.startup.gpu_found)
+                self._is_waking = self._is_load_stale = False
             return
         if self.runtime.ignores(line):
             return
         self._settled = None
+        self._follow_waking(line)
         self._follow_loading(line, now)
         if (handler := _STARTUP.get(kind)) and not (self._is_load_over and kind == "loading"):
             handler(self.startup, line)
@@ -142,8 +160,8 @@ class Run:
         facts = self.facts()
         moments = [Moment(time, self, facts | speed) for speed in speeds]
         # One request each, so that a rule on the last request sees them all.
-        requests = [point for point in points if "request.alone" in point.values]
-        events = [point for point in points if "request.alone" not in point.values]
+        requests = [point for point in points if "request.first" in point.values]
+        events = [point for point in points if "request.first" not in point.values]
         moments += [Moment(time, self, facts, [request]) for request in requests]
         return [*moments, Moment(time, self, facts, events)] if events or not moments else moments
 
@@ -156,7 +174,7 @@ class Run:
         startup = self.startup
         # Until --fit is over, every block is a trial, though one cut off early does not show it yet.
         is_trial = self._load.is_trial or (self._is_fitting and "fit.weights_gpu" not in self._load.facts.values)
-        load = Facts() if is_trial and self._is_fitting else self._load.settled(startup.gpu_found)
+        load = Facts() if is_trial and self._is_fitting else self._load.settled(startup.gpu_found, self.reported)
         if self._load.is_trial:
             load = Facts({name: value for name, value in load.values.items() if name.startswith("model.")}, load.proof)
         facts = startup.plan | load | startup.facts
@@ -170,14 +188,27 @@ class Run:
         facts.set("server.out_of_memory", "out_of_memory" in self.troubles.raised)
         return facts
 
+    def _follow_waking(self, line: Line) -> None:
+        """A wake loads the model again, perhaps in other places, and prints no "model loaded" at its end."""
+        if line.kind == "waking":
+            self._is_waking = self._is_load_stale = True
+        elif self._is_load_stale and line.kind in ("loading", "fit_begins", *_OPENS_A_LOAD):
+            self._load, self._is_load_over, self._is_load_stale = Load(), False, False
+            self.startup.forget_fit()
+        elif self._is_waking and line.kind == "slots":
+            self._is_waking = self._is_load_stale = self._is_fitting = False
+            self._is_load_over = self._is_news = True
+
     def _follow_loading(self, line: Line, now: float | None) -> None:
         kind = line.kind
         if kind in ("fit_begins", "fit_ends"):
             self._is_fitting = kind == "fit_begins"
             if self._load.is_trial:
                 self._load = Load()
-        elif kind == "sleeping":
-            self._is_asleep = True
+        elif kind == "slots":
+            self.tasks.times_its_replies = True
+        elif kind == "banner":
+            self.tasks.ignores_totals = True
         elif kind == "download":
             self._was_downloaded = True
         elif kind in ("ready", "listening"):
@@ -185,6 +216,7 @@ class Run:
         elif kind == "load_timeout" and now is not None and self._load_began:
             self._points.append(event("load", now - self._load_began[0], self._load_began[1], line))
         elif kind == "vocabulary_only":
+            self.reported.general_name = self._load.general_name
             self._load, self.startup.path = Load(), self.startup.path if self._seen & {"loading", "command"} else None
         elif kind == "draft_model":
             self._is_load_over = True
@@ -213,6 +245,6 @@ class Run:
             self.load_seconds = seconds
             self._points.append(event("load", seconds, *lines))
         self._is_news = bool(self._points) or not self.is_ready
-        self._is_fitting = self._is_asleep = False
+        self._is_fitting = self._is_waking = False
         self.is_ready = self._is_load_over = True
         self.troubles.clear(self.startup.gpu_found)

@@ -37,6 +37,15 @@ class Startup:
             kernels = "all" if "FA_ALL_QUANTS" in features else listed[1] if listed else _USUAL_KERNELS
             self._attention_kernels = kernels
 
+    def on_thread_pool(self, line: Line) -> None:
+        if "config.threads" not in self.facts.values:  # a later pool is the draft model's
+            self.facts.set("config.threads", line.count("threads") or None, line)
+
+    def on_banner(self, line: Line) -> None:
+        self.path = self.path or line.text("path")
+        if "server.build" not in self.facts.values:
+            self.facts.set("server.build", line.text("build"), line)
+
     def on_verbosity(self, line: Line) -> None:
         self.facts.set("config.debug_logging", line.count("level") >= _DEBUG_VERBOSITY, line)
         self.facts.set("config.log_level", line.count("level"), line)
@@ -83,6 +92,19 @@ class Startup:
         self.plan.set("server.gpu_layers", sum(self._fitted_layers.values()), line)
         if line.value("overflowing"):
             self.plan.set("config.experts_on_cpu", True, line)
+
+    def forget_fit(self) -> None:
+        self._fitted_layers = {}
+        self.plan = self.plan.without("server.gpu_layers")
+        self.facts = self.facts.without("fit.context_wanted")
+
+    def on_no_attention_kernel(self, line: Line) -> None:
+        self._attention_kernels = None  # this line settles what the list of kernels only suggests
+        self.facts.set("config.cache_types_native", False, line)
+        self.facts.set("server.flash_attention", True, line)
+        self.facts.set("server.gpu_found", True, line)
+        for cache in "kv":
+            self.plan.set(f"config.cache_type_{cache}", line.text(cache), line)
 
     def on_fit_context(self, line: Line) -> None:
         self.facts.set("fit.context_wanted", line.count("wanted"), line)

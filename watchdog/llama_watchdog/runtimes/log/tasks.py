@@ -1,7 +1,9 @@
 """Follows requests through a log in which slots interleave, and which may start in the middle of one."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from llama_watchdog.model.units import MIB
 from llama_watchdog.runtimes.log.facts import Facts, event
@@ -12,6 +14,10 @@ _MOST_OF_A_PROMPT = 0.25  # less than this is a shared system prompt, not the sa
 _EQUAL_STEPS = 3  # in a row, to be the batch size and not a checkpoint or the prompt's end
 # A speed is measured over a stretch long enough that timestamps in whole seconds do not spoil it.
 _STRETCH_SECONDS, _STRETCH_TOKENS, _STRETCH_SHARE = 4.0, 256, 0.1
+_NO_REAL_RATE = 1e6  # what is printed for a single token
+_QUICKEST_REPLY = 0.01  # seconds; a quicker call only asked for an unload
+_PROGRESS_ROUNDING = 0.005  # progress is printed with two decimals
+_SECONDS_IN = {"hours": 3600, "minutes": 60, "seconds": 1, "ms": 1e-3, "microseconds": 1e-6}
 
 _OVERFLOWS = {
     "refused": "a prompt was refused",
@@ -56,6 +62,8 @@ class _Task:
     overflowed: bool = False
     forced: Line | None = None
     progress: dict[str, _Progress] = field(default_factory=dict)
+    first_progress: Line | None = None
+    last_progress: Line | None = None
     prompt: Line | None = None
     decode: Line | None = None
     drafts: Line | None = None
@@ -66,6 +74,19 @@ class _Task:
         if told := self.common_prefix or self.chosen:
             return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
         return (length, self.forced) if self.forced else (0.0, None)
+
+    def length_and_reuse(self) -> tuple[float, float] | None:
+        """Without timings: the prompt's least length, and the most of it that came from the cache."""
+        if self.prompt_length and self.first_position is not None:
+            return self.prompt_length, self.first_position
+        if not (self.first_progress and self.last_progress):
+            return None
+        # Progress is the share of the prompt that is done, cached tokens included.
+        first, last = self.first_progress.value("progress"), self.last_progress.value("progress")
+        if first is None or last is None:
+            return None
+        length = self.last_progress.count("tokens") / (last + _PROGRESS_ROUNDING)
+        return length, (first + _PROGRESS_ROUNDING) * length
 
     @property
     def is_running(self) -> bool:
@@ -82,6 +103,9 @@ class Tasks:
         self.now: float | None = None  # the line's time, if it has one
         self.finished = 0
         self.has_slots = False
+        self.times_its_replies = False  # it has printed timings, or has slots and so will
+        self.ignores_totals = False  # in llama-cli with a banner, they are the draft model's
+        self.prompt_counter: Line | None = None  # the last count of a prompt whose summary is still to come
         self._by_slot: dict[str | None, _Task] = {}
         self._chosen: dict[str | None, Line] = {}
         self._timed_slot: str | None = None  # whose header stands above bare timing lines
@@ -128,9 +152,7 @@ class Tasks:
         if length := task.prompt_length or (task.common_prefix and task.common_prefix.value("tokens")):
             matched, told = task.recognised(length)
             if matched > _MOST_OF_A_PROMPT * length:
-                miss = Facts({"server.phase": "prefill"})
-                miss.set("server.reprocessing", round(matched), told, line)
-                self.speeds.append(miss)
+                self._note_miss(matched, told, line)
 
     def on_position(self, line: Line) -> None:
         task, position = self._task(line), line.count("position")
@@ -140,6 +162,7 @@ class Tasks:
 
     def on_prefill_progress(self, line: Line) -> None:
         task, tokens = self._task(line), line.count("tokens")
+        task.first_progress, task.last_progress = task.first_progress or line, line
         self._note_prefill(task, line, tokens, line.value("seconds"), (task.first_position or 0) + tokens)
 
     def on_decode_progress(self, line: Line) -> None:
@@ -163,10 +186,42 @@ class Tasks:
     def on_decode_timing(self, line: Line) -> None:
         if self._is_wanted(line):
             task = self._timed_task(line)
-            task.decode = line
+            task.decode, self.times_its_replies = line, True
             # Newer builds print the release after the timings, and it has the depth.
             if line.text("totals") or (task.release and not self.facts.values.get("config.speculative")):
                 self._close(self._timed_slot)
+
+    def on_speeds(self, line: Line) -> None:
+        """llama-cli ends a reply with its two speeds and no counts. If it is verbose, its slot has said more."""
+        if not self.has_slots:
+            rates = {name: line.value(name) or 0 for name in ("prefill_rate", "decode_rate")}
+            self.add_summary({name: rate for name, rate in rates.items() if 0 < rate < _NO_REAL_RATE}, line)
+
+    def on_answered(self, line: Line) -> None:
+        """A launcher's access log. It adds only the requests that the server itself gives no timings for."""
+        seconds = sum((line.value(unit) or 0) * size for unit, size in _SECONDS_IN.items())
+        is_untimed_reply = not (self.has_slots or self.times_its_replies) and seconds >= _QUICKEST_REPLY
+        if line.count("status") == HTTPStatus.OK and (is_untimed_reply or line.text("embedding")):
+            request = Facts()
+            request.set("request.duration", seconds, line)
+            self._add_request(request, _Task(None, alone=False))
+
+    def add_summary(self, values: Mapping[str, float | None], line: Line) -> None:
+        """A request that one line tells, from a program that serves one at a time. `values` lack "request."."""
+        request = Facts({"request.alone": True})
+        for name, value in values.items():
+            request.set(f"request.{name}", value, line)
+        self._add_request(request, _Task(None, alone=True))
+
+    def _add_request(self, request: Facts, task: _Task) -> None:
+        if request.values.get("request.generated_tokens") in (0, 1):
+            # The first token comes with the prompt, so the printed rate is 0 or 1,000,000.
+            request.values.pop("request.decode_rate", None)
+        request.set("request.first", self.finished == 0)
+        self._note_reuse(task, request)
+        self._note_depth(request.number("request.depth"), next(iter(request.lines("request.depth")), None))
+        self.finished += 1
+        self.points.append(request)
 
     def on_drafts(self, line: Line) -> None:
         self.facts.set("config.speculative", True, line)
@@ -194,7 +249,7 @@ class Tasks:
 
     def _is_wanted(self, line: Line) -> bool:
         """A server also prints its context's totals as it exits, and those are no request."""
-        return not (line.text("totals") and self.has_slots)
+        return not (line.text("totals") and (self.has_slots or self.ignores_totals))
 
     def _timed_task(self, line: Line) -> _Task:
         if line.text("slot"):
@@ -244,13 +299,18 @@ class Tasks:
 
     def _close(self, slot: str | None) -> None:
         task = self._by_slot.pop(slot, None)
-        if task and (task.prompt or task.decode):  # a cancelled request has no timings
-            request = _timings(task)
-            request.set("request.first", self.finished == 0)
-            self._note_reuse(task, request)
-            self._note_depth(request.number("request.depth"), task.release)
-            self.finished += 1
-            self.points.append(request)
+        if task and (task.prompt or task.decode):
+            self._add_request(_timings(task), task)
+        elif task and (sizes := task.length_and_reuse()):  # it was cancelled, or the log ends while it runs
+            length, cached = sizes
+            matched, told = task.recognised(length)
+            if matched - cached > _MOST_OF_A_PROMPT * length:
+                self._note_miss(matched - cached, told, task.first_progress)
+
+    def _note_miss(self, tokens: float, *lines: Line | None) -> None:
+        miss = Facts({"server.phase": "prefill"})
+        miss.set("server.reprocessing", round(tokens), *lines)
+        self.speeds.append(miss)
 
     def _note_reuse(self, task: _Task, request: Facts) -> None:
         processed, cached = request.number("request.prompt_tokens"), request.number("request.cached_tokens")

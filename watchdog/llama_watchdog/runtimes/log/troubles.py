@@ -44,6 +44,11 @@ class Troubles:
         if not self.failure:
             self._crash("none; it vanished in the middle of a request, as when it is killed", self._last_error)
 
+    def note_death(self, text: str, line: Line) -> None:
+        """A launcher found its child gone. An error that has already ended the child says more."""
+        if not self.failure:
+            self._crash(self._last_error.quote if self._last_error else text, line)
+
     def note_end(self, how: str, line: Line) -> None:
         """`how` is a launcher's account of its child's end, such as "signal: aborted"."""
         if not how.endswith(_ASKED_TO_STOP):

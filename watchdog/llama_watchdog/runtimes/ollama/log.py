@@ -12,6 +12,18 @@ if TYPE_CHECKING:
 
 _CUDA_UNKNOWN_ERROR = 999
 
+_DROPPED = (
+    r"CUDA GPU is too old|amdgpu too old|NVIDIA driver too old|AMD driver is too old|dropping ROCm device"
+    r"|skipping CUDA device|dropping integrated GPU"
+)
+_RUNNER_URL = r'Post \\?"http://[\d.]+:#/(?:completion|embeddings?|load|v\d/[\w/]+)\\?"'
+_HUNG_UP = r"(?:unexpected )?EOF|connection (?:reset|refused)|forcibly closed|actively refused"
+
+# A [GIN] line, from after its time. Go writes a duration as 1h2m3s, 58.9s, 616.5ms or 45.2µs.
+_AFTER_GIN_TIME = r"(?<=\[GIN\]\s\d{4}/\d\d/\d\d\s-\s\d\d:\d\d:\d\d\s)"
+_DURATION = r"(?:(?P<hours>#)h)?(?:(?P<minutes>#)m)?(?:(?P<seconds>~)s|(?P<ms>~)ms|(?P<microseconds>~)[^\s\d|]{1,4}s)"
+_INFERENCE = r"/(?:api|v\d)/(?:chat|generate|(?:chat/)?completions|responses|messages|(?P<embedding>embed(?:dings)?))"
+
 
 def _on_gpu(run: Run, line: Line) -> None:
     if line.text("library") == "cpu":
@@ -40,8 +52,30 @@ def _on_plan(run: Run, line: Line) -> None:
 
 
 def _on_load_request(run: Run, line: Line) -> None:
+    run.reported.facts.set("config.batch", line.count("batch") or None, line)
+    run.reported.facts.set("config.context", line.count("context") or None, line)
+    run.reported.on_flash_attention(line)
     if line.text("operation") in ("fit", "commit"):  # allocations that failed before this were trials
         run.troubles.clear()
+    if line.text("operation") == "commit" and line.text("on_gpu") is not None:
+        run.startup.plan.set("server.gpu_layers", float(line.text("on_gpu") or 0), line)
+
+
+def _on_layers(run: Run, line: Line) -> None:
+    run.reported.facts.set("model.layers", line.count("layers"), line)
+
+
+def _on_model(run: Run, line: Line) -> None:
+    run.reported.general_name = line.words("name") or line.words("word") or None
+    run.reported.facts.set("model.quantization", line.text("type"), line)
+
+
+def _on_mlx_runner(run: Run, line: Line) -> None:
+    run.alias = line.text("path")
+
+
+def _on_buffer(run: Run, line: Line) -> None:
+    run.reported.report_buffer(line)
 
 
 def _on_load_timeout(run: Run, line: Line) -> None:
@@ -51,14 +85,29 @@ def _on_load_timeout(run: Run, line: Line) -> None:
 def _on_runner_died(run: Run, line: Line) -> None:
     how = line.words("how")
     run.troubles.note_causes(line)
-    if how.startswith(("error", "cudaMalloc", "this model", "exit status 1")):
+    is_killed = how == "signal: killed" or (how == "exit status 1" and run.has_served)  # the second on Windows
+    if is_killed and not line.text("in_load"):
+        # Ollama kills a runner to unload it, though never one that is at work.
+        if run.tasks.busy:
+            run.troubles.note_end(how, line)
+    elif how.startswith(("error", "cudaMalloc", "this model", "exit status 1")):
         run.troubles.on_load_failed(line)
     else:
         run.troubles.note_end(how, line)
 
 
+def _on_runner_missed(run: Run, line: Line) -> None:
+    """Ollama wanted to use this runner again, so it was not Ollama that ended it."""
+    run.troubles.note_end(line.words("how"), line)
+
+
+def _on_runner_gone(run: Run, line: Line) -> None:
+    run.troubles.note_death(f"none; its connection to Ollama broke ({line.words('how')})", line)
+
+
 # fmt: off
 ROWS = (
+    Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|[^|]{{0,60}}\| POST "{_INFERENCE}(?=["?])'),
     Row("overflow", r'msg="(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)'),
     Row("overflow", r'msg="(?P<truncated>truncating (?:input|native chat) messages)'),
     Row("overflow", r'msg="context limit hit - (?P<shifted>shifting)'),
@@ -68,16 +117,22 @@ ROWS = (
     Row("ollama_no_gpu", r'msg="no compatible GPUs were discovered', _on_no_gpu, lasts=True),
     Row("ollama_no_gpu", r"(?P<problem>cuda driver library init failure: #|(?:cudart|cuda) init failure: #|amdgpu is not supported)", _on_no_gpu, lasts=True),
     Row("ollama_no_gpu", r'msg="(?P<problem>failure during (?:llama-server )?GPU discovery)', _on_no_gpu, lasts=True),
-    Row("ollama_no_gpu", r'msg="(?:\[#\] )?(?P<problem>CUDA GPU is too old|amdgpu too old)', _on_no_gpu, lasts=True),
+    Row("ollama_no_gpu", rf'msg="(?:\[#\] )?(?P<problem>{_DROPPED})(?:; to enable, set \w+=#|" .*?required_driver="?[\w.]+)?', _on_no_gpu, lasts=True),
     Row("ollama_cuda_error", r"(?:cudaSetDevice err:|cuInit err:|library failed to get device context) (?P<code>#)", _on_cuda_error, lasts=True),
 
     Row("ollama_plan", r'msg="?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b', _on_plan, starts=True),
-    Row("load_settings", r'request="\{Operation:(?P<operation>\w+) .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)', _on_load_request),
-    Row("buffer", r'msg="(?P<use>model weights|kv cache|compute graph)" (?:device|buffer)=(?P<device>\w+) size="(?P<size>~) (?P<unit>[MG]iB)"'),
-    Row("ollama_runner_died", r'(?:msg="[\w\s]{1,40}" error=")?llama(?: runner|-server) (?:process has )?terminated(?:: |" error=")(?P<how>[\w\s:()-]{1,80})', _on_runner_died),
+    Row("ollama_load_request", r'request="\{Operation:(?P<operation>\w+) .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)(?:.*? GPULayers:(?P<on_gpu>\d{0,5})\[)?', _on_load_request),
+    Row("ollama_layers", r'msg="loading model" "model layers"=(?P<layers>#)\b', _on_layers),
+    Row("ollama_model", r'msg="" architecture=\w+ file_type=(?P<type>\w+) name=(?:"(?P<name>[^"]{0,80})"|(?P<word>\S{1,80}))', _on_model),
+    Row("ollama_buffer", r'msg="(?P<use>model weights|kv cache|compute graph)" (?:device|buffer)=(?P<device>\w+) size="(?P<size>~) (?P<unit>[MG]iB)"', _on_buffer),
+    Row("ollama_runner_died", r'(?:msg="[\w\s]{1,40}" error=")?llama(?: runner|-server) (?P<in_load>process has )?terminated(?:: |" error=")(?P<how>[\w\s:()-]{1,80})', _on_runner_died),
+    Row("ollama_runner_missed", r'msg="llama(?: runner|-server) process no longer running" .*?string="(?P<how>[\w\s:()-]{1,80})', _on_runner_missed),
+    Row("ollama_runner_gone", rf'msg="[\w\s:-]{{1,80}}(?:" error="[\w\s:]{{0,40}})?{_RUNNER_URL}: [^"]{{0,120}}?(?P<how>{_HUNG_UP})', _on_runner_gone),
     Row("load_failed", r"(?P<memory>model requires more system memory) \(~ [MG]iB\) than is available \(~ [MG]iB\)"),
     Row("command", r'msg="starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"', starts=True),
     Row("command", r'msg="using llama-server for model" model="?(?P<path>[^"\s]{1,400})', starts=True),
+    Row("command", r'msg="starting mlx runner subprocess" .*?model="?(?P<path>[^"\s]{1,200})', _on_mlx_runner, starts=True),
+    Row("ready", r'msg="mlx runner is ready'),
     Row("load_awaited", r'msg="waiting for llama(?: runner|-server) to start responding'),
     Row("ready", r'msg="llama(?: runner|-server) started in (?P<seconds>~) seconds'),
     Row("load_timeout", r'msg="error loading llama server" error="timed out waiting for llama(?: runner|-server) to start', _on_load_timeout),

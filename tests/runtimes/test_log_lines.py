@@ -1,0 +1,156 @@
+"""Lines of llama.cpp and llama-swap whose meaning depends on what stands around them, and the newest wordings."""
+
+import re
+
+import pytest
+
+from llama_watchdog.runtimes.log.matcher import Matcher
+from tests.support import needs
+from tests.support.logs import analyze, finish, launch, request, rules_in, start, timings
+
+SLOTS = "srv    load_model: initializing slots, n_slots = 1\n"
+SLEEPS = "srv  handle_sleep: server is entering sleeping state\n"
+WAKES = "srv  handle_sleep: server is exiting sleeping state\n"
+
+
+def wake(on_gpu):
+    load = start(on_gpu).partition("x86_64\n")[2].replace("main: model loaded\n", SLOTS)
+    return SLEEPS + WAKES + load
+
+
+def layers(log):
+    return [each["gpu_layers"] for each in analyze(log)["starts"]]
+
+
+def test_a_wake_places_the_model_anew():
+    report = analyze(start() + request() + wake(28) + request(task=2))
+    (run,) = report["starts"]
+    assert (run["gpu_layers"], run["fit"]["kv"], run["requests"]) == (28, 2**30, 2)
+    assert rules_in(report) == {"partial-offload"}
+
+
+def test_a_bad_wake_is_found_though_the_next_one_is_good():
+    assert rules_in(analyze(start() + wake(28) + wake(33))) == {"partial-offload"}
+
+
+@pytest.mark.parametrize("sleep", [SLEEPS, SLEEPS + WAKES, wake(33)], ids=["asleep", "no load shown", "awake"])
+def test_a_restart_after_a_sleep_is_a_new_start(sleep):
+    assert layers(start() + sleep + start(on_gpu=20))[-2:] == [33, 20]
+
+
+@pytest.mark.parametrize("before", [start(), ""], ids=["with the child's lines", "the proxy's alone"])
+def test_llama_swap_says_that_a_child_died(before):
+    (finding,) = analyze(before + "[WARN] <m> upstream process exited unexpectedly\n")["findings"]
+    assert (finding["rule"], finding["title"]) == ("server-crashed", "m crashed")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("zeros", [600, 20_002, 600_000])
+def test_a_hole_of_zeros_after_the_first_line(encoding, zeros):
+    first, rest = "Error: address already in use\n", start(on_gpu=20)
+    data, cut = (first + rest).encode(encoding), len(first.encode(encoding))
+    assert layers(data[:cut] + bytes(zeros) + data[cut:]) == [20]
+
+
+def test_llama_cli_is_timed_by_its_own_line_and_not_by_its_drafts_totals():
+    totals = "".join(f"llama_perf_context_print: {line}\n" for line in timings(decode_rate=400).splitlines())
+    banner = "build      : b8800-0a1b2c3d4\nmodel      : heron.gguf\n> Hello\n"
+    report = analyze(banner + totals + "[ Prompt: 380.0 t/s | Generation: 48.0 t/s ]\n")
+
+    figures = [(each["prefill_rate"], each["decode_rate"], each["generated_tokens"]) for each in report["requests"]]
+    assert figures == [(380, 48, None)]
+    assert [(each["name"], each["build"]) for each in report["starts"]] == [("heron", "b8800-0a1b2c3d4")]
+
+
+def test_a_verbose_llama_cli_counts_a_reply_once():
+    assert len(analyze(start() + request() + "[ Prompt: 500.0 t/s | Generation: 25.0 t/s ]\n")["requests"]) == 1
+
+
+def of_task(*lines):
+    return "".join(f"slot update_slots: id  0 | task 1 | {line}\n" for line in lines)
+
+
+def progress(*steps):
+    return of_task(*(f"prompt processing, n_tokens = {n}, progress = {share}, t = 3.40 s" for n, share in steps))
+
+
+def positioned(cached):
+    new = "new prompt, n_ctx_slot = 131072, n_keep = 0, task.n_tokens = 80000"
+    return of_task(new, f"n_tokens = {cached}, memory_seq_rm [{cached}, end)")
+
+
+@pytest.mark.parametrize(
+    ("similarity", "lines", "is_a_miss"),
+    [
+        (0.8, progress((2048, 0.03), (4096, 0.05)), True),
+        (0.8, positioned(0), True),
+        (0.8, progress((2048, 0.83), (4096, 0.85)), False),
+        (0.8, positioned(64000), False),
+        (0.15, progress((2048, 0.03), (4096, 0.05)), False),
+    ],
+    ids=["from the top", "older build", "reused", "reused on an older build", "only a system prompt"],
+)
+def test_a_prompt_that_has_not_finished(similarity, lines, is_a_miss):
+    chosen = f"slot get_availabl: id  0 | task -1 | selected slot by LCP similarity, sim_best = {similarity}\n"
+    assert rules_in(analyze(start() + chosen + launch() + lines)) == ({"prompt-cache-miss"} if is_a_miss else set())
+
+
+@pytest.mark.parametrize(("generated", "rate"), [(1, None), (2, 1e6)])
+def test_a_reply_of_one_token_has_no_rate(generated, rate):
+    (reply,) = analyze(start() + launch() + finish(generated=generated, decode_rate=1e6))["requests"]
+    assert (reply["generated_tokens"], reply["decode_rate"], reply["prefill_rate"]) == (generated, rate, 500)
+
+
+@pytest.mark.parametrize(("splits", "rules"), [(2, set()), (66, {"cpu-fallback"})])
+def test_attention_on_the_cpu_in_the_newest_wording(splits, rules):
+    newest = f"""\
+print_info: n_expert = 0
+llama_context: flash_attn            = auto
+llama_kv_cache: size = 1024.00 MiB (8192 cells, 32 layers, 1/1 seqs), K (q8_0): 600.00 MiB, V (q4_0): 424.00 MiB
+resolve_fused_ops: Flash Attention enabled
+sched_reserve: graph: nodes = 1030, splits = {splits}, input objects = 4, input tensors = 9
+"""
+    assert rules_in(analyze(start().replace("llama_context: graph splits = 2\n", newest))) == rules
+
+
+def test_a_cache_that_is_converted_for_lack_of_a_kernel():
+    warning = "W no FlashAttention vector kernel compiled for K/V types q8_0-q4_0, converting K and V to f16 instead\n"
+    (finding,) = analyze("srv load_model: loading model 'm.gguf'\nmain: model loaded\n" + warning)["findings"]
+    assert (finding["rule"], finding["evidence"][0]) == ("kv-cache-type", "K is q8_0 and V is q4_0.")
+
+
+def test_other_new_wordings():
+    (run,) = analyze("""\
+ggml_metal_device_init: GPU name:   MTL0 (Apple M4 Max)
+cmn          init: llama threadpool init, n_threads = 6
+print_info: n_layer               = 40
+print_info: n_layer_all           = 41
+llama_init_from_model: quantized V cache requires flash_attn to be enabled
+main: exiting due to model loading error
+""")["starts"]
+    assert (run["gpus"], run["config"]["threads"], run["model"]["layers"]) == (["Apple M4 Max"], 6, 42)
+    assert run["failure"] == "quantized V cache requires flash_attn"
+
+
+OF_CONSEQUENCE = re.compile(
+    r"^\S+ [WE] |eval time|stop processing|processing task|buffer size|splits|Flash Attention|flash_attn|n_threads"
+    r"|n_layer|n_ctx\w* += |n_u?batch += |model loaded|listening|loading model '|exiting sleeping|exited with"
+    r"|verbosity|build \d|file (size|type)|progress|t/s|selected slot"
+)
+SAY_NOTHING_MORE = re.compile(
+    r"security:|Invalid API Key"  # not about speed
+    r"|failed to find a memory slot|cancel task|start_loop"  # a line beside each is read
+    r"|output buffer size|over K/V rows|n_ctx_orig_yarn"
+)
+
+
+def test_no_line_of_consequence_in_the_newest_capture_goes_unread():
+    logs = sorted(needs.shared("data/llama-server/f5e6915").glob("*.log"))
+    unread = []
+    for log in logs:
+        lines = log.read_text().splitlines()
+        read = {line.number for line in Matcher().match([line.encode() for line in lines])}
+        unread += [line for number, line in enumerate(lines, 1) if number not in read and OF_CONSEQUENCE.search(line)]
+
+    assert len(logs) >= 7
+    assert [line for line in unread if not SAY_NOTHING_MORE.search(line)] == []
