@@ -52,6 +52,8 @@ def request_json(request: Request) -> Json:
 def to_json(item: object) -> Any:
     """A part of a report, or a list of parts. A report's requests are left out, since they can be very many."""
     match item:
+        case str() | float() | None:  # most of what is in a report
+            return item
         case list():
             return [to_json(each) for each in item]
         case Status():
