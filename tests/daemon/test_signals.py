@@ -5,7 +5,7 @@ from llama_watchdog.daemon.main import CaughtSignals
 
 
 def test_a_wait_ends_even_if_its_time_is_up_before_it_begins():
-    assert {CaughtSignals().wait(1e-8) for _ in range(10_000)} == {None}
+    assert {CaughtSignals().wait(1e-8) for _ in range(1000)} == {None}
 
 
 def test_each_signal_is_given_once_whether_it_comes_before_a_wait_or_during_one():

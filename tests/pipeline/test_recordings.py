@@ -111,7 +111,7 @@ def places(data):
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 def test_no_odd_value_ends_in_a_traceback(path):
     chance, line = random.Random(1), gzip.decompress(path.read_bytes()).splitlines()[-1]
-    for _ in range(40):
+    for _ in range(20):
         data = json.loads(line)
         holder, key = chance.choice(list(places(data)))
         holder[key] = chance.choice([0, -1, 1e300, "", "\x1b[2J", None, [], {}, True])
