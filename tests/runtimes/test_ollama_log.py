@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import logs
 from tests.support.logs import analyze, launch, request, rules_in, start
 
 GIB, MIB = 2**30, 2**20
@@ -91,6 +92,12 @@ def test_the_go_runners_own_load_overrules_ollamas_estimate(on_gpu, rules):
 def test_a_load_that_is_cut_off_has_ollamas_name_and_estimate(earlier):
     run = analyze(GPU + earlier + planned())["starts"][-1]
     assert (run["name"], run["gpu_layers"], run["model"]["layers"], run["model"]["size"]) == ("Heron", 20, 33, 4 * GIB)
+
+
+def test_requests_without_speeds_are_not_called_healthy():
+    line = '[GIN] 2026/01/02 - 03:04:05 | 200 |         6m10s |       127.0.0.1 | POST     "/api/chat"\n'
+    text = logs.run_analyze(logs.start() + line).stdout
+    assert ("leaves much untold" in text, "show no speeds" in text) == (True, True)
 
 
 def test_a_runner_that_falls_back_to_the_cpu_is_not_hidden_by_the_estimate():

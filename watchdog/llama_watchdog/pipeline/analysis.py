@@ -1,11 +1,12 @@
 """A saved log, judged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.feeds.log import LogFeed, Start
@@ -44,10 +45,10 @@ def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None
         raise BadInputError.at(place, "; ".join([cause, *feed.notes()]))
     starts = list(feed.starts.values())
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
-    return Analysis(report, starts, speeds, list(_untold(starts, bool(report.requests))), feed.notes())
+    return Analysis(report, starts, speeds, list(_untold(starts, report.requests)), feed.notes())
 
 
-def _untold(starts: list[Start], has_requests: bool) -> Iterator[Untold]:
+def _untold(starts: list[Start], requests: Collection[Request]) -> Iterator[Untold]:
     def lacking(signal: str) -> list[Start]:
         return [start for start in starts if signal not in start.values and not start.failure]
 
@@ -59,7 +60,8 @@ def _untold(starts: list[Start], has_requests: bool) -> Iterator[Untold]:
     if without_layers := lacking("server.gpu_layers"):
         problem = "It does not show how many layers are on the GPU, nor the buffer sizes."
         yield Untold(problem, remedies.no_layers(without_layers[-1].values))
-    if not has_requests:
-        yield Untold("It has no finished request, so no speeds.", remedies.no_requests_in_saved_log)
+    if not any(request.number("decode_rate") or request.number("prefill_rate") for request in requests):
+        problem = "Its requests show no speeds." if requests else "It has no finished request, so no speeds."
+        yield Untold(problem, remedies.no_requests_in_saved_log)
     problem = "No log shows heat, power limits, VRAM spill, swapping or other programs' load."
     yield Untold(problem, "Run llama-watchdog beside the server.")
