@@ -121,6 +121,7 @@ _GPU = [
 
 _SERVER = [
     Signal("server.name", TEXT, "The configured name; else launcher and model; else host and port."),
+    Signal("server.label", TEXT, "What people call it: its model, with the port only to tell two apart."),
     Signal("server.url", TEXT, "Where it listens."),
     Signal("server.configured", BOOLEAN, "It is listed under `servers`, and so is expected to run."),
     Signal("server.local", BOOLEAN, "It runs on this machine, so host.* and gpu.* apply to it."),
@@ -143,7 +144,7 @@ _SERVER = [
     Signal("server.busy", BOOLEAN, "It has worked on a request since the sample before."),
     Signal("server.phase", TEXT, "What the busy slots do; prefill if any reads a prompt.", ("prefill", "decode")),
     Signal("server.slots_busy", NUMBER, "Requests being worked on."),
-    Signal("server.queued", NUMBER, "Requests that wait for a slot. Needs --metrics."),
+    Signal("server.queued", NUMBER, "Requests that wait for a slot: from --metrics, or from its sockets."),
     Signal("server.queued_for", SECONDS, "How long the queue has not been empty."),
     Signal("server.decode_rate", TOKEN_RATE, "Live generation speed, summed over slots."),
     Signal("server.prefill_rate", TOKEN_RATE, "Live prompt speed, where the server shows its progress."),
@@ -239,6 +240,9 @@ _CONFIG = [
     Signal("config.tensor_overrides", TEXT, "The tensors that are placed by name (-ot)."),
     Signal("config.draft_model", TEXT, "The model that drafts tokens for it (-md, -hfd)."),
     Signal("config.draft_type", TEXT, "How it drafts tokens (--spec-type)."),
+    Signal(
+        "config.pooling", TEXT, "It serves embeddings (--embeddings) or ranks (--reranking).", ("embedding", "rerank")
+    ),
     Signal("config.metrics", BOOLEAN, "The /metrics endpoint is on (--metrics)."),
 ]
 
@@ -303,11 +307,12 @@ _REQUEST = [
     Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
     Signal("request.repeat_time", SECONDS, "The part of a long prompt's time that went into request.repeated_tokens."),
     Signal(
-        "request.duration",
-        SECONDS,
-        "From its arrival to its last token, with any wait or load. From `probe`, or Ollama's log.",
+        "request.duration", SECONDS, "From its arrival to its end. llama-server's log leaves out any wait for a slot."
     ),
-    Signal("request.first_token_time", SECONDS, "From sending it to its first token. Only in `probe`."),
+    Signal("request.first_token_time", SECONDS, "From its arrival to its first token."),
+    Signal("request.kind", TEXT, "What it asked for.", ("completion", "embedding", "rerank")),
+    Signal("request.outcome", TEXT, "How it ended.", ("finished", "cancelled", "failed")),
+    Signal("request.estimated", TEXT, "Its signals that are estimates, without `request.`, with spaces between."),
     Signal(
         "request.overhead", SECONDS, "The part of its duration that the server does not account for. Only in `probe`."
     ),
@@ -328,6 +333,9 @@ _EVENT = [
     Signal("event.gpu_error", TEXT, "It lost its GPU."),
     Signal("event.driver_mismatch", TEXT, "Its build does not suit the driver or the card."),
     Signal("event.damaged_model", TEXT, "The model file is cut short, lacks a shard or cannot be parsed."),
+    Signal(
+        "event.input_too_large", TOKENS, "An input to embed or rerank did not fit one batch; the value is its size."
+    ),
     Signal("event.context_overflow", TEXT, "The context was full; the value says what followed."),
 ]
 

@@ -13,6 +13,7 @@ from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
 from llama_watchdog.collect.server.requests import RequestLedger
 from llama_watchdog.collect.server.slots import SlotTracker
+from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
 from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Props
@@ -61,6 +62,7 @@ class Poller:
         self.endpoint = endpoint
         self.interval = 2.0
         self.opted_in = self.log_gives_requests = False
+        self.model: ModelShape | None = None
         self.seen = Seen()
         self.points: deque[Values] = deque(maxlen=1000)  # finished requests and events, for another thread to take
         self._process = process
@@ -100,6 +102,9 @@ class Poller:
         """In place of `poll`, for a server whose port cannot be reached."""
         assert self._meter
         self._guess_from_cpu(self._meter.look())
+
+    def close(self) -> None:
+        self.points.clear()
 
     def set_key(self, api_key: str | None) -> None:
         if api_key != self.endpoint.api_key:

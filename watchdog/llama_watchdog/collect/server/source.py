@@ -92,6 +92,7 @@ class ServerSource:
         return self._polls.is_idle and self._poller.is_at_rest()
 
     def close(self) -> None:
+        self._poller.close()
         for worker in self._workers:
             worker.close()
         if self._model:
@@ -107,7 +108,7 @@ class ServerSource:
             return
         self._model.wait(deadline)
         if isinstance(model := self._model.result(), ModelShape):
-            observation.models[self._server.subject] = model
+            observation.models[self._server.subject] = self._poller.model = model
         elif model and not self._has_reported_damage:
             self._has_reported_damage = True
             observation.points.append(Event(self._server.subject, {"event.damaged_model": model}))
