@@ -16,7 +16,7 @@ rules:
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
     slows: [prefill, decode]
     needs_gpu: true
-    title: "{server.name} runs on the CPU, not the GPU"
+    title: "{server.label} runs on the CPU, not the GPU"
     evidence:
       - "{server.gpu_problem}"
       - if: not known(server.gpu_layers)
@@ -73,7 +73,7 @@ rules:
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     slows: [prefill, decode]
     needs_gpu: true
-    title: "Part of {server.name} runs on the CPU"
+    title: "Part of {server.label} runs on the CPU"
     evidence:
       - "{server.gpu_layers} of {model.layers} layers are on the GPU, which has {fit.vram_free} for it."
       - if: not known(fit.vram_free)
@@ -122,7 +122,7 @@ rules:
     explains: [prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     needs_gpu: true
-    title: "The KV cache of {server.name} is not on the GPU"
+    title: "The KV cache of {server.label} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
     fix:
       - text: Drop --no-kv-offload (-nkvo). If the cache does not fit then, lower the context.
@@ -148,7 +148,7 @@ rules:
     explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     needs_gpu: true
-    title: "Attention on {server.name} falls back to the CPU"
+    title: "Attention on {server.label} falls back to the CPU"
     evidence:
       - "With a {config.cache_type_k} K cache and a {config.cache_type_v} V cache, each batch changes device {server.graph_splits} times."
     fix:
@@ -223,7 +223,7 @@ rules:
     explains: [prefill-slow]
     slows: prefill
     needs_gpu: true
-    title: "{gpu.name} waits while {server.name} reads long prompts"
+    title: "{gpu.name} waits while {server.label} reads long prompts"
     evidence:
       - "It is busy {utilization} of that time."
       - "Prompts are read in steps of {config.ubatch}."
@@ -273,7 +273,7 @@ rules:
     description: There is no GPU, so the speed of RAM sets the pace.
     severity: info
     when: not server.gpu_found and not known(server.gpu_problem) and default(host.gpus == 0, true)
-    title: "{server.name} runs on the CPU alone"
+    title: "{server.label} runs on the CPU alone"
     evidence: "It generates at {request.decode_rate}."
     fix:
       - >

@@ -25,7 +25,7 @@ rules:
       or is_long_chat and (decode_halved
         or decode_slowed and server.deep_decode_rate < params.quick and not default(config.speculative, false))
     clear_for: 1m
-    title: "A long chat slows {server.name} down"
+    title: "A long chat slows {server.label} down"
     evidence:
       - if: decode_slowed
         text: >
@@ -45,7 +45,7 @@ rules:
       not_ollama: default(server.launcher != "ollama", true)
       doubled: 2 * config.context
     when: overflowed or count(request.depth > params.nearly * config.slot_context, 10m) > 0
-    title: "The context of {server.name} is full"
+    title: "The context of {server.label} is full"
     evidence:
       - if: overflowed
         text: "As a result, {event.context_overflow}."
@@ -81,7 +81,7 @@ rules:
       and fit.kv > params.of_the_weights * model.size
       and default(server.deepest_context < params.used * per_chat, outweighs_model)
     slows: [prefill, decode]
-    title: "The context of {server.name} crowds the model out of VRAM"
+    title: "The context of {server.label} crowds the model out of VRAM"
     evidence:
       - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."
       - "The longest chat used {server.deepest_context}."

@@ -7,7 +7,7 @@ rules:
     when: config.threads > server.cpus and server.cpu_bound
     explains: [cpu-contention, model-too-large, speed-regression, prefill-slow]
     slows: [prefill, decode]
-    title: "{server.name} has more threads than CPUs"
+    title: "{server.label} has more threads than CPUs"
     evidence: "It runs {config.threads} threads, and has CPUs for {server.cpus}."
     fix:
       - if: host.cpu_cores <= server.cpus
@@ -31,7 +31,7 @@ rules:
     explains: [decode-slow, speed-regression, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
-    title: "{server.name} waits for CPUs that other programs use"
+    title: "{server.label} waits for CPUs that other programs use"
     evidence:
       - "Its threads spend {waiting} of their time waiting for one."
       - "The busiest programs are {host.top_cpu}."
@@ -61,7 +61,7 @@ rules:
     taints_baseline: true
     slows: [prefill, decode]
     needs_gpu: true
-    title: "Other programs take what {server.name} needs of {gpu.name}"
+    title: "Other programs take what {server.label} needs of {gpu.name}"
     evidence:
       - if: they_hold_much
         text: "They hold {gpu.vram_others} of its {gpu.vram_total}."
@@ -79,7 +79,7 @@ rules:
     hint_if: not default(server.debug_build, false)
     slows: [prefill, decode]
     explains: [model-too-large, speed-regression, prefill-slow]
-    title: "{server.name} spends time on debugging"
+    title: "{server.label} spends time on debugging"
     fix:
       - if: server.debug_build
         text: Use a release build (cmake -DCMAKE_BUILD_TYPE=Release, or --config Release).
@@ -106,7 +106,7 @@ rules:
       and default(rate_with_drafts <= rate_without, true)
     slows: decode
     explains: [speed-regression]
-    title: "Speculative decoding does not pay on {server.name}"
+    title: "Speculative decoding does not pay on {server.label}"
     evidence: "Only {accepted / sum(request.drafted_tokens, 10 requests)} of the drafted tokens are accepted."
     fix: Draft fewer tokens (--spec-draft-n-max 2; --draft-max on older builds), or compare with speculation off.
 
@@ -120,7 +120,7 @@ rules:
       model.bits_per_weight < params.low
       and ("Q1" in model.quantization or "Q2" in model.quantization or "Q3" in model.quantization)
       and size_at_q4 + fit.kv + default(fit.compute_gpu, 0) + params.margin < fit.vram_free
-    title: "A better quantisation of {server.name} would fit"
+    title: "A better quantisation of {server.label} would fit"
     evidence: "It is {model.quantization}. Q4_K_M would take about {size_at_q4}, of {fit.vram_free} free."
     fix: Use Q4_K_M or Q5_K_M.
 
@@ -143,7 +143,7 @@ rules:
       and costly_speed < params.slowed_to * plain_speed
     explains: [decode-slow, sustained-slowdown]
     slows: decode
-    title: "Sampling settings slow {server.name} down"
+    title: "Sampling settings slow {server.label} down"
     evidence:
       - >
         Requests with top-k off or with a penalty reach {costly_speed / plain_speed}
@@ -165,7 +165,7 @@ rules:
     explains: [decode-slow]
     taints_baseline: true
     slows: decode
-    title: "{server.name} is slower since a change"
+    title: "{server.label} is slower since a change"
     evidence:
       - "Since {request.changed}, it generates at {request.decode_rate}; usual at this depth was {request.decode_before}."
     fix: Go back to what you had. To accept the new speed, run watchdogctl baseline reset.
@@ -186,7 +186,7 @@ rules:
     explains: [sustained-slowdown]
     taints_baseline: true
     slows: decode
-    title: "{server.name} generates more slowly than usual"
+    title: "{server.label} generates more slowly than usual"
     evidence:
       - "It generates at {request.decode_rate}; usual at a depth of {request.depth} is {request.decode_baseline}."
     fix:
@@ -215,7 +215,7 @@ rules:
       or count(crawls where has_no_excuse, 5 requests) >= 5
     explains: [partial-offload, context-oversized, disk-thrash]
     slows: [prefill, decode]
-    title: "The model of {server.name} is too large for this machine"
+    title: "{server.label} is too large for this machine"
     evidence:
       - "Its weights take {model.size}, and the GPU has {fit.vram_free} for it."
       - if: host.gpus == 0

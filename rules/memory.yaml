@@ -39,7 +39,7 @@ rules:
       - "{gpu.vram_free} of {gpu.vram_total} is free."
       - if: growth > params.growth
         text: "Use grew by {growth} during the last minutes of work."
-      - "{server.name} holds {server.vram}, and other programs hold {gpu.vram_others}."
+      - "{server.label} holds {server.vram}, and other programs hold {gpu.vram_others}."
       - "The largest of those are {gpu.other_programs}."
       - "The last reply was generated at {request.decode_rate}."
       - "Usual at that depth is {request.decode_baseline}."
@@ -108,7 +108,7 @@ rules:
     taints_baseline: true
     slows: [prefill, decode]
     needs_gpu: true
-    title: "{server.name} does not fit in the VRAM of {gpu.name}"
+    title: "{server.label} does not fit in the VRAM of {gpu.name}"
     evidence:
       - if: server.vram_spill > params.spilt
         text: "{server.vram_spill} of its memory has moved to system RAM."
@@ -169,7 +169,7 @@ rules:
       - "Programs wait for memory {host.memory_stall} of the time."
       - "macOS gives the memory pressure as {host.memory_pressure}."
       - "{host.memory_available} of {host.memory_total} is available."
-      - "{server.name} is limited to {server.memory_limit}."
+      - "{server.label} is limited to {server.memory_limit}."
       - "The largest programs are {host.top_memory}."
     fix:
       - Close the programs that hold the most memory.
@@ -191,7 +191,7 @@ rules:
     explains: [decode-slow, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
-    title: "{server.name} is running from swap"
+    title: "{server.label} is running from swap"
     evidence:
       - "{server.swap} of its memory is in swap, and its major page faults run at {faults}."
       - "The machine reads {swap_in} from swap, and has {host.memory_available} available."
@@ -217,7 +217,7 @@ rules:
     explains: [decode-slow, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
     taints_baseline: true
     slows: [prefill, decode]
-    title: "{server.name} keeps reading its model from disk"
+    title: "{server.label} keeps reading its model from disk"
     evidence:
       - "It reads {reading} while it works; the model is {model.size}."
       - "Its memory is limited to {server.memory_limit}."
@@ -246,7 +246,7 @@ rules:
     for: 10s
     clear_for: 1m
     explains: [memory-pressure, swapping, disk-thrash]
-    title: "The prompt cache of {server.name} is using up RAM"
+    title: "The prompt cache of {server.label} is using up RAM"
     evidence:
       - "It holds {server.prompt_cache}."
       - if: not known(server.prompt_cache)

@@ -17,7 +17,7 @@ rules:
     when: times_faster < params.barely_faster and longest_wait > params.noticeable or default(at_half_speed, false)
     explains: [first-token-slow]
     slows: prefill
-    title: "{server.name} reads prompts slowly"
+    title: "{server.label} reads prompts slowly"
     evidence:
       - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."
       - >
@@ -44,7 +44,7 @@ rules:
       waits_for_start: count(slow_prompt and is_first, 5 requests) > 0
     while: server.busy and known(request.prefill_time)
     when: count(slow_prompt or slow_queue, 5 requests) >= params.often
-    title: "{server.name} often takes over {params.limit} to the first token"
+    title: "{server.label} often takes over {params.limit} to the first token"
     evidence:
       - if: waits_for_prompt
         text: >
@@ -79,7 +79,7 @@ rules:
     hint_if: config.ubatch >= params.smallest
     explains: [prefill-slow, first-token-slow, gpu-underused]
     slows: prefill
-    title: "{server.name} reads prompts in small steps"
+    title: "{server.label} reads prompts in small steps"
     evidence:
       - if: step < params.smallest
         text: "It takes {step} at a time, where the default is 512."
@@ -111,7 +111,7 @@ rules:
     slows: [prefill, decode]
     explains: [speed-regression]
     needs_gpu: true
-    title: "{server.name} runs without flash attention"
+    title: "{server.label} runs without flash attention"
     evidence:
       - "With a context of {config.context}, its compute buffers take {fit.compute_gpu} of VRAM."
     fix:
@@ -135,7 +135,7 @@ rules:
                  and default(server.backend in ["cuda", "rocm"], true), false)
     explains: [prefill-slow, speed-regression]
     slows: [prefill, decode]
-    title: "{server.name} uses a slow type of KV cache"
+    title: "{server.label} uses a slow type of KV cache"
     evidence:
       - "K is {config.cache_type_k} and V is {config.cache_type_v}."
       - if: not config.cache_types_native
@@ -177,7 +177,7 @@ rules:
     # Unknown until a request shows its reuse, so that time alone is no cure.
     clear: min(request.cached_tokens, 5m) >= 0
     explains: [first-token-slow]
-    title: "{server.name} processes the same prompt again"
+    title: "{server.label} processes the same prompt again"
     evidence:
       - "It was forced to process {server.reprocessing} again."
       - >
@@ -211,7 +211,7 @@ rules:
     clear: server.queued == 0
     clear_for: 2m
     explains: [first-token-slow]
-    title: "Requests keep waiting for a slot on {server.name}"
+    title: "Requests keep waiting for a slot on {server.label}"
     evidence:
       - "Up to {most_queued} waited at once; the slots number {config.slots}."
     fix:

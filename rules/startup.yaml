@@ -10,7 +10,7 @@ rules:
     when: >
       count(event.load where event.load > params.least
             and default(load_rate < params.slower_than, event.load > params.without_size), 10m) > 0
-    title: "{server.name} took {event.load} to load"
+    title: "{server.label} took {event.load} to load"
     evidence:
       - "That is {load_rate} for {model.size}; an NVMe disk gives ten times that."
     fix:
@@ -26,7 +26,7 @@ rules:
       reloads: count(event.reload, 30m)
     when: reloads >= params.times
     explains: [first-token-slow]
-    title: "{server.name} is loaded again and again"
+    title: "{server.label} is loaded again and again"
     evidence:
       - "It was loaded again {reloads} times within half an hour."
       - "The last load took {event.load}."
@@ -43,7 +43,7 @@ rules:
     severity: critical
     when: count(event.damaged_model, 10m) > 0
     explains: [server-crashed, server-down, model-reloading]
-    title: "The model file of {server.name} is damaged"
+    title: "The model file of {server.label} is damaged"
     evidence: "{event.damaged_model}"
     fix: Download it again, with all of its shards, and compare its size with the publisher's.
 
@@ -57,7 +57,7 @@ rules:
       cannot_fit: fit.remedy in ["layers", "model"]
     when: count(event.out_of_memory, 10m) > 0
     explains: [server-crashed, partial-offload, context-oversized, server-down, model-reloading]
-    title: "{server.name} ran out of memory"
+    title: "{server.label} ran out of memory"
     evidence:
       - "{event.out_of_memory}"
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
@@ -93,7 +93,7 @@ rules:
     severity: critical
     when: count(event.crash, 10m) > 0
     explains: [server-down, model-reloading]
-    title: "{server.name} crashed"
+    title: "{server.label} crashed"
     evidence: "Its last error: {event.crash}"
     fix: Start it again. If it keeps crashing, try another build, and report the error with the log to llama.cpp.
 
@@ -106,7 +106,7 @@ rules:
     when: not server.up
     for: 30s
     expire_after: 1d
-    title: "{server.name} is down"
+    title: "{server.label} is down"
     evidence:
       - "Nothing accepts connections at {server.url} ({server.connect_error})."
     fix:
@@ -136,7 +136,7 @@ rules:
     # These timers restart with the watchdog, so they must stay low for a while to show a recovery.
     clear: default(server.no_progress_for < 4s, true) and default(server.unresponsive_for < 4s, true)
     clear_for: 6s
-    title: "{server.name} has stalled"
+    title: "{server.label} has stalled"
     evidence:
       - if: server.stopped
         text: Its process is suspended, as by Ctrl-Z, SIGSTOP or a debugger.

@@ -28,7 +28,7 @@ rules:
       - "Its hot spot reaches {max(gpu.hotspot_temperature, 30s)}."
       - "Its memory reaches {max(gpu.memory_temperature, 30s)}."
       - "The fan is at {gpu.fan}."
-      - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
       - &last_reply
         if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
@@ -72,7 +72,7 @@ rules:
       - if: is_lowered
         text: "It draws {avg(gpu.power, 30s)} against a limit of {gpu.power_limit}; the default is {gpu.power_limit_default}."
       - "It runs at {clock}, of {gpu.clock_max}."
-      - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
       - *last_reply
     fix:
       - if: is_braked
@@ -103,7 +103,7 @@ rules:
     explains: [decode-slow, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
-    title: "The CPU is held back under {server.name}"
+    title: "The CPU is held back under {server.label}"
     evidence:
       - if: out_of_quota
         text: "Its quota of {server.cpu_quota} cores runs out in {by_quota} of the periods."
@@ -138,7 +138,7 @@ rules:
     evidence:
       - "{gpu.name} runs at {gpu_clock} at most, of {gpu.clock_max}."
       - "The CPU runs at {cpu_clock}, of {host.cpu_clock_max}."
-      - "{server.name} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
       - *last_reply
     fix: Plug it in, with its own charger.
 
@@ -180,7 +180,7 @@ rules:
     for: 1m
     clear_for: 1m
     slows: decode
-    title: "{server.name} slows down under steady load"
+    title: "{server.label} slows down under steady load"
     evidence:
       - "It now generates at {rate}, and reached {max(request.decode_rate where is_fair, 30m)} at the same depth."
       - "The GPU is at {gpu.temperature} and {gpu.clock}, of {gpu.clock_max}."

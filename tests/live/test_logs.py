@@ -125,7 +125,7 @@ def test_a_crash_is_reported_after_the_process_is_gone_and_a_clean_stop_is_not(
     crashing.program.process.children()[0].send_signal(signal.SIGSEGV)
     wait_for(lambda: webhook.titles)
     daemon.wait_ticks(5)
-    assert webhook.titles == [f"{crashing.name} crashed"]
+    assert webhook.titles == ["tiny crashed"]
 
 
 @pytest.mark.usefixtures("isolated")

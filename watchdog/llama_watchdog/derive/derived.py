@@ -5,15 +5,46 @@ from dataclasses import replace
 from llama_watchdog.derive.attribution import attribute_gpus
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.derive.placement import place_models
-from llama_watchdog.model.observation import Frame, Observation
+from llama_watchdog.model.labels import label_of, plain_label, told_apart
+from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Point, Request
-from llama_watchdog.model.subjects import HOST, known, name_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, known
+
+_MOST_LABELS = 256
+_ALIAS = "LLAMA_ARG_ALIAS"
 
 
-def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[str, float]) -> Frame:
+class Labels:
+    """Sets server.label. A server that is down no longer tells its model, so it keeps the label that it had."""
+
+    def __init__(self) -> None:
+        self._last: dict[Subject, str] = {}
+
+    def add_to(self, observation: Observation) -> None:
+        """A label that is there already, as in the history, stands."""
+        servers = {subject: values for subject, values in observation.values.items() if subject.startswith(Side.SERVER)}
+        for subject, values in servers.items():
+            last = self._last.pop(subject, None)
+            is_down = values.get("server.state") == "down"
+            has_alias = _has_alias(observation.launches.get(subject))
+            self._last[subject] = last if last and is_down else plain_label(subject, values, has_alias)
+        for subject, label in told_apart({subject: self._last[subject] for subject in servers}, servers).items():
+            servers[subject].setdefault("server.label", label)
+        while len(self._last) > _MOST_LABELS:
+            del self._last[next(iter(self._last))]
+
+
+def _has_alias(launch: Launch | None) -> bool:
+    return launch is not None and ("-a" in launch.argv or "--alias" in launch.argv or _ALIAS in launch.variables)
+
+
+def derive_frame(
+    seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], labels: Labels | None = None
+) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
     observation = replace(seen, values=values, points=[_completed(point, seen) for point in seen.points])
+    (labels or Labels()).add_to(observation)
     attribute_gpus(observation)
     memory.enrich(observation, longest_chats)
     place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
@@ -37,6 +68,7 @@ def _note_lost_sources(observation: Observation) -> None:
     if lost or all(spot.used_to_work is None for spot in observation.blind_spots):
         host["host.lost_sources"] = len(lost)
     if lost:
-        names = ["" if spot.subject == HOST else f"{name_of(spot.subject)}: " for spot in lost]
+        labels = [label_of(spot.subject, observation.values.get(spot.subject, {})) for spot in lost]
+        names = ["" if label == HOST else f"{label}: " for label in labels]
         host["host.source_problem"] = " ".join(name + spot.problem for name, spot in zip(names, lost, strict=True))
         host["host.source_fix"] = " ".join(dict.fromkeys(spot.fix for spot in lost))

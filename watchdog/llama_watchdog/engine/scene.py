@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llama_watchdog.engine.layout import Layout, Pair
+from llama_watchdog.model.labels import label_of
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Point
 from llama_watchdog.model.subjects import HOST, Subject, Values
@@ -38,6 +39,8 @@ class Scene:
         sampled, server = self.frame.values, pair.server or ""
         host = sampled.get(HOST, {}) if self._layout.is_local(server) else {}
         values = {**host, **sampled.get(pair.gpu or "", {}), **sampled.get(server, {}), **self._latest.get(server, {})}
+        if "server.label" not in values and "server.name" in values:  # a rule's test need give only the name
+            values["server.label"] = label_of(server, values)
         arrivals = _arrivals(values, [point for point in self.frame.points if point.subject == server])
         return View(values, arrivals, values.get("server.setup"), values.get("server.state") == "sleeping")
 

@@ -72,7 +72,7 @@ def _names(report: Report, identity: Mapping[str, str]) -> dict[str, str]:
     return {
         "host.name": str(report.host.get("host.name", "the machine")),
         "gpu.name": str(card or identity.get("gpu", "the GPU")),
-        "server.name": identity.get("server", "the server"),
+        **dict.fromkeys(("server.name", "server.label"), identity.get("server", "the server")),
     }
 
 
