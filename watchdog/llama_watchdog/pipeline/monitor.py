@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from llama_watchdog.derive.derived import derive_frame
+from llama_watchdog.derive.derived import Labels, derive_frame
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.engine import Engine
@@ -34,7 +34,7 @@ class Monitor:
         self.frame = Frame(0.0, 0.0, {})  # the last one judged
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
-        self._memory, self._speeds = ServerMemory(), ComparedSpeeds()
+        self._memory, self._speeds, self._labels = ServerMemory(), ComparedSpeeds(), Labels()
         self._observation = Observation()
         self._launches: dict[Subject, Launch] = {}
         self._last_requests: dict[Subject, Request] = {}
@@ -61,9 +61,10 @@ class Monitor:
 
     def _judge(self, observation: Observation) -> None:
         if observation.is_derived:
+            self._labels.add_to(observation)  # older history has none
             frame, lessons = Frame(observation.time, observation.elapsed, observation.values, observation.points), []
         else:
-            frame = derive_frame(observation, self._memory, self._experience.longest_chats)
+            frame = derive_frame(observation, self._memory, self._experience.longest_chats, self._labels)
             lessons = self._experience.add_baselines(frame, observation.former_setups)
         _keep_windows_of_former_setups(self.engine.alerts, observation)
         self.ended = self.engine.step(frame)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from llama_watchdog.engine.changes import CONCERN_ALL
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.labels import NAMING_SIGNALS
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.pipeline.checks import SIGNS_OF_A_SERVER
 from llama_watchdog.store.frames import stored_frames
@@ -13,7 +14,8 @@ from llama_watchdog.store.frames import stored_frames
 
 def stored_observations(connection: sqlite3.Connection, rules: Sequence[Rule], since: float) -> Iterator[Observation]:
     """With only the signals that these rules and their checks need."""
-    signals = CONCERN_ALL.union(["server.started"], SIGNS_OF_A_SERVER, *(rule.signals for rule in rules))
+    signals = CONCERN_ALL.union(["server.started"], NAMING_SIGNALS, SIGNS_OF_A_SERVER)
+    signals = signals.union(*(rule.signals for rule in rules))
     for frame in stored_frames(connection, since, signals):
         yield Observation(frame.values, frame.points, time=frame.time, elapsed=frame.elapsed, is_derived=True)
 
