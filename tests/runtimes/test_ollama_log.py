@@ -163,7 +163,7 @@ def test_only_answered_inference_counts():
 def test_a_request_that_llama_server_times_counts_once():
     preload, embedding = gin(route="/api/generate"), gin("2s", "/api/embed")
     requests = analyze(SERVER + preload + (request() + gin()) * 2 + embedding)["requests"]
-    assert [(each["generated_tokens"], each["duration"]) for each in requests] == [(50, None), (50, None), (None, 2)]
+    assert [(each["generated_tokens"], each["duration"]) for each in requests] == [(50, 2.2), (50, 2.2), (None, 2)]
 
 
 def test_an_answer_during_a_load_is_the_earlier_models():

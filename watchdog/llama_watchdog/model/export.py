@@ -43,10 +43,14 @@ def export(prefix: str, values: Values) -> dict[str, Value | None]:
     }
 
 
+def _request(request: Request) -> Json:
+    return export("request", request.values) | {"estimated": request.estimated}
+
+
 def request_json(request: Request) -> Json:
     """For a list of several servers' requests."""
     identity = {"time": request.time, "server": name_of(request.subject), "model": request.model}
-    return identity | export("request", request.values)
+    return identity | _request(request)
 
 
 def to_json(item: object) -> Any:
@@ -62,7 +66,7 @@ def to_json(item: object) -> Any:
             return _fields(item, "requests") | {"host": export("host", item.host)}
         case ServerReport(values=values, last_request=last):
             groups = {group: export(group, values) for group in SERVER_GROUPS}
-            request = last and export("request", last.values) | {"time": last.time}
+            request = last and _request(last) | {"time": last.time}
             return export("server", values) | groups | {"command": item.command, "last_request": request}
         case GpuReport():
             return {"id": item.id, "age": item.age} | export("gpu", item.values)
@@ -99,5 +103,6 @@ def _server(data: Json) -> ServerReport:
     for group in SERVER_GROUPS:
         values |= _values(group, data[group])
     subject = subject_of(Side.SERVER, data["name"])
+    last = last and last | {"estimated": " ".join(last.get("estimated") or ()) or None}
     request = last and Request(subject, _values("request", last), last["time"], data["model"]["name"])
     return ServerReport(data["name"], values, data["command"], request)

@@ -45,6 +45,11 @@ class Request(Point):
         """A signal, named without its prefix. Unknown counts as 0."""
         return float(self.values.get(f"request.{key}", 0))
 
+    @property
+    def estimated(self) -> list[str]:
+        """The keys of its signals that are estimates."""
+        return str(self.values.get("request.estimated", "")).split()
+
     def tokens(self, phase: str) -> float:
         return float(self.values.get(TOKENS_OF[phase], 0))
 
@@ -64,7 +69,8 @@ class Request(Point):
     def comparable_speeds(self) -> list[Speed]:
         """The speeds that can be held against another request's: counted, long, and with the server to itself."""
         speeds = self.speeds(_FOR_COMPARING) if self.values.get("request.alone") is True else ()
-        return [speed for speed in speeds if speed.tokens and speed.rate > 0]
+        guessed = self.estimated
+        return [each for each in speeds if each.tokens and each.rate > 0 and f"{each.phase}_rate" not in guessed]
 
     @property
     def repeat_time(self) -> float | None:

@@ -5,7 +5,7 @@ from collections import deque
 
 from llama_watchdog.model.subjects import Values
 
-_HOLD = 2.0  # a polled request waits this long for the log's version, which has more detail
+_HOLD = 2.0  # a polled request waits this long for the log's version, which has more detail; and the reverse
 _LOG_MAY_LAG = 30.0
 _POLLS_MAY_LAG = 600.0  # a poll waits for the next request's first batch
 
@@ -15,6 +15,7 @@ class Pairing:
 
     def __init__(self) -> None:
         self._held: deque[tuple[float, Values]] = deque()
+        self._thin: deque[tuple[float, Values]] = deque()  # from the log, and without a speed, which polls may have
         self._logged: deque[float] = deque(maxlen=64)  # passed on, and not yet seen by the polls
         self._polled: deque[float] = deque(maxlen=64)  # passed on, and not yet seen in the log
 
@@ -25,6 +26,8 @@ class Pairing:
         for point in from_log:
             if self._polled:
                 self._polled.popleft()
+            elif _lacks_speed(point):
+                self._thin.append((now, point))
             else:
                 self._logged.append(now)
                 merged.append(point)
@@ -32,12 +35,34 @@ class Pairing:
         while self._held and self._logged:
             self._held.popleft()
             self._logged.popleft()
+        while self._held and self._thin:
+            merged.append(_combined(self._thin.popleft()[1], self._held.popleft()[1]))
+        while self._thin and now - self._thin[0][0] >= _HOLD:
+            merged.append(self._thin.popleft()[1])
+            self._logged.append(now)
         while self._held and (not has_log or now - self._held[0][0] >= _HOLD):
             merged.append(self._held.popleft()[1])
             self._polled.append(now)
         if not has_log:
             self._polled.clear()
         return merged
+
+    def flush(self) -> list[Values]:
+        """The log's requests that still wait, once the server is gone."""
+        waiting = [point for _, point in self._thin]
+        self._thin.clear()
+        return waiting
+
+
+def _lacks_speed(point: Values) -> bool:
+    return "request.outcome" in point and not point.keys() & {"request.prefill_rate", "request.decode_rate"}
+
+
+def _combined(logged: Values, polled: Values) -> Values:
+    values = polled | logged
+    estimated = str(values.pop("request.estimated", "")).split()
+    estimated = [key for key in estimated if f"request.{key}" not in logged]
+    return values | ({"request.estimated": " ".join(estimated)} if estimated else {})
 
 
 def _expire(times: deque[float], before: float) -> None:

@@ -28,7 +28,7 @@ FROM_THE_LOG = (
     "server.debug_build",
     "server.deep_decode_rate",
 )
-_KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
+KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,14 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
         if entry.past_time is not None:
             observation.past.append(PastPoint(entry.past_time, point_of(subject, entry.values), entry.is_new))
     if link.gone_at is not None:
-        if news:
-            observation.values.setdefault(subject, news[-1].server | link.identity | {"server.state": "down"})
-            observation.points += [point_of(subject, entry.values) for entry in news]
+        if last_points := link.requests.flush() + [entry.values for entry in news]:
+            server = news[-1].server if news else {}
+            observation.values.setdefault(subject, server | link.identity | {"server.state": "down"})
+            observation.points += [point_of(subject, values) for values in last_points]
         return
 
     values = observation.values[subject]
-    link.identity = {name: values[name] for name in _KEPT_WHEN_GONE if name in values}
+    link.identity = {name: values[name] for name in KEPT_WHEN_GONE if name in values}
     run = follower.runs.get(writer.stream)
     is_its_run = run is not None and not (writer.origin.is_launchers and run.port not in (None, writer.port))
     can_serve = values.get("server.state") != "down" and not values.get("server.router")
@@ -174,7 +175,10 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
         values.setdefault("server.busy", run.is_busy)
     elif news:
         _add_values(values, news[-1].server)
-    _merge_points(link, [entry.values for entry in news], follower.problem is None, observation)
+    # Not every log shows that a server ranks.
+    kind: Values = {"request.kind": "rerank"} if values.get("config.pooling") == "rerank" else {}
+    logged = [entry.values | kind if "request.kind" in entry.values else entry.values for entry in news]
+    _merge_points(link, logged, follower.problem is None, observation)
     has_request = any("request.prefill_rate" in entry.values for entry in news)
     link.gives_requests = follower.problem is None and (link.gives_requests or has_request)
 

@@ -49,6 +49,9 @@ FLAGS = {
     "draft_repository": Flag(("-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf"), "LLAMA_ARG_HFD_REPO"),
     "draft_type": Flag(("--spec-type",), "LLAMA_ARG_SPEC_TYPE"),
     "sleep_after": Flag(("--sleep-idle-seconds",)),
+    "embeddings": Flag(("--embeddings", "--embedding"), "LLAMA_ARG_EMBEDDINGS", True),
+    "reranking": Flag(("--reranking", "--rerank"), "LLAMA_ARG_RERANKING", True),
+    "pooling": Flag(("--pooling",), "LLAMA_ARG_POOLING"),
     "model": Flag(("-m", "--model"), "LLAMA_ARG_MODEL"),
     "repository": Flag(("-hf", "-hfr", "--hf-repo"), "LLAMA_ARG_HF_REPO"),
     "alias": Flag(("-a", "--alias"), "LLAMA_ARG_ALIAS"),
@@ -182,8 +185,17 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
             "config.experts_on_cpu": _experts_on_cpu(options) or (False if complete else None),
             "config.cache_ram": cache_ram * MIB if cache_ram is not None and cache_ram >= 0 else None,
             "config.sleep_after": _positive(options.get("sleep_after")),
+            "config.pooling": _pooling(options),
         }
     )
+
+
+def _pooling(options: Mapping[str, str]) -> str | None:
+    if _switch(options.get("reranking")):
+        return "rerank"
+    if _switch(options.get("embeddings")):
+        return "rerank" if options.get("pooling") == "rank" else "embedding"
+    return None
 
 
 def build_defaults(stated: Collection[str], features: frozenset[str], is_mac: bool) -> Values:

@@ -42,6 +42,7 @@ _CONTEXT = r"llama_(?:context|new_context_with_model|init_from_model): "
 _INFO = r"(?:print_info|llm_load_print_meta): "
 _BUFFER = r"(?P<device>[A-Za-z][\w\[\].:-]{0,40}) "
 _SIZE = r" ?= ?(?P<size>~) (?P<unit>[MG]i?B)"
+_TASK_ERROR = r"task id = (?P<ended>#), error: "
 _NAME = r"[^|\"]{1,80}?"
 
 # fmt: off
@@ -86,12 +87,15 @@ _REQUEST_LINES = _rows(
     ("drafts", _DRAFTS),
     ("idle", r"all slots are idle"),
     ("prompt_cache", r"cache state: # prompts, (?P<size>~) MiB"),
-    ("overflow", r"(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
-    ("overflow", r"(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))"),
+    ("overflow", rf"(?:{_TASK_ERROR})?(?:the )?request (?:\((?P<tokens>#) tokens\) )?(?P<refused>exceeds) the available context size"),
+    ("overflow", rf"(?:{_TASK_ERROR})?(?P<failed>Context size has been exceeded|failed to decode the batch(?:: KV cache is full|, n_batch = \d,))"),
     ("overflow", r"(?P<refused>Cannot) truncate prompt with n_keep \((?P<tokens>#)\) >= n_ctx \(#\)"),
-    ("overflow", r"error: (?P<failed>context shift is disabled)"),
+    ("overflow", rf"(?:{_TASK_ERROR}|error: )(?P<failed>context shift is disabled)"),
     ("overflow", r"(?P<crowded>failed to find free space in the KV cache)"),
-    ("overflow", r"input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
+    ("overflow", rf"(?:{_TASK_ERROR})?input \((?P<tokens>#) tokens\) is (?P<refused>larger) than the max context size"),
+    ("too_large", rf"{_TASK_ERROR}input (?:\((?P<tokens>#) tokens\) )?is too large to process(?:.*?batch size: (?P<batch>#)\))?"),
+    ("cancel", r"cancel task, id_task = (?P<ended>#)\b"),
+    ("pooling", r"(?:pooling_type is \[-?#\], but \[|print_info: pooling type ?= )(?P<type>#)\b"),
 )
 
 # Lines that a process prints before or as it starts to load. Such a line after a load means a new start.
@@ -211,6 +215,7 @@ _GENERIC_LINES = _rows(
     ("killed_for_memory", r"[Oo]ut of memory: Killed process # \(llama[\w-]*\)|killed by the OOM killer|result 'oom-kill'"),
     ("cause", rf"(?:{_DRIVER}|{_LOST})"),
     ("cause", r"what\(\): [\w\s:]{1,80}"),
+    ("task_error", r"send_error: task id = (?P<ended>#), error:"),
     generic=True,
 )
 

@@ -17,6 +17,8 @@ _STRETCH_SECONDS, _STRETCH_TOKENS, _STRETCH_SHARE = 4.0, 256, 0.1
 _NO_REAL_RATE = 1e6  # what is printed for a single token
 _QUICKEST_REPLY = 0.01  # seconds; a quicker call only asked for an unload
 _PROGRESS_ROUNDING = 0.005  # progress is printed with two decimals
+_CLIENT_LEFT = 499  # the status that Ollama logs for it
+_RANK_POOLING = 4
 _SECONDS_IN = {"hours": 3600, "minutes": 60, "seconds": 1, "ms": 1e-3, "microseconds": 1e-6}
 
 _OVERFLOWS = {
@@ -55,6 +57,9 @@ class _Task:
     id: str | None
     alone: bool
     launched: bool = False
+    launched_at: float | None = None
+    released_at: float | None = None
+    outcome: str | None = None  # of a request that was cancelled or failed
     chosen: Line | None = None
     common_prefix: Line | None = None
     prompt_length: float | None = None
@@ -106,6 +111,7 @@ class Tasks:
         self.times_its_replies = False  # it has printed timings, or has slots and so will
         self.ignores_totals = False  # in llama-cli with a banner, they are the draft model's
         self.prompt_counter: Line | None = None  # the last count of a prompt whose summary is still to come
+        self._has_worked = self._has_timings = self._has_embedded = False
         self._by_slot: dict[str | None, _Task] = {}
         self._chosen: dict[str | None, Line] = {}
         self._timed_slot: str | None = None  # whose header stands above bare timing lines
@@ -132,7 +138,7 @@ class Tasks:
     def on_launch(self, line: Line) -> None:
         self._close(line.text("slot"))
         task = self._task(line)
-        task.launched, task.chosen = True, self._chosen.pop(line.text("slot"), None)
+        task.launched, task.launched_at, task.chosen = True, self.now, self._chosen.pop(line.text("slot"), None)
 
     def on_new_prompt(self, line: Line) -> None:
         self._task(line).prompt_length = line.count("tokens")
@@ -186,7 +192,7 @@ class Tasks:
     def on_decode_timing(self, line: Line) -> None:
         if self._is_wanted(line):
             task = self._timed_task(line)
-            task.decode, self.times_its_replies = line, True
+            task.decode, self.times_its_replies, self._has_timings = line, True, True
             # Newer builds print the release after the timings, and it has the depth.
             if line.text("totals") or (task.release and not self.facts.values.get("config.speculative")):
                 self._close(self._timed_slot)
@@ -201,8 +207,9 @@ class Tasks:
         """A launcher's access log. It adds only the requests that the server itself gives no timings for."""
         seconds = sum((line.value(unit) or 0) * size for unit, size in _SECONDS_IN.items())
         is_untimed_reply = not (self.has_slots or self.times_its_replies) and seconds >= _QUICKEST_REPLY
-        if line.count("status") == HTTPStatus.OK and (is_untimed_reply or line.text("embedding")):
-            request = Facts()
+        kind, outcome = "embedding" if line.text("embedding") else "completion", _outcome_of(line.count("status"))
+        if outcome and (not self._has_embedded if kind == "embedding" else is_untimed_reply):
+            request = Facts({"request.kind": kind, "request.outcome": outcome})
             request.set("request.duration", seconds, line)
             self._add_request(request, _Task(None, alone=False))
 
@@ -217,7 +224,9 @@ class Tasks:
         if request.values.get("request.generated_tokens") in (0, 1):
             # The first token comes with the prompt, so the printed rate is 0 or 1,000,000.
             request.values.pop("request.decode_rate", None)
-        request.set("request.first", self.finished == 0)
+        request.values = {"request.kind": "completion", "request.outcome": "finished"} | request.values
+        request.set("request.first", not self._has_worked)
+        self._has_worked = self._has_worked or request.values["request.outcome"] != "failed"
         self._note_reuse(task, request)
         self._note_depth(request.number("request.depth"), next(iter(request.lines("request.depth")), None))
         self.finished += 1
@@ -232,7 +241,7 @@ class Tasks:
 
     def on_release(self, line: Line) -> None:
         task = self._task(line)
-        task.release = line
+        task.release, task.released_at = line, self.now
         if line.text("truncated") in ("1", "true") and not task.overflowed:
             self.points.append(event("context_overflow", "a reply ran into the end of the context", line))
         if task.decode:
@@ -244,8 +253,32 @@ class Tasks:
         if line.text("slot"):
             self._task(line).overflowed = True
         self.on_prompt_size(line)
+        self.on_task_error(line)
         what = next(text for key, text in _OVERFLOWS.items() if line.text(key))
         self.points.append(event("context_overflow", what, line))
+
+    def on_too_large(self, line: Line) -> None:
+        task = self._named_task(line)
+        self.on_task_error(line)
+        self.facts.set("config.ubatch", line.value("batch"), line)
+        self.points.append(event("input_too_large", line.value("tokens") or (task and task.prompt_length) or 0, line))
+        self._has_embedded = True
+
+    def on_task_error(self, line: Line) -> None:
+        if task := self._named_task(line):
+            task.outcome = "failed"
+
+    def on_cancel(self, line: Line) -> None:
+        if task := self._named_task(line):
+            task.outcome = task.outcome or "cancelled"
+
+    def on_pooling(self, line: Line) -> None:
+        if line.count("type") == _RANK_POOLING:
+            self.facts.set("config.pooling", "rerank", line)
+
+    def _named_task(self, line: Line) -> _Task | None:
+        wanted = line.text("ended")
+        return next((task for task in self._by_slot.values() if task.id == wanted), None) if wanted else None
 
     def _is_wanted(self, line: Line) -> bool:
         """A server also prints its context's totals as it exits, and those are no request."""
@@ -299,13 +332,28 @@ class Tasks:
 
     def _close(self, slot: str | None) -> None:
         task = self._by_slot.pop(slot, None)
-        if task and (task.prompt or task.decode):
+        if task is None:
+            return
+        if task.prompt or task.decode:
             self._add_request(_timings(task), task)
-        elif task and (sizes := task.length_and_reuse()):  # it was cancelled, or the log ends while it runs
+            return
+        is_embedding = not task.outcome and self._is_embedding(task)
+        self._has_embedded = self._has_embedded or is_embedding
+        if task.outcome or is_embedding:
+            is_pooled = is_embedding or (self._has_embedded and not self._has_timings)
+            kind = str(self.facts.values.get("config.pooling", "embedding")) if is_pooled else "completion"
+            self._add_request(_untimed(task, kind), task)
+        if sizes := task.length_and_reuse():  # it was cancelled, or the log ends while it runs
             length, cached = sizes
             matched, told = task.recognised(length)
             if matched - cached > _MOST_OF_A_PROMPT * length:
                 self._note_miss(matched - cached, told, task.first_progress)
+
+    def _is_embedding(self, task: _Task) -> bool:
+        """Its slot is released with no timings, and holds the prompt and no more."""
+        if not (task.launched and task.release and task.id):
+            return False
+        return task.release.count("depth") == task.prompt_length if task.prompt_length else not self._has_timings
 
     def _note_miss(self, tokens: float, *lines: Line | None) -> None:
         miss = Facts({"server.phase": "prefill"})
@@ -330,6 +378,33 @@ class Tasks:
         request.set("request.repeated_tokens", max(missed, 0.0 if is_unrelated else before - cached), task.prompt)
 
 
+def _outcome_of(status: float) -> str | None:
+    """None for a call that never reached a model."""
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return "failed"
+    return {HTTPStatus.OK.value: "finished", _CLIENT_LEFT: "cancelled"}.get(int(status))
+
+
+def _untimed(task: _Task, kind: str) -> Facts:
+    """A request that the server prints no timings for."""
+    request = Facts({"request.kind": kind, "request.outcome": task.outcome or "finished", "request.alone": task.alone})
+    depth = task.release.count("depth") if task.release and task.outcome != "failed" else 0
+    has_times = task.launched_at is not None and task.released_at is not None
+    seconds = (task.released_at or 0) - (task.launched_at or 0) if has_times else 0.0
+    # Timestamps in whole seconds say nothing of a short request.
+    request.set("request.duration", seconds if seconds % 1 or seconds >= _STRETCH_SECONDS else None, task.release)
+    if depth and kind != "completion":
+        request.set("request.prompt_tokens", depth, task.release)
+        if duration := request.number("request.duration"):
+            request.set("request.prefill_time", duration, task.release)
+            request.set("request.prefill_rate", depth / duration, task.release)
+    elif depth:
+        request.set("request.depth", depth, task.release)
+        if task.prompt_length and depth >= task.prompt_length:
+            request.set("request.generated_tokens", depth - task.prompt_length + 1, task.release)
+    return request
+
+
 def _timings(task: _Task) -> Facts:
     request, prompt, decode = Facts({"request.alone": task.alone}), task.prompt, task.decode
     processed, generated = (line.count("tokens") if line else None for line in (prompt, decode))
@@ -339,6 +414,9 @@ def _timings(task: _Task) -> Facts:
             request.set(f"request.{tokens}_tokens", line.count("tokens"), line)
             request.set(f"request.{phase}_rate", line.value("rate"), line)
             request.set(f"request.{phase}_time", None if milliseconds is None else milliseconds / 1000, line)
+    if (wait := request.number("request.prefill_time")) is not None and decode:
+        request.set("request.first_token_time", wait, prompt)
+        request.set("request.duration", wait + (request.number("request.decode_time") or 0), prompt, decode)
     if task.drafts:
         request.set("request.drafted_tokens", task.drafts.count("drafted"), task.drafts)
         request.set("request.accepted_tokens", task.drafts.count("accepted"), task.drafts)
