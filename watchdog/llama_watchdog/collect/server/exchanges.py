@@ -1,0 +1,119 @@
+"""Cuts a port's connections into exchanges, each a request and its reply, by the sizes and times of what passed."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from llama_watchdog.collect.sockets import Reading
+
+# In bytes, headers included. A completion always carries its timings, which makes it longer than any short error.
+SMALLEST_COMPLETION = 520
+_LARGEST_EVENT = 1200  # a streamed token's segment is smaller, and a segment of a whole reply larger
+_MOST_MARKS = 128
+
+
+class Mark(NamedTuple):
+    """How much of a reply had gone out, and when the last of that went."""
+
+    time: float
+    size: int
+    segments: int
+
+
+@dataclass(eq=False)
+class Exchange:
+    start: float  # when the request's last byte arrived
+    size: int
+    marks: list[Mark] = field(default_factory=list)
+    silent_until: float = 0.0  # the last look at which no more than the reply's headers had gone out
+    end: float = 0.0
+    is_cut: bool = False  # the client left before the reply's end
+
+    @property
+    def reply(self) -> Mark:
+        return self.marks[-1] if self.marks else Mark(self.start, 0, 0)
+
+    @property
+    def is_stream(self) -> bool:
+        """A whole reply takes two segments, for headers and body, or else full ones."""
+        return self.reply.segments > 2 and self.reply.size < _LARGEST_EVENT * self.reply.segments
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.is_stream and self.reply.size >= SMALLEST_COMPLETION
+
+    def add(self, time: float, size: int, segments: int) -> None:
+        if size > 0:
+            self.marks.append(Mark(time, self.reply.size + size, self.reply.segments + segments))
+        if len(self.marks) > _MOST_MARKS:
+            del self.marks[_MOST_MARKS // 2]
+
+
+class ExchangeTracker:
+    def __init__(self) -> None:
+        self.open: dict[bytes, Exchange] = {}
+        self.ended: list[Exchange] = []  # for the caller to take
+        self._before: dict[bytes, Reading] = {}
+
+    def skip(self, readings: list[Reading]) -> None:
+        """For the first look: what a connection has been answered already is history."""
+        self._before = {reading.client: reading for reading in readings if reading.sent}
+
+    def update(self, readings: list[Reading], now: float) -> None:
+        """`readings` has the connections that are open, after those that have ended since the last call."""
+        for reading in readings:
+            self._follow(reading, now)
+            if not reading.is_open:
+                self._before.pop(reading.client, None)
+                self._end_at_close(reading, now)
+        # The kernel's word of an ending comes a moment after the connection has left the list, or else was lost.
+        listed = {reading.client for reading in readings}
+        for client in [client for client, last in self._before.items() if client not in listed and now - last.time > 2]:
+            del self._before[client]
+            self._end(client)
+
+    def settle(self, is_busy: bool) -> None:
+        """A connection that is kept alive does not show where a reply ends."""
+        for client, exchange in list(self.open.items()):
+            if exchange.is_whole or (exchange.marks and not is_busy):
+                self._end(client)
+
+    def _follow(self, reading: Reading, now: float) -> None:
+        client, before = reading.client, self._before.get(reading.client)
+        self._before[client] = reading
+        asked = reading.received - (before.received if before else 0)
+        size, segments = reading.sent - (before.sent if before else 0), reading.segments
+        segments -= before.segments if before else 0
+        exchange = self.open.get(client)
+        if asked > 1:  # the kernel counts the client's goodbye as one byte
+            if exchange and not exchange.marks and not size:
+                asked += exchange.size  # the request was still arriving
+            elif exchange:
+                share = _share_before(exchange, reading)
+                exchange.add(min(reading.sent_at, reading.received_at), round(share * size), round(share * segments))
+                size, segments = size - round(share * size), segments - round(share * segments)
+                self._end(client)
+            if reading.sent_at < reading.received_at:  # it answered an earlier request, which came and went unseen
+                size = 0
+            exchange = self.open[client] = Exchange(reading.received_at, asked)
+        if exchange:
+            exchange.add(reading.sent_at, size, segments)
+            exchange.silent_until = now if exchange.reply.segments <= 1 else exchange.silent_until
+
+    def _end_at_close(self, reading: Reading, now: float) -> None:
+        if exchange := self.open.get(reading.client):
+            exchange.is_cut = not (exchange.marks and reading.is_delivered)
+            self._end(reading.client)
+            exchange.end = exchange.end if exchange.marks else now
+
+    def _end(self, client: bytes) -> None:
+        if exchange := self.open.pop(client, None):
+            exchange.end = exchange.reply.time
+            self.ended.append(exchange)
+
+
+def _share_before(exchange: Exchange, reading: Reading) -> float:
+    """How much of what was sent since the last look belongs to the exchange that a new request has ended."""
+    if reading.sent_at <= reading.received_at or not exchange.marks:
+        return 1.0
+    since = exchange.reply.time
+    return max(0.0, reading.received_at - since) / (reading.sent_at - since) if exchange.is_stream else 0.0

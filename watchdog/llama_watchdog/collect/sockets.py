@@ -1,0 +1,120 @@
+"""The kernel's counters for the TCP connections of one port, as `ss -ti` shows them. Linux gives them to any user.
+
+They hold sizes and times, never content, and nothing is sent to the server. See sock_diag(7).
+"""
+
+import ctypes
+import errno
+import select
+import socket
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST, _TCP_INFO = 4, 20, 0x301, 2
+_TCP_DESTROY_GROUPS = 0b101  # of IPv4 and IPv6
+_SO_ATTACH_FILTER = 26
+_ESTABLISHED, _CLOSED, _CLOSE_WAIT = 1, 7, 8
+_LAST_CHUNK = 32  # bytes. A client that has read the end of a stream may leave before HTTP's own end mark
+_HEADER = struct.Struct("=IHHII")
+_QUERY = struct.Struct("=BBBxI2s46x")  # family, protocol, extras, states, local port
+_SOCKET = struct.Struct("=xB4x2s16x16s32x")  # of inet_diag_msg: state, the client's port and address
+_ATTRIBUTE = struct.Struct("=HH")
+# Of tcp_info: last_data_sent, last_data_recv, total_retrans, bytes_acked, bytes_received, data_segs_out, bytes_sent.
+_COUNTERS = struct.Struct("=44xI4xI44xI16xQQ20xI40xQ")
+
+
+class Reading(NamedTuple):
+    """The server's end of one connection. Times are those of `time.monotonic`."""
+
+    client: bytes
+    received: int
+    received_at: float
+    sent: int
+    sent_at: float
+    segments: int  # that carried the bytes sent
+    time: float  # of the reading
+    is_open: bool
+    is_delivered: bool  # the client has taken all that was sent
+
+
+class PortSockets:
+    """Raises OSError where the system does not tell. For one thread to use."""
+
+    def __init__(self, port: int) -> None:
+        if sys.platform != "linux":
+            raise OSError(errno.ENOSYS, "only Linux tells of other programs' connections")
+        self._port = port
+        self._queries, self._endings = (
+            socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) for _ in range(2)
+        )
+        _admit_only(self._endings, port)
+        self._endings.bind((0, _TCP_DESTROY_GROUPS))
+
+    def fileno(self) -> int:
+        """Readable when a connection has ended."""
+        return self._endings.fileno()
+
+    def open_ones(self, family: int) -> list[Reading]:
+        states = 1 << _ESTABLISHED | 1 << _CLOSE_WAIT
+        query = _QUERY.pack(family, socket.IPPROTO_TCP, 1 << _TCP_INFO - 1, states, self._port.to_bytes(2))
+        self._queries.send(_HEADER.pack(_HEADER.size + len(query), _BY_FAMILY, _DUMP_REQUEST, 0, 0) + query)
+        readings: list[Reading] = []
+        while True:
+            for kind, body in _messages(self._queries.recv(2**15)):
+                if kind != _BY_FAMILY:  # the end of the list, or an error
+                    return readings
+                readings += _readings(body)
+
+    def ended_ones(self) -> list[Reading]:
+        """The last counters of the connections that have ended since the last call."""
+        readings: list[Reading] = []
+        while select.select([self._endings], [], [], 0)[0]:
+            try:
+                data = self._endings.recv(2**15)
+            except OSError:  # more ended than the queue holds
+                continue
+            readings += (reading for _, body in _messages(data) for reading in _readings(body))
+        return readings
+
+    def close(self) -> None:
+        self._queries.close()
+        self._endings.close()
+
+
+def _admit_only(endings: socket.socket, port: int) -> None:
+    """A packet filter, so that the rest of the machine's connections wake nobody."""
+    load_port, is_ours = (0x28, 0, 0, _HEADER.size + 4), (0x15, 0, 1, port)
+    keep, drop = (0x06, 0, 0, 0xFFFF), (0x06, 0, 0, 0)
+    steps = [struct.pack("=HBBI", *step) for step in (load_port, is_ours, keep, drop)]
+    program = ctypes.create_string_buffer(b"".join(steps))
+    endings.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(steps), ctypes.addressof(program)))
+
+
+def _messages(data: bytes) -> Iterator[tuple[int, bytes]]:
+    start = 0
+    while start < len(data):
+        length, kind, *_ = _HEADER.unpack_from(data, start)
+        yield kind, data[start + _HEADER.size : start + length]
+        start += _aligned(length)
+
+
+def _readings(body: bytes) -> Iterator[Reading]:
+    """None for a socket without counters, as on a kernel before 4.19."""
+    state, port, address = _SOCKET.unpack_from(body)
+    start, now = _SOCKET.size, time.monotonic()
+    while start < len(body):
+        length, kind = _ATTRIBUTE.unpack_from(body, start)
+        if kind == _TCP_INFO and length >= _ATTRIBUTE.size + _COUNTERS.size:
+            counters = _COUNTERS.unpack_from(body, start + _ATTRIBUTE.size)
+            sent_ms, received_ms, repeated, acked, received, segments, sent = counters
+            times = now - received_ms / 1000, now - sent_ms / 1000
+            counts = received, times[0], sent, times[1], segments - repeated
+            yield Reading(address + port, *counts, now, state != _CLOSED, sent - acked <= _LAST_CHUNK)
+        start += _aligned(length)
+
+
+def _aligned(length: int) -> int:
+    return max(4, (length + 3) & ~3)
