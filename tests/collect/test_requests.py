@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from llama_watchdog.collect.server.requests import RequestLedger
+from llama_watchdog.collect.server.requests import RequestLedger, request_of
 from llama_watchdog.collect.server.slots import SlotTracker
 from llama_watchdog.runtimes.llama_server.endpoints import Counters, Slot
 
@@ -27,7 +27,8 @@ def requests(*polls):
     """Each poll is (slots, counters), a second after the one before."""
     tracker, ledger, found = SlotTracker(), RequestLedger(2048), []
     for time, (slots, totals) in enumerate(polls):
-        found += ledger.update(slots and tracker.update(slots, time), totals)
+        ended = ledger.update(slots and tracker.update(slots, time), totals)
+        found += [request_of(task) for task in ended if not task.cancelled]
     return [{name.removeprefix("request."): value for name, value in request.items()} for request in found]
 
 
@@ -47,6 +48,7 @@ def test_a_request_between_two_polls():
             "generated_tokens": 50,
             "decode_rate": 10,
             "alone": True,
+            "outcome": "finished",
         }
     ]
 

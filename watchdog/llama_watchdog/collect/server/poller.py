@@ -12,7 +12,8 @@ from llama_watchdog.collect.server.activity import Activity, ActivityMeter
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
 from llama_watchdog.collect.server.requests import RequestLedger
-from llama_watchdog.collect.server.slots import SlotTracker
+from llama_watchdog.collect.server.slots import SlotTracker, Task
+from llama_watchdog.collect.server.traffic import Traffic
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
@@ -22,6 +23,8 @@ _REMOTE_TICKS = 5  # older builds print a line for every request, even /health
 _RETRY_KEY_AFTER = 300.0  # each refusal is a warning in the server's log
 _SLEEP_MARGIN = 0.5
 _BUSY_SHARE = 0.05  # of a core, where CPU time is all there is to go by
+_NEW_FOR = 10.0  # seconds from a server's start, within which it is taken to have served nothing yet
+_SECOND_LOOK = 0.1  # seconds
 
 
 class Access(Enum):
@@ -69,16 +72,20 @@ class Poller:
         sleep_after = process.config.get("config.sleep_after") if process else None
         self._sleep_after = None if sleep_after is None else float(sleep_after)
         self._meter = ActivityMeter(process.pid, max(60.0, 3 * (self._sleep_after or 0))) if process else None
-        self._batch_size = float(process.config.get("config.batch", 0)) if process else None
-        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
+        self._tracker, self._ledger = SlotTracker(), self._new_ledger()
         self._progress: object = None
         self._asked_at = float("-inf")
         self._worked_at = time.monotonic()
         self._loading_since: float | None = None
         self._queued_since: float | None = None
+        self._traffic: Traffic | None = None
+        self._ended: list[Task] | None = None  # what this poll saw end; None if it did not ask
+        self._running: list[Task] = []
+        self._is_closed = False
 
     def poll(self) -> None:
-        unanswered_since = self.seen.unanswered_since
+        began, unanswered_since = time.monotonic(), self.seen.unanswered_since
+        traffic = self._traffic = self._traffic or self._new_traffic()
         try:
             self._poll_beside_process(self._meter) if self._meter else self._poll_from_afar()
         except UnreachableError as error:
@@ -92,10 +99,11 @@ class Poller:
             self._lose_track(Seen("loading", up=True))
         except _KeyRefusedError:
             self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
+        self._take_requests(traffic, has_worked=self._worked_at > began)
 
     def is_at_rest(self) -> bool:
         """Whether the server is idle and has used no CPU since the last poll. Call it only between polls."""
-        is_idle = self.seen.state in ("idle", "sleeping") and not self.points
+        is_idle = self.seen.state in ("idle", "sleeping") and not self.points and not self._has_traffic()
         return is_idle and self._meter is not None and self._meter.is_still()
 
     def guess(self) -> None:
@@ -104,12 +112,54 @@ class Poller:
         self._guess_from_cpu(self._meter.look())
 
     def close(self) -> None:
-        self.points.clear()
+        self._is_closed = True
+        if self._traffic:
+            self._traffic.close()
 
     def set_key(self, api_key: str | None) -> None:
         if api_key != self.endpoint.api_key:
             self.endpoint.api_key = api_key
             self.seen = replace(self.seen, key_refused_at=None)
+
+    def _new_ledger(self) -> RequestLedger:
+        config = self._process.config if self._process else {}
+        return RequestLedger(float(config.get("config.batch", 0)), generates="config.pooling" not in config)
+
+    def _new_traffic(self) -> Traffic:
+        process = self._process
+        # A container's connections do not show here, and TLS hides where a request begins.
+        if process is None or process.address.is_contained or process.address.tls:
+            return Traffic(None)
+        is_new = time.time() - process.started < _NEW_FOR
+        return Traffic(process.address.port, process.address.host, self.endpoint.api_key, is_new)
+
+    def _has_traffic(self) -> bool:
+        return self._traffic is not None and self._traffic.has_news
+
+    def _take_requests(self, traffic: Traffic, has_worked: bool) -> None:
+        props, ended, self._ended = self.seen.props, self._ended, None
+        if self.log_gives_requests or self._is_closed or (props and props.is_router):
+            traffic.close()
+        if self.seen.state in ("sleeping", "loading"):
+            traffic.note_load()
+        traffic.pooling = str(self._process.config.get("config.pooling", "")) if self._process else None
+        traffic.vocabulary = self.model.vocabulary if self.model else None
+        traffic.context = float(props.values.get("config.slot_context", 0)) if props else None
+        self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))
+        if traffic.is_seen and props and self.seen.metrics == Access.OFF and self.seen.state in ("idle", "busy"):
+            self._note_queue(traffic.waiting if self.seen.state == "busy" else 0, props)
+
+    def _note_queue(self, waiting: int, props: Props) -> None:
+        slots, seen, now = float(props.values.get("config.slots", 1)), self.seen, time.monotonic()
+        if seen.slots == Access.OFF:
+            seen = replace(seen, live={"server.slots_busy": min(waiting, slots)}, live_at=now, progress_at=now)
+        is_full = float(seen.live.get("server.slots_busy", 0)) >= slots
+        self.seen = replace(seen, live=seen.live | self._queue(max(0.0, waiting - slots) if is_full else 0.0))
+
+    def _queue(self, length: float | None) -> Values:
+        now = time.monotonic()
+        self._queued_since = (self._queued_since or now) if length else None
+        return known({"server.queued": length, "server.queued_for": now - (self._queued_since or now)})
 
     def _poll_from_afar(self) -> None:
         """Without the process, nothing tells whether the server may sleep or when it works."""
@@ -129,6 +179,8 @@ class Poller:
             self._introduce(activity)
         elif activity.rose or self.seen.state == "busy":
             self._follow_work(meter, activity)
+        elif self._has_traffic() and self._sleep_after is None and self._can_show_work():
+            self._ask_work()  # a refusal takes no CPU time to speak of
         elif self._may_have_dozed_off():
             self._ask_props()
         else:
@@ -163,8 +215,18 @@ class Poller:
         elif self._cannot_be_falling_asleep(activity.seconds) or _works_right_now(meter):
             if not self._ask_work() and not was_busy:
                 meter.note_false_alarm(activity)
+            elif self._needs_second_look():
+                time.sleep(_SECOND_LOOK)
+                self._ask_work()
         else:
             self.seen = replace(self.seen, state="idle", live={})
+
+    def _needs_second_look(self) -> bool:
+        """A reply that is not streamed shows its speed only between two polls, and may not last until the next tick."""
+        if not (self._traffic and self._traffic.is_seen and self.seen.metrics == Access.OFF):
+            return False
+        is_new = any(task.first and task.first is task.last for task in self._running)
+        return is_new and self._traffic.has_silent_request()
 
     def _cannot_be_falling_asleep(self, idle_at_most: float) -> bool:
         """The server could fall asleep between /props and /slots, and then the poll would load the model again."""
@@ -234,19 +296,17 @@ class Poller:
 
         live = changes.live_signals() if changes else {}
         if has_room:
-            live |= {"server.queued": 0.0, "server.queued_for": 0.0}
-            self._queued_since = None
+            live |= self._queue(0.0)
         if counters:
-            live |= known({"server.queued": counters.queued})
-            self._queued_since = (self._queued_since or time.monotonic()) if counters.queued else None
-            live["server.queued_for"] = time.monotonic() - self._queued_since if self._queued_since else 0.0
+            live |= self._queue(counters.queued)
             live["server.slots_busy"] = max(counters.processing, float(live.get("server.slots_busy", 0)))
         busy, now = bool(live.get("server.slots_busy")), time.monotonic()
         progress = (slots, counters and (counters.batches, counters.prompt_tokens, counters.generated_tokens))
         has_moved, self._progress = progress != self._progress, progress
         # Most builds answer only between batches, so there an answer is progress in itself.
         answers_at_once = any(slot.depth is not None for slot in slots or ())
-        self.points.extend(self._ledger.update(changes, counters))
+        self._ended = [*(self._ended or ()), *self._ledger.update(changes, counters)]
+        self._running = changes.running if changes else []
         self.seen = replace(
             self.seen,
             state=("busy" if busy else "idle") if live else None,
@@ -271,7 +331,7 @@ class Poller:
 
     def _lose_track(self, seen: Seen) -> None:
         self.seen = seen
-        self._tracker, self._ledger = SlotTracker(), RequestLedger(self._batch_size)
+        self._tracker, self._ledger = SlotTracker(), self._new_ledger()
         if seen.state != "loading":
             self._loading_since = None
 

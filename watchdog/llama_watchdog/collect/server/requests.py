@@ -37,7 +37,8 @@ class _Delta:
 
 
 class RequestLedger:
-    def __init__(self, batch_size: float | None = None) -> None:
+    def __init__(self, batch_size: float | None = None, generates: bool = True) -> None:
+        self._generates = generates
         self._batch_size = batch_size or _SMALLEST_USUAL_BATCH
         # The counters as they stood when all prompts, and all generations, before them were accounted for.
         self._prompt_mark: Counters | None = None
@@ -45,15 +46,15 @@ class RequestLedger:
         self._uncredited: list[Task] = []
         self._unlisted: Task | None = Task(None)
 
-    def update(self, changes: Changes | None, counters: Counters | None) -> list[Values]:
-        """The requests that finished. Either source may be missing; /slots is read first."""
+    def update(self, changes: Changes | None, counters: Counters | None) -> list[Task]:
+        """The requests that ended. Either source may be missing; /slots is read first."""
         if counters is None:
             self._prompt_mark = self._generated_mark = None
-            return _finished(changes)
+            return _ended(changes)
         prompt_mark, generated_mark = self._prompt_mark, self._generated_mark
         if not prompt_mark or not generated_mark or counters.generated_tokens < generated_mark.generated_tokens:
             self._prompt_mark = self._generated_mark = counters
-            return _finished(changes)
+            return _ended(changes)
 
         newest = counters.cached_tokens is not None
         prompt = _Delta(_prompt(prompt_mark), _prompt(counters), newest)
@@ -67,7 +68,7 @@ class RequestLedger:
             # A request ended after /slots was read. The next poll will show which.
             self._uncredited = changes.prefilled
             return []
-        for task in changes.ended if not generated.tokens else ():
+        for task in changes.ended if not generated.tokens and self._generates else ():
             task.cancelled = True  # on most builds, only a request that finishes moves the counter
         if _is_accounted_for(changes, prompt, generated, cached):
             if not self._has_rival(changes, prompt_mark, counters):
@@ -80,7 +81,7 @@ class RequestLedger:
             self._prompt_mark = counters
         if changes.ended or at_rest:
             self._generated_mark = counters
-        return _finished(changes)
+        return _ended(changes)
 
     def _has_rival(self, changes: Changes, mark: Counters, counters: Counters) -> bool:
         """Whether another request may have a part in the prompt delta."""
@@ -157,21 +158,23 @@ def _credit_generation(changes: Changes, generated: _Delta, newest: bool) -> Non
         task = changes.finished[0]
         task.generated = generated.tokens if task.generated is None else task.generated
         # The newest builds leave the first token, which the prefill yields, out of their decode rate.
-        task.values |= known({"request.decode_rate": generated.rate(untimed_tokens=int(newest))})
+        rate = generated.rate(untimed_tokens=int(newest)) if generated.tokens > 1 else None
+        task.values |= known({"request.decode_rate": rate})
 
 
-def _finished(changes: Changes | None) -> list[Values]:
-    return [_request(task) for task in changes.finished] if changes else []
+def _ended(changes: Changes | None) -> list[Task]:
+    return changes.ended if changes else []
 
 
-def _request(task: Task) -> Values:
+def request_of(task: Task, with_observed_rate: bool = True) -> Values:
     generated = task.generated
     if generated is None and task.depth is not None and "request.prompt_tokens" in task.values:
         generated = max(0.0, task.depth - _prompt_length(task) + 1)
     observed = {
         "request.generated_tokens": generated,
         "request.depth": task.depth if task.generated is not None or generated else None,
-        "request.decode_rate": task.observed_rate(),
+        "request.decode_rate": task.observed_rate() if with_observed_rate else None,
+        "request.outcome": "cancelled" if task.cancelled else "finished",
         "request.alone": None if task.id is None else task.alone,
     }
     return known(observed) | task.values

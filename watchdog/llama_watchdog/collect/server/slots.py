@@ -12,7 +12,7 @@ class _Sighting:
     count: float
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     """One request, as far as it was seen."""
 
@@ -28,6 +28,9 @@ class Task:
     first: _Sighting | None = None
     last: _Sighting | None = None
     prompt_progress: _Sighting | None = None
+    seen_running: tuple[float, float] | None = None  # at which polls, first and last
+    began_after: float = 0.0  # the poll before the first that saw it
+    was_last: bool = False  # no request ran when it was seen to have ended
 
     def observed_rate(self) -> float | None:
         """Its decode speed between the first and the last poll that saw it generate."""
@@ -71,6 +74,7 @@ class SlotTracker:
         self._before: dict[float, Slot] = {}
         self._tasks: dict[float, Task] = {}
         self._sampler: str | None = None
+        self._polled_at = 0.0
 
     def update(self, slots: list[Slot], now: float) -> Changes:
         changes = Changes()
@@ -79,11 +83,13 @@ class SlotTracker:
         if len(changes.running) > 1:
             for task in changes.running:
                 task.alone = False
+        for task in changes.ended:
+            task.was_last = task.id is not None and not changes.running
         # The sampler is kept until the next request, since the log may report this request a few polls later.
         if samplers := {task.sampler for task in changes.running + changes.ended}:
             self._sampler = samplers.pop() if len(samplers) == 1 else None
         changes.sampler = self._sampler
-        self._before = {slot.id: slot for slot in slots}
+        self._before, self._polled_at = {slot.id: slot for slot in slots}, now
         return changes
 
     def _follow(self, slot: Slot, now: float, changes: Changes) -> None:
@@ -99,11 +105,12 @@ class SlotTracker:
             ran_unseen = before is not None and slot.task is not None and slot.task != before.task
             if not (slot.processing or ran_unseen):
                 return
-            task = Task(slot.task, alone=not changes.running and not self._tasks)
+            task = Task(slot.task, alone=not changes.running and not self._tasks, began_after=self._polled_at)
 
         task.depth, task.sampler = slot.depth, slot.sampler
         if slot.processing:
             self._tasks[slot.id] = task
+            task.seen_running = (task.seen_running[0] if task.seen_running else now, now)
             changes.running.append(task)
             _note_progress(task, slot, before, now, changes)
         else:

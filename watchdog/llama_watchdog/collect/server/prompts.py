@@ -1,0 +1,64 @@
+"""Estimates a prompt's length from its request's size, and from the wait how much of it the server had to read."""
+
+import math
+from collections import deque
+
+from llama_watchdog.collect.server.timing import Figures
+
+_ENVELOPE = 250  # bytes of headers and of JSON around a prompt
+# Bytes of English or code for each token, at two sizes of vocabulary. Between them it grows with the logarithm.
+_BYTE_LEVEL, _LARGE = (300, 1.0), (128_000, 4.2)
+_TELLING_WAIT = 1.0  # seconds; a shorter one may be all overhead
+_UNEXPLAINED = 3  # times as many tokens as are new
+_GOOD_PART, _MOSTLY = 0.15, 0.6  # of a prompt
+_BATCHING_GAIN = 2  # a prompt is read at least this many times faster than a reply is written, if all is well
+
+
+def tokens_in(size: int, vocabulary: int) -> int:
+    growth = math.log(max(vocabulary, _BYTE_LEVEL[0]) / _BYTE_LEVEL[0]) / math.log(_LARGE[0] / _BYTE_LEVEL[0])
+    return max(1, round((size - _ENVELOPE) / (_BYTE_LEVEL[1] + min(1.0, growth) * (_LARGE[1] - _BYTE_LEVEL[1]))))
+
+
+class Prompts:
+    """One server's prompts in turn. Each is taken to continue the last of like length, if that was no longer."""
+
+    def __init__(self, from_the_start: bool) -> None:
+        self._recent: deque[int] = deque(maxlen=4)
+        self._deepest = 0.0 if from_the_start else math.inf  # the most that any cache can hold
+        # Prompts are read at least this many times faster than replies are written. Unlike a rate, that stays true
+        # when the whole machine slows down.
+        self._times_faster = 1.0
+
+    def estimate(self, figures: Figures, length: int, decode_rate: float | None) -> None:
+        # Titles and other side requests come between the turns of a chat.
+        like = next((earlier for earlier in reversed(self._recent) if earlier >= length / 4), 0)
+        known = like if like <= length else 0
+        wait = figures.number("first_token_time") if figures.values.get("request.alone") else None
+        read = figures.number("prompt_tokens") or (wait and self._tokens_read(wait, length, known, decode_rate))
+        generated = figures.number("generated_tokens")
+        if wait and (own_rate := figures.number("decode_rate")):
+            self._times_faster = max(self._times_faster, (length - self._deepest) / (wait * own_rate))
+        self._recent.append(length)
+        self._deepest = max(self._deepest, length + (generated or 0))
+
+        figures.set("depth", generated and length + generated, is_estimate=True)
+        if read:
+            cached = length - read if read < _MOSTLY * length else 0
+            estimates = {"prompt_tokens": read, "cached_tokens": cached, "prompt_growth": length - like}
+            estimates["repeated_tokens"] = max(0, known - cached)
+            estimates |= {"prefill_time": wait, "prefill_rate": read / wait} if wait else {}
+            for key, value in estimates.items():
+                figures.set(key, value, is_estimate=True)
+
+    def _tokens_read(self, wait: float, length: int, known: int, decode_rate: float | None) -> int | None:
+        """All of the prompt, or its new part. None where the wait fits both."""
+        new = max(1, length - known)
+        if not known:
+            return length if wait >= _TELLING_WAIT or self._deepest < _GOOD_PART * length else None
+        if not decode_rate:
+            return None
+        at_least = wait * decode_rate * self._times_faster
+        if wait >= _TELLING_WAIT and at_least > max(_UNEXPLAINED * new, _GOOD_PART * length):
+            return length
+        is_quick = at_least < _GOOD_PART * length if wait < _TELLING_WAIT else False
+        return new if is_quick or new > _BATCHING_GAIN * wait * decode_rate else None
