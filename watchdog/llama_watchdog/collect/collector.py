@@ -9,6 +9,7 @@ from pathlib import Path
 from llama_watchdog.collect.gpu.nvidia import NvidiaSource
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.host import HostSource
+from llama_watchdog.collect.server.endings import Endings
 from llama_watchdog.collect.server.fleet import Fleet
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server, Settings
@@ -44,7 +45,7 @@ class Collector:
     def __init__(self, bookmarks: Mapping[str, Bookmark], reads_idle_hardware: bool = False) -> None:
         """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake."""
         self._reads_idle_hardware = reads_idle_hardware
-        self._fleet = Fleet(bookmarks)
+        self._fleet, self._endings = Fleet(bookmarks), Endings()
         self._nvidia = NvidiaSource()
         self._demand = Demand()
         self._hardware = [
@@ -66,12 +67,13 @@ class Collector:
 
     def is_at_rest(self) -> bool:
         """Whether a tick can be skipped: no server has started, ended, stopped or worked, and the GPUs are at rest."""
-        return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest()
+        return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest() and not self._endings.is_waiting
 
     def observe(self) -> Observation:
         is_first = self._read_at is None
         patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
         observation = self._fleet.observe(patience)
+        self._endings.add_crashes(observation)
         servers = [values for values in observation.values.values() if values.get("server.local")]
         loaded = (values for values in servers if values.get("server.state") not in ("loading", "sleeping"))
         pids = frozenset(int(values["server.pid"]) for values in loaded if "server.pid" in values)
@@ -95,6 +97,7 @@ class Collector:
 
     def close(self) -> None:
         self._fleet.close()
+        self._endings.close()
         for worker, _ in self._hardware:
             worker.close()
         self._nvidia.close()

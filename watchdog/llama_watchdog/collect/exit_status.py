@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import signal
 import struct
 import sys
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
+_ASKED_TO_STOP = (1, 2, 15)  # SIGHUP, SIGINT and SIGTERM
 _INFO = struct.Struct("=Q52xi")  # of struct pidfd_info: `mask` and `exit_code`
 
 
@@ -19,17 +19,20 @@ class ExitStatus:
 
     def shows_a_stop(self) -> bool:
         """Whether the process is known to have exited by itself, or on a signal that asks for a clean stop."""
+        status = self.status()
+        return status is not None and (os.WIFEXITED(status) or os.WTERMSIG(status) in _ASKED_TO_STOP)
+
+    def status(self) -> int | None:
+        """As `wait` gives it. None on an older system, and until the parent has reaped the process."""
         if sys.platform != "linux" or (pidfd := self._pidfd) is None:
-            return False
+            return None
         import fcntl
 
         try:
             mask, status = _INFO.unpack(fcntl.ioctl(pidfd, _PIDFD_GET_INFO, _INFO.pack(_PIDFD_INFO_EXIT, 0)))
         except OSError:
-            return False
-        if not mask & _PIDFD_INFO_EXIT:  # the parent has not reaped the process yet
-            return False
-        return os.WIFEXITED(status) or os.WTERMSIG(status) in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+            return None
+        return int(status) if mask & _PIDFD_INFO_EXIT else None
 
     def close(self) -> None:
         pidfd, self._pidfd = self._pidfd, None
