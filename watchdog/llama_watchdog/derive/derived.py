@@ -38,13 +38,11 @@ def _has_alias(launch: Launch | None) -> bool:
     return launch is not None and ("-a" in launch.argv or "--alias" in launch.argv or _ALIAS in launch.variables)
 
 
-def derive_frame(
-    seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], labels: Labels | None = None
-) -> Frame:
+def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], labels: Labels) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
     observation = replace(seen, values=values, points=[_completed(point, seen) for point in seen.points])
-    (labels or Labels()).add_to(observation)
+    labels.add_to(observation)
     attribute_gpus(observation)
     memory.enrich(observation, longest_chats)
     place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
