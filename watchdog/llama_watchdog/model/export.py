@@ -43,14 +43,14 @@ def export(prefix: str, values: Values) -> dict[str, Value | None]:
     }
 
 
-def _request(request: Request) -> Json:
+def request_figures(request: Request) -> Json:
     return export("request", request.values) | {"estimated": request.estimated}
 
 
 def request_json(request: Request) -> Json:
     """For a list of several servers' requests."""
     identity = {"time": request.time, "server": name_of(request.subject), "model": request.model}
-    return identity | _request(request)
+    return identity | request_figures(request)
 
 
 def to_json(item: object) -> Any:
@@ -66,7 +66,7 @@ def to_json(item: object) -> Any:
             return _fields(item, "requests") | {"host": export("host", item.host)}
         case ServerReport(values=values, last_request=last):
             groups = {group: export(group, values) for group in SERVER_GROUPS}
-            request = last and _request(last) | {"time": last.time}
+            request = last and request_figures(last) | {"time": last.time}
             return export("server", values) | groups | {"command": item.command, "last_request": request}
         case GpuReport():
             return {"id": item.id, "age": item.age} | export("gpu", item.values)

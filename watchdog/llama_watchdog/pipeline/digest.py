@@ -14,6 +14,7 @@ from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 from llama_watchdog.store.history import load_requests
 
 _USUAL = {"prefill": "prefill_baseline", "decode": "decode_before"}
+_FIGURES = ("prompt_tokens", "generated_tokens", "prefill_rate", "decode_rate")
 _CACHE_RULE = "prompt-cache-miss"
 _LEAD_UP = 3600.0  # the misses that raised that alert came before it, and its evidence counts this far back
 
@@ -26,6 +27,7 @@ class ModelWork:
     generated_tokens: int
     prefill_rate: float | None
     decode_rate: float | None
+    estimated: list[str]  # the keys above that rest on an estimate
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ def _work(model: str, requests: list[Request]) -> ModelWork:
         return median(rates) if rates else None
 
     read, written = (round(sum(request.tokens(phase) for request in requests)) for phase in _USUAL)
-    return ModelWork(model, len(requests), read, written, typical("prefill"), typical("decode"))
+    estimates = {key for request in requests for key in request.estimated}
+    estimated = [key for key in _FIGURES if key in estimates]
+    return ModelWork(model, len(requests), read, written, typical("prefill"), typical("decode"), estimated)
 
 
 def _losses(request: Request, alerts: Sequence[AlertRecord]) -> Iterator[tuple[str, float]]:
@@ -87,13 +91,18 @@ def _stood_over(alert: AlertRecord, request: Request) -> bool:
     return began <= request.time <= (alert.ended or request.time) and (is_shared or finding.server == request.subject)
 
 
+def _work_line(work: ModelWork) -> str:
+    about = {key: "about " * (key in work.estimated) for key in _FIGURES}
+    speeds = {"prefill": work.prefill_rate, "decode": work.decode_rate}
+    rates = [f"{key} {about[f'{key}_rate']}{format_value(rate, TOKEN_RATE)}" for key, rate in speeds.items() if rate]
+    counts = [plural(work.requests, "request")]
+    if work.generated_tokens:
+        counts.append(f"{about['generated_tokens']}{plural(work.generated_tokens, 'token')} generated")
+    return f"{printable(work.model)}: {', '.join(counts)}{'; typically ' if rates else ''}{', '.join(rates)}."
+
+
 def digest_lines(digest: Digest) -> list[str]:
-    lines = []
-    for each in digest.models:
-        speeds = {"prefill": each.prefill_rate, "decode": each.decode_rate}
-        rates = [f"{phase} {format_value(rate, TOKEN_RATE)}" for phase, rate in speeds.items() if rate]
-        work = f"{plural(each.requests, 'request')}, {plural(each.generated_tokens, 'token')} generated"
-        lines.append(f"{printable(each.model)}: {work}{'; typically ' if rates else ''}{', '.join(rates)}.")
+    lines = list(map(_work_line, digest.models))
     for cause in digest.causes:
         lost = cause.time_lost
         cost = "its cost was not measured" if lost is None else f"it cost {format_value(lost, SECONDS)}"

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from llama_watchdog.derive.baseline import Setup, usual_speeds
-from llama_watchdog.model.export import Json, export
+from llama_watchdog.model.export import Json, request_figures
 from llama_watchdog.model.points import FOR_PLOTS, Request
 from llama_watchdog.model.subjects import name_of
 from llama_watchdog.store.baselines import load_samples, load_setups
@@ -34,7 +34,7 @@ def request_curves(connection: sqlite3.Connection, grid: Grid) -> dict[Series, l
 
 def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Json]:
     return [
-        {"time": request.time, "subject": request.subject, "model": request.model} | export("request", request.values)
+        {"time": request.time, "subject": request.subject, "model": request.model} | request_figures(request)
         for request in _latest(connection, span, _MOST_LISTED)
     ]
 

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json_with_requests
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.analyze import print_analysis
-from llama_watchdog.model.export import SERVER_GROUPS, Json, export, to_json
+from llama_watchdog.model.export import SERVER_GROUPS, Json, export, request_figures, to_json
 from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.analysis import Analysis, analyze
 from llama_watchdog.pipeline.feeds.log import Start
@@ -37,7 +37,7 @@ def command(file: BinaryIO, as_json: bool) -> int:
         analysis = analyze(file, rules, advance)
     if as_json:
         requests = analysis.report.requests  # without their times, which a log need not have
-        rows = ({"server": name_of(each.subject)} | export("request", each.values) for each in requests)
+        rows = ({"server": name_of(each.subject)} | request_figures(each) for each in requests)
         print_json_with_requests(_json(analysis), rows)
     else:
         print_analysis(analysis)

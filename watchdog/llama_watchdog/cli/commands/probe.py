@@ -17,7 +17,7 @@ from llama_watchdog.cli.output import (
 )
 from llama_watchdog.cli.rule_files import all_rules
 from llama_watchdog.cli.views.probe import print_probe, progress_bar
-from llama_watchdog.model.export import Json, export, to_json
+from llama_watchdog.model.export import Json, request_figures, to_json
 from llama_watchdog.model.wording import printable
 from llama_watchdog.probe.run import Options, ProbeResult, TimedRequest, probe
 from llama_watchdog.probe.sampler import GPU_READINGS
@@ -85,4 +85,4 @@ def _json(result: ProbeResult, budget: float) -> Json:
 def _request(timed: TimedRequest) -> Json:
     gpu = {name.removeprefix("gpu."): timed.gpu.get(name) for name in GPU_READINGS}
     extra = {"at": timed.at, "wall_time": timed.request.number("duration"), "gpu": gpu}
-    return {**export("request", timed.request.values), **extra}
+    return {**request_figures(timed.request), **extra}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import name_of
 from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
@@ -14,6 +15,16 @@ from llama_watchdog.store.series import Series
 AXIS = 15  # the columns left of a plot
 _HEIGHT = 4
 _MOST_ROWS = 40
+_COLUMNS = {
+    "Read": "prompt_tokens",
+    "Reused": "cached_tokens",
+    "Wrote": "generated_tokens",
+    "Depth": "depth",
+    "Prefill": "prefill_rate",
+    "Decode": "decode_rate",
+    "Wait": "first_token_time",
+    "Took": "duration",
+}
 _LAG = "The daemon saves its history every 20 s."
 
 
@@ -58,18 +69,23 @@ def print_requests(requests: Sequence[Request], since: float) -> None:
         page.line(f"No request is stored since {moment(since)}. {_LAG}")
         return
     _note_left_out(page, len(requests))
-    keys = ("prompt_tokens", "cached_tokens", "generated_tokens", "depth", "prefill_rate", "decode_rate")
-    rows = [
-        (moment(each.time), *(_figure(each, key) for key in keys), each.model or name_of(each.subject))
-        for each in requests[-_MOST_ROWS:]
-    ]
-    page.table(("Time", "Read", "Reused", "Wrote", "Depth", "Prefill", "Decode", "Model"), rows)
-    page.line("Prefill and decode are in tok/s, and the rest in tokens.", style="dim")
+    shown = requests[-_MOST_ROWS:]
+    rows = [(moment(each.time), *(_figure(each, key) for key in _COLUMNS.values()), _what(each)) for each in shown]
+    page.table(("Time", *_COLUMNS, "Model"), rows)
+    about = " ~ means about." if any(each.estimated for each in shown) else ""
+    page.line(f"Prefill and decode are in tok/s, wait and took in seconds, and the rest in tokens.{about}", style="dim")
+
+
+def _what(request: Request) -> str:
+    model = short_model_name(request.model) if request.model else name_of(request.subject)
+    return ", ".join([model, *request.oddities])
 
 
 def _figure(request: Request, key: str) -> str:
+    if f"request.{key}" not in request.values:
+        return "-"
     value = request.number(key)
-    return "-" if f"request.{key}" not in request.values else f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
+    return f"{'~' * (key in request.estimated)}{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
 
 
 def _note_left_out(page: Page, count: int) -> None:

@@ -12,10 +12,11 @@ _FIELD = re.compile(r"\{(\w+)\}")
 
 def phrases(prefix: str, values: Values, *patterns: str, separator: str = ", ") -> str:
     """Fills in patterns such as `{power} of {power_limit}|{power}`, where `|` separates fallbacks."""
+    estimated = str(values.get(f"{prefix}.estimated", "")).split()
 
     def worded(field: re.Match[str]) -> str:
         name = f"{prefix}.{field[1]}"
-        return format_value(values[name], SIGNALS[name].unit)
+        return "about " * (field[1] in estimated) + format_value(values[name], SIGNALS[name].unit)
 
     def is_known(option: str) -> bool:
         return all(f"{prefix}.{key}" in values for key in _FIELD.findall(option))

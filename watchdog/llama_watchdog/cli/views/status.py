@@ -100,10 +100,13 @@ def describe_request(request: Request) -> str:
     text = phrases(
         "request",
         without_zeros(request.values, "request.cached_tokens"),
+        *request.oddities,
         "read {prompt_tokens} at {prefill_rate}|read {prompt_tokens}",
         "reused {cached_tokens}",
         "wrote {generated_tokens} at {decode_rate}|wrote at {decode_rate}|wrote {generated_tokens}",
         "{depth} deep",
+        "first token after {first_token_time}",
+        "took {duration}",
     )
     return text or "too short to measure"
 

@@ -8,10 +8,14 @@ const ifKnown = (format) => (value) => (value == null ? null : format(value));
 export const count = ifKnown((value) => digits(value, 0));
 export const number = ifKnown((value) => digits(value, value >= 100 ? 0 : value >= 1 ? 1 : 2));
 export const rate = ifKnown((value) => `${number(value)} tok/s`);
+export const seconds = ifKnown((value) => `${number(value)} s`);
 export const size = ifKnown((value) => `${digits(value / GIB, 1)} GiB`);
 export const share = ifKnown((value) => `${count(value * 100)}%`);
 export const whole = (value, unit) => (value == null ? null : `${count(value)} ${unit}`);
-export const outOf = (part, total) => (part && total ? `${part.split(" ")[0]} of ${total}` : part);
+export const outOf = (part, total) => (part && total ? `${part.replace(/ \D+$/, "")} of ${total}` : part);
+/** One of a request's figures, with "about" if it is an estimate. */
+export const figure = (request, key, format) =>
+  request.estimated?.includes(key) ? `about ${format(request[key])}` : format(request[key]);
 export const nameOf = (subject) => subject.replace(/^(server|gpu):/, "");
 
 /** The time of day, after the date unless that is today. */

@@ -1,7 +1,7 @@
 // A card for each server and GPU, and one for the host, as of the last tick.
 
 import { byId, element, show } from "./dom.js";
-import { count, moment, outOf, rate, share, size, whole } from "./format.js";
+import { count, figure, moment, outOf, rate, share, size, whole } from "./format.js";
 
 const TONES = { busy: "fine", loading: "info", down: "critical", stopped: "critical" };
 const OLD_READING = 10;
@@ -17,16 +17,16 @@ function server(server) {
   const last = server.last_request ?? {};
   return card(server.name, server.router ? "router" : server.model.name, badge(state, TONES[state]), {
     Error: state === "down" ? server.connect_error : null,
-    ...speed("Decode", server.decode_rate, last.decode_rate),
-    ...speed("Prefill", server.prefill_rate, last.prefill_rate),
-    Context: outOf(count(server.depth ?? last.depth), count(server.config.slot_context)),
+    ...speed("Decode", server.decode_rate, figure(last, "decode_rate", rate)),
+    ...speed("Prefill", server.prefill_rate, figure(last, "prefill_rate", rate)),
+    Context: outOf(count(server.depth) ?? figure(last, "depth", count), count(server.config.slot_context)),
     "Layers on GPU": outOf(count(server.gpu_layers), count(server.model.layers)),
     Waiting: count(server.queued || null),
     Spilt: size(server.vram_spill || null),
   });
 }
 
-const speed = (phase, live, last) => (live ? { [`${phase} now`]: rate(live) } : { [`${phase}, last`]: rate(last) });
+const speed = (phase, live, last) => (live ? { [`${phase} now`]: rate(live) } : { [`${phase}, last`]: last });
 
 function gpu(gpu, now) {
   const isFaulty = gpu.fault && gpu.fault !== "none";

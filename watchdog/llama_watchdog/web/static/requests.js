@@ -1,19 +1,22 @@
 // The table of recent requests.
 
 import { byId, element, empty, show } from "./dom.js";
-import { count, moment, nameOf, rate } from "./format.js";
+import { count, figure, moment, nameOf, rate, seconds } from "./format.js";
 
+const USUAL = [null, "completion", "finished"];
 const COLUMNS = {
   Ended: (request) => moment(request.time, true),
-  Decode: (request) => rate(request.decode_rate),
+  Decode: (request) => figure(request, "decode_rate", rate),
   Usual: (request) => rate(request.decode_baseline),
-  Prefill: (request) => rate(request.prefill_rate),
-  Read: (request) => count(request.prompt_tokens),
-  Reused: (request) => count(request.cached_tokens),
-  Written: (request) => count(request.generated_tokens),
-  Depth: (request) => count(request.depth),
-  Server: (request) => nameOf(request.subject),
-  Model: (request) => request.model,
+  Prefill: (request) => figure(request, "prefill_rate", rate),
+  Read: (request) => figure(request, "prompt_tokens", count),
+  Reused: (request) => figure(request, "cached_tokens", count),
+  Written: (request) => figure(request, "generated_tokens", count),
+  Depth: (request) => figure(request, "depth", count),
+  Waited: (request) => figure(request, "first_token_time", seconds),
+  Took: (request) => seconds(request.duration),
+  Server: ({ subject, kind, outcome }) =>
+    [nameOf(subject), ...[kind, outcome].filter((word) => !USUAL.includes(word))].join(", "),
 };
 
 export function showRequests(requests) {
