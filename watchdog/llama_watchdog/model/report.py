@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from llama_watchdog.model.labels import label_of
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.subjects import Severity, Subject, Values
+from llama_watchdog.model.subjects import Severity, Side, Subject, Values, name_of, subject_of
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class ServerReport:
     command: list[str] | None = None
     last_request: Request | None = None
 
+    @property
+    def label(self) -> str:
+        return label_of(subject_of(Side.SERVER, self.name), self.values)
+
 
 @dataclass(frozen=True)
 class GpuReport:
@@ -99,6 +104,11 @@ class Report:
     host: Values
     blind_spots: list[BlindSpotReport]
     requests: Collection[Request] = ()  # those that ended in the observations that it covers
+
+    def label_of(self, subject: Subject) -> str:
+        """What people call a server. Any other subject has only its name."""
+        labels = {subject_of(Side.SERVER, server.name): server.label for server in self.servers}
+        return labels.get(subject, name_of(subject))
 
 
 @dataclass(frozen=True)

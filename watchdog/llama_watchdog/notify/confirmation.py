@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.subjects import Subject, name_of
+from llama_watchdog.model.labels import label_of
+from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
 
 _HELPED = 1.1  # a smaller speed-up is within what two runs differ by
@@ -34,7 +35,7 @@ class Verdict:
 
     def title(self) -> str:
         best = max(self.comparisons, key=lambda each: each.after / each.before)
-        name = name_of(self.trial.server)
+        name = label_of(self.trial.server, self.trial.restart.after.server)
         if best.after < _HELPED * best.before:
             return f"The restart did not help: {name} is no faster"
         return f"Fixed: {best.phase} on {name} went from {_rate(best.before)} to {_rate(best.after)}"

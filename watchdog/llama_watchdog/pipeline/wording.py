@@ -27,7 +27,7 @@ def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[
 
 
 def silent_servers(report: Report) -> list[str]:
-    return [server.name for server in report.servers if not server.values.get("server.up")]
+    return [server.label for server in report.servers if not server.values.get("server.up")]
 
 
 def verdict_without_problems(report: Report) -> tuple[str, bool]:

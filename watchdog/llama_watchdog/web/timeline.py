@@ -8,6 +8,7 @@ from llama_watchdog.model.subjects import Side, Subject, name_of
 from llama_watchdog.store.alerts import load_alert_records
 from llama_watchdog.store.curves import Grid, load_curves
 from llama_watchdog.store.history import Series
+from llama_watchdog.store.labels import load_label
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.store.series import load_starts
 from llama_watchdog.web.requests import recent_requests, request_curves, speeds_by_depth
@@ -63,19 +64,11 @@ def _marks(connection: sqlite3.Connection, span: Span) -> Json:
 
 
 def _names(connection: sqlite3.Connection, subjects: Iterable[Subject]) -> dict[Subject, str]:
-    """The names to show. A GPU is named by its model, plus the end of its id if two have the same model."""
-    names = {
-        subject: (_gpu_model(connection, subject) if subject.startswith(Side.GPU) else None) or name_of(subject)
-        for subject in sorted(subjects)
-    }
+    """The names to show. Two that have the same model also get their address, or the end of their id."""
+    names = {subject: load_label(connection, subject) for subject in sorted(subjects)}
     taken = list(names.values())
-    return {subject: f"{name} (…{subject[-7:]})" if taken.count(name) > 1 else name for subject, name in names.items()}
 
+    def told_apart(subject: Subject, name: str) -> str:
+        return f"{name} (…{subject[-7:]})" if subject.startswith(Side.GPU) else f"{name} ({name_of(subject)})"
 
-def _gpu_model(connection: sqlite3.Connection, gpu: Subject) -> str | None:
-    row = connection.execute(
-        "SELECT value FROM series JOIN samples ON series = id"
-        " WHERE subject = ? AND signal = 'gpu.name' AND value IS NOT NULL LIMIT 1",
-        (gpu,),
-    ).fetchone()
-    return str(row[0]) if row else None
+    return {subject: told_apart(subject, name) if taken.count(name) > 1 else name for subject, name in names.items()}

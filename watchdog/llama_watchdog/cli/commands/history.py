@@ -12,9 +12,11 @@ from llama_watchdog.cli.views.history import AXIS, print_history, print_requests
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.export import export, request_json
+from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_requests
+from llama_watchdog.store.labels import load_label
 from llama_watchdog.store.series import curves_of, is_plotted, series_of
 
 _USUAL = (
@@ -69,7 +71,8 @@ def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_jso
         print_json([request_json(each) for each in requests])
     elif as_csv:
         keys = ["server", "model", *export("request", {})]
-        print_csv(["time", *keys], ([iso_time(each.time), *map(request_json(each).get, keys)] for each in requests))
+        rows = (request_json(each) | {"estimated": " ".join(each.estimated)} for each in requests)
+        print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in rows))
     else:
         print_requests(requests, since)
 
@@ -90,4 +93,6 @@ def _plot(connection: sqlite3.Connection, asked: Sequence[str], since: float) ->
     grid = Grid.over(since, time.time(), max(10, min(page.width, 200) - AXIS))
     curves = curves_of(connection, list(filter(is_plotted, signals)), grid)
     lists = series_of(connection, [signal for signal in signals if not is_plotted(signal)], grid)
-    print_history(page, grid, curves, lists, asked)
+    subjects = {each.subject for each in curves} | {each.subject for each in lists}
+    labels = {subject: load_label(connection, subject) for subject in subjects if subject.startswith(Side.SERVER)}
+    print_history(page, grid, curves, lists, asked, labels)

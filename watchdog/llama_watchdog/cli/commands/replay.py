@@ -48,5 +48,5 @@ def _print(report: Report) -> None:
     print_machine(page, report, no_server="None was running at its end.")
     print_speeds(page, speeds_by_depth((each.model or name_of(each.subject), each) for each in report.requests))
     page.findings("Findings", report.findings)
-    print_blind_spots(page, report.blind_spots, with_rules=False)
+    print_blind_spots(page, report, with_rules=False)
     page.paragraph(count_checks(report), style="dim")

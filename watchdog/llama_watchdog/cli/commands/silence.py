@@ -45,7 +45,7 @@ def command() -> None:
 @click.argument("rule_id", metavar="RULE", shell_complete=complete_rule_ids)
 @click.option("--for", "seconds", type=parse_duration, metavar="TIME", help="How long, such as 2h or 7d.")
 @click.option("--forever", is_flag=True, help="Until it is removed.")
-@click.option("--server", metavar="NAME", help="Only for this server, named as in `status`.")
+@click.option("--server", metavar="NAME", help="Only for this server, as `status` calls it, or HOST:PORT.")
 @click.option("--gpu", metavar="ID", help="Only for this GPU: its id, index or name.")
 @json_option
 def add(rule_id: str, seconds: float | None, forever: bool, server: str | None, gpu: str | None, as_json: bool) -> None:
@@ -119,10 +119,11 @@ def _subject(rule: Rule, server: str | None, gpu: str | None) -> Subject | None:
     if server is None:
         return None
     name, status = server.removeprefix("server:"), state_reader().status_if_running()
-    names = [each.name for each in status.report.servers] if status else []
+    servers = status.report.servers if status else []
+    names = {each.label: each.name for each in servers} | {each.name: each.name for each in servers}
     if status and name not in names:  # not an error, since the server may just be stopped
         click.echo(printable(f"Note: {unknown_name('server', name, names)}"), err=True)
-    return subject_of(Side.SERVER, name)
+    return subject_of(Side.SERVER, names.get(name, name))
 
 
 def _gpu_id(word: str, status: Status | None) -> str:

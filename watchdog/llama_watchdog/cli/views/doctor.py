@@ -31,7 +31,7 @@ def print_checkup(report: Report, rules: Sequence[Rule]) -> None:
             result, note = check_words(checks[rule.id], report.findings)
             mark, style = _MARKS[result]
             page.labelled([(f"{mark:<6}", style), f"{rule.id:<{width}}  "], note, indent=2)
-    print_blind_spots(page, report.blind_spots, with_rules=False)  # the checklist above has named those rules
+    print_blind_spots(page, report, with_rules=False)  # the checklist above has named those rules
     page.findings("Findings", report.findings)
     page.paragraph(_verdict(report))  # again, since the top has scrolled out of sight
 

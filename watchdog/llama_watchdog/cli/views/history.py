@@ -1,12 +1,12 @@
 """`watchdogctl history` for a person."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.subjects import name_of
+from llama_watchdog.model.subjects import HOST, Subject, name_of
 from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
 from llama_watchdog.model.wording import moment
 from llama_watchdog.store.curves import Curve, Grid
@@ -29,13 +29,22 @@ _LAG = "The daemon saves its history every 20 s."
 
 
 def print_history(
-    page: Page, grid: Grid, curves: Sequence[Curve], lists: Sequence[Series], asked: Sequence[str]
+    page: Page,
+    grid: Grid,
+    curves: Sequence[Curve],
+    lists: Sequence[Series],
+    asked: Sequence[str],
+    labels: Mapping[Subject, str],
 ) -> None:
+    def heading(signal: str, subject: Subject) -> None:
+        page.heading(signal if subject == HOST else f"{signal} of {labels.get(subject, name_of(subject))}")
+
     page.line(f"From {moment(grid.start)} to now", style="bold")
     for curve in curves:
+        heading(curve.signal, curve.subject)
         _curve(page, curve, grid)
     for series in lists:
-        page.heading(f"{series.signal} of {name_of(series.subject)}")
+        heading(series.signal, series.subject)
         _note_left_out(page, len(series.points))
         for time, value in series.points[-_MOST_ROWS:]:
             text = "unknown" if value is None else format_value(value, SIGNALS[series.signal].unit)
@@ -54,7 +63,6 @@ def _curve(page: Page, curve: Curve, grid: Grid) -> None:
 
     lows, highs, known = ([each for each in row if each is not None] for row in (curve.lows(), curve.highs(), means))
     low, high, top = min(lows), max(highs), max(known)
-    page.heading(curve.signal if curve.subject == "host" else f"{curve.signal} of {name_of(curve.subject)}")
     page.line(f"Lowest {shown(low)}, mean {shown(curve.mean())}, highest {shown(high)}", style="dim")
     labels = [shown(top), *[""] * (_HEIGHT - 2), "0"]
     for label, row in zip(labels, page.plot(means, _HEIGHT), strict=True):

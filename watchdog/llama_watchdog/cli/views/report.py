@@ -60,7 +60,7 @@ def markdown_lines(summary: Summary) -> Iterator[str]:
 
 def _server(server: ServerReport) -> Iterator[str]:
     values, runtime = server.values, runtime_named(server.values.get("server.launcher"))
-    yield f"\n### Server {_text(server.name)}\n"
+    yield f"\n### Server {_text(server.label)}\n"
     yield from _items(
         {
             "Build": phrases("server", values, "{build}", "{backend}"),

@@ -1,12 +1,11 @@
 """`watchdogctl status` for a person: the verdict, then servers, GPUs, host and alerts."""
 
-from collections.abc import Sequence
-
 from llama_watchdog.cli.views.page import Page, verdict
 from llama_watchdog.cli.views.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.report import BlindSpotReport, Delivery, GpuReport, Report, ServerReport, Status, problems
-from llama_watchdog.model.subjects import Values, name_of
+from llama_watchdog.model.report import Delivery, GpuReport, Report, ServerReport, Status, problems
+from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.wording import verdict_without_problems
@@ -23,7 +22,7 @@ def print_status(status: Status) -> None:
             page.line(line, style="red")
     print_machine(page, report, no_server="None found. One that starts later is picked up by itself.")
     page.findings("Alerts", report.findings)
-    print_blind_spots(page, report.blind_spots)
+    print_blind_spots(page, report)
     _notifications(page, status.delivery)
 
 
@@ -53,8 +52,9 @@ def server_heading(server: ServerReport) -> list[str | tuple[str, str]]:
     values = server.values
     state = str(values.get("server.state", "up" if values.get("server.up") else "unknown"))
     state = "stopped" if values.get("server.stopped") else state
-    what = "router" if values.get("server.router") else values.get("model.name", "")
-    return [(server.name, "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip()]
+    model = short_model_name(str(values.get("model.name", "")))
+    what = "router" if values.get("server.router") else "" if model in server.label else model
+    return [(server.label, "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip()]
 
 
 def _server(page: Page, server: ServerReport, now: float) -> None:
@@ -137,11 +137,11 @@ def _host(host: Values) -> str:
     return phrases("host", without_zeros(host, "host.swap_used", "host.memory_stall"), *patterns)
 
 
-def print_blind_spots(page: Page, spots: Sequence[BlindSpotReport], with_rules: bool = True) -> None:
-    if spots:
+def print_blind_spots(page: Page, report: Report, with_rules: bool = True) -> None:
+    if report.blind_spots:
         page.heading("Blind spots")
-    for spot in spots:
-        page.line(f"{name_of(spot.subject)}: {spot.problem} ", (spot.fix, "bold"), indent=2)
+    for spot in report.blind_spots:
+        page.line(f"{report.label_of(spot.subject)}: {spot.problem} ", (spot.fix, "bold"), indent=2)
         if spot.rules and with_rules:
             page.line(f"Limits: {', '.join(spot.rules)}", indent=4, style="dim")
 

@@ -16,7 +16,10 @@ export const outOf = (part, total) => (part && total ? `${part.replace(/ \D+$/, 
 /** One of a request's figures, with "about" if it is an estimate. */
 export const figure = (request, key, format) =>
   request.estimated?.includes(key) ? `about ${format(request[key])}` : format(request[key]);
-export const nameOf = (subject) => subject.replace(/^(server|gpu):/, "");
+
+/** What people call each subject. Both polls add to it. */
+export const labels = {};
+export const nameOf = (subject) => labels[subject] ?? subject.replace(/^(server|gpu):/, "");
 
 /** The time of day, after the date unless that is today. */
 export function moment(time, withSeconds = false) {

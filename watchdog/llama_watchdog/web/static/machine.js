@@ -15,7 +15,9 @@ export function showMachine(status) {
 function server(server) {
   const state = server.stopped ? "stopped" : (server.state ?? (server.up ? "up" : "unknown"));
   const last = server.last_request ?? {};
-  return card(server.name, server.router ? "router" : server.model.name, badge(state, TONES[state]), {
+  const label = server.label ?? server.name;
+  const model = server.model.name?.includes(label.split(":")[0]) ? null : server.model.name;
+  return card(label, server.router ? "router" : model, badge(state, TONES[state]), {
     Error: state === "down" ? server.connect_error : null,
     ...speed("Decode", server.decode_rate, figure(last, "decode_rate", rate)),
     ...speed("Prefill", server.prefill_rate, figure(last, "prefill_rate", rate)),

@@ -6,7 +6,7 @@ import { showChecklist } from "./checklist.js";
 import { enableCopying } from "./copy.js";
 import { DepthCharts } from "./depth.js";
 import { byId } from "./dom.js";
-import { moment } from "./format.js";
+import { labels, moment } from "./format.js";
 import { showMachine } from "./machine.js";
 import { Unreachable, getJson, poll } from "./poll.js";
 import { currentQuery, enableRanges, zoomTo } from "./range.js";
@@ -18,6 +18,7 @@ const depthCharts = new DepthCharts();
 const plotly = loadPlotly();
 
 function showPresent(overview) {
+  for (const { name, label } of overview.status?.servers ?? []) labels[`server:${name}`] = label;
   showAlerts(overview);
   showMachine(overview.status);
   showChecklist(overview);
@@ -32,6 +33,7 @@ function failPresent({ message }) {
 
 function showPast(history) {
   byId("timeline").classList.remove("loading");
+  Object.assign(labels, { ...history.names, ...labels });
   timeline.show(history);
   depthCharts.show(history.models);
   showRequests(history.requests);
