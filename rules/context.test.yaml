@@ -44,6 +44,8 @@ tests:
       - {gone: server, for: 1m, expect: quiet}
       - {<<: *refused, expect: firing}
       - {gone: server, for: 5m, expect: firing, messages: 1}
+    quiet - a depth that is only estimated:
+      - {config.slot_context: 4096, request.depth: 4090, request.estimated: depth prompt_tokens, expect: quiet}
     quiet - a deep chat with room left:
       - {config.slot_context: 4096, request.depth: 3800, expect: quiet}
 

@@ -44,7 +44,8 @@ rules:
       overflowed: count(event.context_overflow, 10m) > 0
       not_ollama: default(server.launcher != "ollama", true)
       doubled: 2 * config.context
-    when: overflowed or count(request.depth > params.nearly * config.slot_context, 10m) > 0
+      is_counted: not default("depth" in request.estimated, false)
+    when: overflowed or count(request.depth > params.nearly * config.slot_context and is_counted, 10m) > 0
     title: "The context of {server.label} is full"
     evidence:
       - if: overflowed

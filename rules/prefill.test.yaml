@@ -64,6 +64,30 @@ tests:
     quiet - a queue that moves quickly:
       - {<<: *behind, request.decode_time: 3s, expect: quiet}
 
+  input-too-large:
+    the batch that takes the largest input:
+      - {config.ubatch: 512, config.slot_context: 8192, model.trained_context: 8192, event.input_too_large: 1600}
+      - {event.input_too_large: 700, expect: firing, says: "1,600 tokens", sets: {batch: 2000, ubatch: 2000}}
+    the context must take it too:
+      - {config.slot_context: 1024, config.slots: 2, event.input_too_large: 1000}
+      - {expect: firing, sets: {batch: 1250, ubatch: 1250, context: 2500}}
+    no more than the model takes:
+      - {model.trained_context: 2048, event.input_too_large: 2000, expect: firing, sets: {batch: 2048, ubatch: 2048}}
+    no batch helps beyond that:
+      - {model.trained_context: 512, event.input_too_large: 900, expect: firing, says: into pieces, never_says: Raise}
+    a build that logs no size:
+      - {config.ubatch: 512, event.input_too_large: 0, expect: firing, sets: {batch: 2048, ubatch: 2048}}
+    essential - it needs no more than this:
+      - &too_large {event.input_too_large: 900}
+      - *fires
+    gap - the server vanishes:
+      - {server.state: idle}
+      - {gone: server, for: 1m, expect: quiet}
+      - {<<: *too_large, expect: firing}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    quiet - a request that failed for another reason:
+      - {config.ubatch: 512, request.kind: embedding, request.outcome: failed, expect: quiet}
+
   flash-attention-off:
     off on CUDA with a large context:
       - {<<: *on_cuda, expect: firing, sets: {flash_attention: "on"}}

@@ -98,6 +98,41 @@ rules:
         text: Restart with -b {number(params.for_cpu_experts)} -ub {number(params.for_cpu_experts)}, if VRAM allows.
         set: {batch: "{params.for_cpu_experts}", ubatch: "{params.for_cpu_experts}"}
 
+  - id: input-too-large
+    description: >
+      An input to embed or to rerank must fit one step of -ub tokens, 512 by default, and a longer one is refused.
+      A client that only logs the error leaves that text out of its index.
+    params: {margin: 1.25}
+    let:
+      largest: max(event.input_too_large, 10m)
+      is_beyond_the_model: default(largest > model.trained_context, false)
+      has_margin: default(params.margin * largest <= model.trained_context, true)
+      needs_context: default(params.margin * largest > config.slot_context, false)
+      roomy: params.margin * largest
+    when: count(event.input_too_large, 10m) > 0
+    title: "{server.label} refuses inputs that are larger than its batch"
+    evidence:
+      - if: largest > 0
+        text: "The largest had {largest}."
+      - "One step takes {config.ubatch}."
+    fix:
+      - if: is_beyond_the_model
+        text: "Cut the inputs into pieces: the model takes no more than {model.trained_context}."
+      - if: not is_beyond_the_model and not has_margin
+        text: "Raise the batch to {model.trained_context}, the most that the model takes."
+        set: {batch: "{model.trained_context}", ubatch: "{model.trained_context}"}
+      - if: has_margin and largest > 0 and not needs_context
+        text: "Raise the batch to {roomy}, which takes it with room to spare."
+        set: {batch: "{roomy}", ubatch: "{roomy}"}
+      - if: has_margin and needs_context
+        text: "Raise the batch and each slot's context to {roomy}, which takes it with room to spare."
+        set: {batch: "{roomy}", ubatch: "{roomy}", context: "{roomy * default(config.slots, 1)}"}
+      - if: largest == 0
+        text: "This build does not log the size. Try a batch of {4 * config.ubatch}."
+        set: {batch: "{4 * config.ubatch}", ubatch: "{4 * config.ubatch}"}
+      - if: not is_beyond_the_model
+        text: Or have the client cut its inputs into smaller pieces.
+
   - id: flash-attention-off
     description: >
       Flash attention is turned off on a GPU that has it, with a context large enough to gain from it: it makes long
