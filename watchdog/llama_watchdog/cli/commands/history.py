@@ -71,8 +71,8 @@ def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_jso
         print_json([request_json(each) for each in requests])
     elif as_csv:
         keys = ["server", "model", *export("request", {})]
-        rows = (request_json(each) | {"estimated": " ".join(each.estimated)} for each in requests)
-        print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in rows))
+        rows = ((each.time, request_json(each) | {"estimated": " ".join(each.estimated)}) for each in requests)
+        print_csv(["time", *keys], ([iso_time(time), *map(row.get, keys)] for time, row in rows))
     else:
         print_requests(requests, since)
 
