@@ -11,6 +11,7 @@ from llama_watchdog.runtimes.interface import Remedies
 from llama_watchdog.runtimes.registry import runtime_named
 
 _WORK = ("server.busy", "server.queued", "request.")
+_FROM_TRAFFIC_TOO = ("request.depth", "request.decode_baseline", "request.cached_tokens", "server.deep_decode_rate")
 
 
 def blind_spots(server: KnownServer, seen: Seen, opted_in: bool) -> Iterator[BlindSpot]:
@@ -37,9 +38,11 @@ def blind_spots(server: KnownServer, seen: Seen, opted_in: bool) -> Iterator[Bli
 
 def _endpoints(subject: Subject, seen: Seen, remedies: Remedies) -> Iterator[BlindSpot]:
     if seen.slots == Access.OFF:
-        problem = "Live speed is unknown, and requests that end within one interval are taken for one."
-        yield BlindSpot(subject, problem, remedies.no_slots, ("server.decode_rate", "server.phase"))
-    if seen.metrics == Access.OFF:
+        also = "and so is that of a reply which is not streamed"
+        also = also if seen.has_traffic else "and requests that end within one interval are taken for one"
+        signals = ("server.decode_rate", "server.phase")
+        yield BlindSpot(subject, f"Live speed is unknown, {also}.", remedies.no_slots, signals)
+    if seen.metrics == Access.OFF and not seen.has_traffic:
         problem = "The queue is unknown."
         yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))
 
@@ -49,15 +52,19 @@ def unreachable_container(server: KnownServer) -> BlindSpot:
     return BlindSpot(server.subject, problem, server.runtime.remedies.unreachable, ("server.up", *_WORK))
 
 
-def log_blind_spots(subject: Subject, values: Values, has_log: bool) -> Iterator[BlindSpot]:
+def log_blind_spots(subject: Subject, values: Values, has_log: bool, has_traffic: bool) -> Iterator[BlindSpot]:
     if values.get("server.router") or values.get("server.state") in ("down", "loading") or not values.get("server.up"):
         return
     remedies = runtime_named(values.get("server.launcher")).remedies
     if not has_log:
-        problem = "Its log cannot be read, so context depth, cache hits, offload and errors are unknown."
-        problem += " So is prefill speed." if values.get("config.metrics") is False else ""
         fix = remedies.no_log if "server.pid" in values else "Name it with `log:` in its entry under `servers`."
-        yield BlindSpot(subject, problem, fix, FROM_THE_LOG)
+        if has_traffic:
+            problem = "offload and errors are unknown, and depth and cache hits only estimated."
+        else:
+            problem = "context depth, cache hits, offload and errors are unknown."
+            problem += " So is prefill speed." if values.get("config.metrics") is False else ""
+        signals = tuple(name for name in FROM_THE_LOG if not (has_traffic and name in _FROM_TRAFFIC_TOO))
+        yield BlindSpot(subject, f"Its log cannot be read, so {problem}", fix, signals)
     elif "server.log" in values and "server.gpu_layers" not in values and values.get("server.gpu_found") is not False:
         problem = "Its log does not show how many layers are on the GPU."
         yield BlindSpot(subject, problem, remedies.no_layers(values), ("fit.kv_cpu", "server.gpu_layers"))

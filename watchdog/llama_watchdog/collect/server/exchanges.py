@@ -55,8 +55,12 @@ class ExchangeTracker:
         self._before: dict[bytes, Reading] = {}
 
     def skip(self, readings: list[Reading]) -> None:
-        """For the first look: what a connection has been answered already is history."""
-        self._before = {reading.client: reading for reading in readings if reading.sent}
+        """For the first look: what a connection has been answered already is history, but a request may wait."""
+        self._before = {
+            reading.client: reading._replace(received=0) if reading.received_at > reading.sent_at else reading
+            for reading in readings
+            if reading.sent
+        }
 
     def update(self, readings: list[Reading], now: float) -> None:
         """`readings` has the connections that are open, after those that have ended since the last call."""

@@ -79,8 +79,9 @@ class Fleet:
         busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
         self._logs.start([writer for writer in writers.values() if writer], busy)
         self._logs.join(observation, time.monotonic() + patience)
-        for subject, writer in writers.items():
-            observation.blind_spots += log_blind_spots(subject, observation.values[subject], writer is not None)
+        for server in self._wanted:
+            values, has_traffic = observation.values[server.subject], self._sources[server.identity].has_traffic
+            observation.blind_spots += log_blind_spots(server.subject, values, server.writer is not None, has_traffic)
 
     def _scan(self, patience: float) -> None:
         # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.

@@ -58,6 +58,7 @@ class Seen:
     live: Values = field(default_factory=dict)
     live_at: float = 0.0
     progress_at: float = 0.0
+    has_traffic: bool = False  # its connections show its requests
 
 
 class Poller:
@@ -146,6 +147,7 @@ class Poller:
         traffic.vocabulary = self.model.vocabulary if self.model else None
         traffic.context = float(props.values.get("config.slot_context", 0)) if props else None
         self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))
+        self.seen = replace(self.seen, has_traffic=traffic.is_seen)
         if traffic.is_seen and props and self.seen.metrics == Access.OFF and self.seen.state in ("idle", "busy"):
             self._note_queue(traffic.waiting if self.seen.state == "busy" else 0, props)
 

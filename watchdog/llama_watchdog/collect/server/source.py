@@ -88,6 +88,10 @@ class ServerSource:
     def is_busy(self) -> bool:
         return self._poller.seen.state == "busy"
 
+    @property
+    def has_traffic(self) -> bool:
+        return self._poller.seen.has_traffic
+
     def is_at_rest(self) -> bool:
         return self._polls.is_idle and self._poller.is_at_rest()
 
