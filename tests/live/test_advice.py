@@ -2,11 +2,11 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
 from tests.support.daemon import watchdogctl
+from tests.support.llama import RUN, kept_by_run
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -20,30 +20,36 @@ def chat(server):
     assert server.http.post("/v1/chat/completions", json=body).status_code == 200
 
 
-def flags_in(spots, log):
-    text = " ".join(spot["fix"] for spot in spots).replace("FILE", str(log))
-    return {tuple(words.split()) for words in re.findall(r"with (--log-file \S+\w|-lv \d|--\w+)", text)}
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_blind_spots_offer_one_command_which_ends_them_and_keeps_no_prompt(start_server, start_daemon, build):
+    daemon, plain = start_daemon(), start_server("-c", "512", build=build)
+    daemon.wait_server(plain.name, state="idle")
+    fixes = {spot["fix"] for spot in daemon.wait_ticks(2)[-1]["blind_spots"] if plain.name in spot["subject"]}
+    assert fixes == {"Start it with `watchdogctl run -- llama-server ...`."}
+    plain.program.stop()
+
+    server = start_server("-c", "512", build=build, under=RUN)
+    chat(server)
+    daemon.wait_server(server.name, state="idle", log="watchdogctl run")
+    assert [spot for spot in daemon.wait_ticks(5)[-1]["blind_spots"] if server.name in spot["subject"]] == []
+    assert PROMPT.encode() not in kept_by_run(server) + server.printed.encode() + daemon.everything_written()
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_following_the_advice_logs_no_prompt(start_server, start_daemon, tmp_path, build):
-    log, daemon, flags = tmp_path / "server.log", start_daemon(), set()
-    while True:
-        words = [word for flag in flags for word in flag]
-        server = start_server("-c", "512", *words, build=build, output=subprocess.DEVNULL)
+def test_following_the_advice_on_a_saved_log_logs_no_prompt(start_server, tmp_path, build):
+    def advice(*flags):
+        server = start_server("-c", "512", "--log-file", log := tmp_path / "server.log", *flags, build=build)
         chat(server)
-        daemon.wait_server(server.name, state="idle", **({"log": str(log)} if "--log-file" in words else {}))
-        spots = [spot for spot in daemon.wait_ticks(5)[-1]["blind_spots"] if server.name in spot["subject"]]
         server.program.stop()
-        # Also what a saved log is told, whole or without its start.
-        for text in (log.read_text(), log.read_text().partition("listening")[2]) if log.exists() else ():
-            assert PROMPT not in text
-            spots += json.loads(watchdogctl("analyze", "-", "--json", input=text).stdout)["blind_spots"]
-        if flags_in(spots, log) <= flags:
-            break
-        flags |= flags_in(spots, log)
-    assert ("--log-file", str(log)) in flags
-    assert (("-lv", "4") in flags) == (build == 9222)
+        assert PROMPT not in log.read_text()
+        texts = (log.read_text(), log.read_text().partition("listening")[2])  # whole, and without its start
+        reports = (json.loads(watchdogctl("analyze", "-", "--json", input=text).stdout) for text in texts)
+        fixes = " ".join(spot["fix"] for report in reports for spot in report["blind_spots"])
+        return [word for flag in set(re.findall(r"with (-lv \d|--\w+)", fixes)) for word in flag.split()]
+
+    flags = advice()
+    assert flags == (["-lv", "4"] if build == 9222 else [])
+    assert advice(*flags) == []
 
 
 @pytest.mark.parametrize("build", BUILDS)

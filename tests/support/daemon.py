@@ -101,6 +101,12 @@ class Daemon:
         with contextlib.closing(sqlite3.connect(self.state_dir / "watchdog.db")) as connection:
             return connection.execute(sql).fetchall()
 
+    def requests(self):
+        """Stops the daemon, and gives all that it has kept."""
+        self.wait_ticks(15)  # longer than one account of a request waits for another
+        self.stop()
+        return json.loads(self.ctl("history", "--requests", "--json").stdout)
+
     def everything_written(self):
         files = [self._log, *self.state_dir.iterdir()]
         return (

@@ -1,16 +1,26 @@
 """A real llama-server."""
 
 import contextlib
+import json
 import os
 import pty
 import threading
+from pathlib import Path
 
 import httpx
 
 from tests.support import needs
+from tests.support.daemon import BIN
 from tests.support.waiting import free_port, wait_for
 
 _LONGEST_START = 300  # software Vulkan first compiles its shaders, which takes half a minute of a free core
+RUN = (BIN / "watchdogctl", "run", "--")
+
+
+def kept_by_run(server):
+    """All that `watchdogctl run` has kept of its output."""
+    files = Path(f"/proc/{server.program.process.pid}/fd").iterdir()
+    return next(file for file in files if "llama-watchdog-run" in str(file.readlink())).read_bytes()
 
 
 class LlamaServer:
@@ -40,6 +50,16 @@ class LlamaServer:
         reply = self.http.post("/completion", json={"prompt": prompt, "n_predict": tokens, "seed": 1} | fields)
         assert reply.status_code == 200, reply.text
         return reply.json()["timings"]
+
+    def stream(self, prompt="hello", tokens=32, leave_after=None):
+        """Its own `timings` of one streamed request. None if the client leaves, after so many tokens."""
+        request = {"prompt": prompt, "n_predict": tokens, "seed": 1, "stream": True}
+        with self.http.stream("POST", "/completion", json=request) as reply:
+            for count, line in enumerate(filter(None, reply.iter_lines()), 1):
+                if count == leave_after:
+                    return None
+                last = line
+        return json.loads(last.removeprefix("data: "))["timings"]
 
     @contextlib.contextmanager
     def working(self, prompt="hello", tokens=300, clients=1):

@@ -5,6 +5,8 @@ REQUIRE_ALL_TESTS is set.
 """
 
 import os
+import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 TOOLS = Path(os.environ.get("TEST_TOOLS", Path.home() / ".cache" / "llama-watchdog-tools"))
+KERNEL_TELLS_EXITS = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 15)
 
 in_quick_test = False  # set by conftest.py before each test
 

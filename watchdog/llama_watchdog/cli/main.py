@@ -27,6 +27,7 @@ COMMANDS = (
     "alerts",
     "report",
     "doctor",
+    "run",
     "analyze",
     "probe",
     "record",

@@ -13,6 +13,7 @@ from llama_watchdog.pipeline.feeds.log import LogFeed, Start
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
 from llama_watchdog.pipeline.selection import EverHeld
+from llama_watchdog.runtimes.llama_server.direct import FOR_A_SAVED_LOG, THROUGH_RUN
 from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -59,7 +60,8 @@ def _untold(starts: list[Start], requests: Collection[Request]) -> Iterator[Unto
     remedies = next((each for each in runtimes if each.is_launcher), runtime_named(None)).remedies
     if without_layers := lacking("server.gpu_layers"):
         problem = "It does not show how many layers are on the GPU, nor the buffer sizes."
-        yield Untold(problem, remedies.no_layers(without_layers[-1].values))
+        fix = remedies.no_layers(without_layers[-1].values)
+        yield Untold(problem, FOR_A_SAVED_LOG if fix == THROUGH_RUN else fix)
     if not any(request.number("decode_rate") or request.number("prefill_rate") for request in requests):
         problem = "Its requests show no speeds." if requests else "It has no finished request, so no speeds."
         yield Untold(problem, remedies.no_requests_in_saved_log)

@@ -132,6 +132,8 @@ class Anonymiser:
         match name:
             case "server.name":
                 return name_of(self._subject(subject))
+            case "server.label" if text == name_of(subject):
+                return name_of(self._subject(subject))
             case "server.gpus":
                 return " ".join(name_of(self._subject(subject_of(Side.GPU, gpu))) for gpu in text.split())
             case "server.url":  # a path may be a socket's folder, or a proxy's secret
@@ -154,6 +156,8 @@ class Anonymiser:
     def _command(self, argv: Sequence[str]) -> list[str]:
         """Flags, numbers, plain words and the names of files. Anything else could be a folder or a prompt."""
         program = [self.text(re.split(r"[/\\]", word)[-1]) for word in argv[:1]]
+        if list(argv[1:3]) == ["run", "--"]:
+            return [*program, *argv[1:3], *self._command(argv[3:])]
         return program + [self._argument(flag, word) for flag, word in pairwise(argv)]
 
     def _argument(self, flag: str, word: str) -> str:

@@ -1,6 +1,7 @@
 """What each rule could tell. A rule passes only on evidence, and else says what it lacks."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from llama_watchdog.derive.baseline import needs_baseline
@@ -12,6 +13,8 @@ from llama_watchdog.model.observation import BlindSpot, Frame, Observation
 from llama_watchdog.model.report import BlindSpotReport, Check, FindingReport
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.runtimes.llama_server.direct import DESPITE_RUN, THROUGH_RUN
+from llama_watchdog.runtimes.llama_server.flags import RUN_VARIABLE
 
 SIGNS_OF_A_SERVER = ("server.up", "server.log", "server.pid", "server.busy")
 _MOST_NAMED = 3
@@ -54,7 +57,7 @@ class Coverage:
         self._saw_gpu |= bool(frame.subjects(Side.GPU))
         is_remote = any(values.get("server.local") is False for values in frame.values.values())
         self._has_no_gpu = not (self._saw_gpu or is_remote) and surely_has_no_gpu(observation)
-        self._blind_spots = observation.blind_spots
+        self._blind_spots = [_heeding_run(spot, observation) for spot in observation.blind_spots]
 
     def blind_spots(self) -> list[BlindSpotReport]:
         return [
@@ -109,6 +112,12 @@ class Coverage:
         if any(name.startswith("request.") for name in missing):
             return "It needs a reply to end while it watches."
         return _not_reported(missing) if missing else "It does not apply just now."
+
+
+def _heeding_run(spot: BlindSpot, observation: Observation) -> BlindSpot:
+    launch = observation.launches.get(spot.subject)
+    is_done = spot.fix == THROUGH_RUN and launch and RUN_VARIABLE in launch.variables
+    return replace(spot, fix=DESPITE_RUN) if is_done else spot
 
 
 def _not_reported(missing: list[str]) -> str:

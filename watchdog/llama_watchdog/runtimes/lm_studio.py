@@ -1,17 +1,28 @@
 """LM Studio: a desktop app whose models are set up in its window."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.interface import Row, Runtime
 from llama_watchdog.runtimes.llama_server.direct import LlamaServer
+
+_NO_SETTING = "LM Studio has no setting that shows this."
+_SAVED_LOG = "Save the developer log from LM Studio's window, and give it to `watchdogctl analyze`."
 
 
 class LmStudio(Runtime):
     name = "lm-studio"
     title = "LM Studio"
     programs = ("lm studio", "lm-studio")
-    remedies = LlamaServer.remedies
+    remedies = replace(
+        LlamaServer.remedies,
+        no_slots=_NO_SETTING,
+        no_metrics=_NO_SETTING,
+        no_log=_SAVED_LOG,
+        unread_log=_SAVED_LOG,
+        quiet_log=_NO_SETTING,
+    )
     log_rows = (
         Row("prompt_size", r"Total prompt tokens: (?P<tokens>#)"),
         Row("overflow", r"(?P<refused>Trying) to keep the first (?P<tokens>#) tokens when context (?:the )?overflows"),

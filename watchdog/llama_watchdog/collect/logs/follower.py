@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llama_watchdog.collect.exit_status import ExitStatus
 from llama_watchdog.collect.logs.command_reader import CommandReader
 from llama_watchdog.collect.logs.file_reader import FileReader
+from llama_watchdog.collect.logs.kept import KeptReader
 from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.collect.logs.stream_reader import StreamReader
@@ -55,6 +56,9 @@ class Batch:
 def _reader(origin: LogOrigin, position: Position | None, server_started: float | None) -> Reader:
     if origin.kind == "file":
         return FileReader(Path(origin.target), Path(origin.label), position)
+    if origin.kind == "kept":
+        journal = replace(origin, kind="journal", target=origin.of_unit)
+        return KeptReader(Path(origin.target), position, CommandReader(journal, None, None) if origin.of_unit else None)
     if origin.stream:
         return StreamReader(origin.target, origin.stream, position)
     return CommandReader(origin, position, server_started)

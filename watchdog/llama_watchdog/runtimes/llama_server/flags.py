@@ -9,6 +9,7 @@ from llama_watchdog.model.units import MIB, Value, parse_truth
 
 ALL_LAYERS = 999
 MASK = "***"
+RUN_VARIABLE = "LLAMA_WATCHDOG_RUN"  # set by `watchdogctl run`, to the names of the variables that it added
 
 # What a build accepts is told by what it shows, never by its number, which packaged builds get wrong.
 FLASH_ATTENTION_TAKES_VALUE = "flash-attention-takes-value"
@@ -217,8 +218,12 @@ def total_context(values: Values) -> float | None:
 
 
 def own_variables(environment: Mapping[str, str]) -> tuple[str, ...]:
-    """The names of those without which the same command line would start another server."""
-    return tuple(sorted(filter(_OWN_VARIABLE.fullmatch, environment)))
+    """The names of those without which the same command line would start another server.
+
+    RUN_VARIABLE stands for all that `watchdogctl run` has added.
+    """
+    names = environment.keys() - environment.get(RUN_VARIABLE, "").split()
+    return tuple(sorted(name for name in names if name == RUN_VARIABLE or _OWN_VARIABLE.fullmatch(name)))
 
 
 def environment_signals(environment: Mapping[str, str]) -> Values:

@@ -1,0 +1,75 @@
+"""`watchdogctl run` around real servers."""
+
+import re
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.llama import RUN, kept_by_run
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("isolated")
+
+BUILDS = (9222, 7700, 5649)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_it_is_seen_whole_also_by_a_daemon_that_comes_late_or_again(start_server, start_daemon, build):
+    server = start_server("-c", "1024", build=build, under=RUN)
+    server.complete("a" * 200, 11)
+    daemon = start_daemon()
+    shown = daemon.wait_server(server.name, state="idle", log="watchdogctl run")
+    assert (shown["config"]["metrics"], shown["fit"]["kv"]) == (True, 2 * 2**20)
+
+    daemon.stop()
+    timings = server.complete("a" * 200, 12)
+    daemon.start()
+    daemon.wait_server(state="idle", log="watchdogctl run")
+
+    first, second = daemon.requests()
+    assert (first["generated_tokens"], second["generated_tokens"]) == (11, 12)
+    assert (second["cached_tokens"], second["estimated"]) == (200, [])
+    assert second["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.001)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_terminal_shows_the_same_lines_and_ctrl_c_ends_it_alike(start_server, build):
+    def lines_and_status(under):
+        server = start_server("-c", "512", build=build, under=under)
+        server.complete("hello", 4)
+        wait_for(lambda: "all slots are idle" in server.printed.partition("total time")[2])
+        server.program.signal(signal.SIGINT)
+        status = server.program.popen.wait(timeout=30)
+        wait_for(lambda: "cleaning up" in server.printed)
+        text = re.sub(r"\x1b\[[0-9;]*m|[\d.]+|[ \r]", "", server.printed.partition("cleaning up")[0])
+        return {
+            line for line in text.splitlines() if line and "/health" not in line and "verbosity" not in line
+        }, status
+
+    assert lines_and_status(RUN) == lines_and_status(())
+
+
+def test_an_owners_debug_level_reaches_the_terminal_and_is_not_kept(start_server):
+    server = start_server("-c", "512", "-v", build=7700, under=RUN)
+    server.complete("zebracrossing", 2)
+    wait_for(lambda: b"eval time" in kept_by_run(server) and "zebracrossing" in server.printed)
+    assert b"zebra" not in kept_by_run(server)
+
+
+def test_a_crash_is_named_and_a_fix_keeps_the_wrapper(start_server, start_daemon):
+    daemon, server = start_daemon(), start_server("-ub", "16", under=RUN)
+    assert daemon.wait_finding("small-batch")["command"][:4] == ["watchdogctl", "run", "--", str(server.argv[0])]
+
+    with server.working(tokens=3000):
+        daemon.wait_server(state="busy", log="watchdogctl run")
+        server.program.signal(signal.SIGKILL)
+    assert daemon.wait_finding("server-crashed")["title"] == "tiny crashed"
+
+
+def test_a_routers_children_are_seen_through_it(start_server, start_daemon, tiny_model):
+    router = start_server("--models-dir", tiny_model.parent, model=None, under=RUN, output=subprocess.DEVNULL)
+    daemon = start_daemon()
+    router.complete("a" * 100, 9, model="tiny")
+    daemon.wait_server("router/tiny", state="idle", log="watchdogctl run")
+    assert [(each["generated_tokens"], each["depth"]) for each in daemon.requests()] == [(9, 109)]
