@@ -43,7 +43,7 @@ def test_a_bad_flag_fails_with_its_command_and_an_idle_server_leaves_checks_open
     assert results(report)["partial-offload"] == results(report)["cpu-fallback"] == ("skipped", None)
     assert results(report)["swapping"] == ("unknown", "Send a prompt while it watches, or run watchdogctl probe.")
     for rule in ("out-of-memory", "cpu-only", "server-overhead"):
-        assert results(report)[rule] == ("unknown", "Start llama-server with --log-file FILE.")
+        assert results(report)[rule] == ("unknown", "Start it with `watchdogctl run -- llama-server ...`.")
     assert results(report)["gpu-thermal-throttle"] == ("skipped", None)
 
 

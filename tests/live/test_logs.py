@@ -1,8 +1,6 @@
 """The daemon finds and follows real servers' logs."""
 
 import os
-import platform
-import re
 import shutil
 import signal
 import subprocess
@@ -366,5 +364,5 @@ def test_an_owner_who_will_not_wait_for_a_long_prompt_causes_no_crash(start_serv
         pytest.fail("Every server hung.")
     assert "cleaning up" not in log.read_text()
 
-    is_kernel_silent = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 15)
-    assert ("server-crashed" in str([status["findings"] for status in daemon.wait_ticks(40)])) == is_kernel_silent
+    findings = str([status["findings"] for status in daemon.wait_ticks(40)])
+    assert ("server-crashed" in findings) != needs.KERNEL_TELLS_EXITS

@@ -41,7 +41,7 @@ def test_rates_match_the_servers_own_timings(start_server, start_daemon, build):
     assert daemon.query("SELECT count(*), model FROM requests") == [(3, "tiny")]
 
 
-def test_a_delta_that_spans_several_requests_is_no_request(start_server, start_daemon):
+def test_a_delta_that_spans_several_requests_is_credited_to_none(start_server, start_daemon):
     server = start_server("--metrics")
     daemon = start_daemon()
     daemon.wait_server(state="idle")
@@ -52,10 +52,11 @@ def test_a_delta_that_spans_several_requests_is_no_request(start_server, start_d
     daemon.program.signal(signal.SIGCONT)
 
     request = daemon.wait_for(lambda status: status["servers"][0]["last_request"])
-    assert (request["generated_tokens"], request["decode_rate"], request["prompt_tokens"]) == (25, None, None)
+    assert (request["generated_tokens"], request["decode_rate"]) == (25, None)
+    assert request["prompt_tokens"] is None or "prompt_tokens" in request["estimated"]
 
 
-def test_a_plain_server_shows_live_speed_and_the_flag_that_would_show_more(start_server, start_daemon, slow_model):
+def test_a_plain_server_shows_live_speed_and_the_command_that_would_show_more(start_server, start_daemon, slow_model):
     server = start_server(model=slow_model)
     daemon = start_daemon(interval="500ms")
 
@@ -67,10 +68,9 @@ def test_a_plain_server_shows_live_speed_and_the_flag_that_would_show_more(start
 
     assert live > 0
     assert request["generated_tokens"] == 400
-    assert request["prefill_rate"] is None
     assert request["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.5)
     assert text.startswith("No problems found")
-    assert "Start llama-server with --metrics." in text
+    assert "Start it with `watchdogctl run -- llama-server ...`." in text
 
 
 def test_a_build_without_slots_or_metrics_is_known_busy_by_its_cpu_time(start_server, start_daemon):
@@ -80,7 +80,7 @@ def test_a_build_without_slots_or_metrics_is_known_busy_by_its_cpu_time(start_se
     with server.working():
         daemon.wait_server(state="busy")
     daemon.wait_server(state="idle")
-    assert "--slots" in daemon.ctl("status").stdout
+    assert "watchdogctl run" in daemon.ctl("status").stdout
 
 
 def test_servers_that_start_restart_and_stop_later_are_followed(start_server, start_daemon):
