@@ -35,6 +35,10 @@ class Scene:
     def knows(self, subject: Subject, signal: str) -> bool:
         return signal in self.frame.values.get(subject, ()) or signal in self._latest.get(subject, ())
 
+    def has_lost(self, subject: Subject) -> bool:
+        is_heard = any(point.subject == subject for point in self.frame.points)
+        return subject != HOST and subject not in self.frame.values and not is_heard
+
     def _make_view(self, pair: Pair) -> View:
         sampled, server = self.frame.values, pair.server or ""
         host = sampled.get(HOST, {}) if self._layout.is_local(server) else {}

@@ -111,7 +111,8 @@ class Alert:
         if holding:
             self.held_for += elapsed
             self.clear_for = None
-            self.finding = _gravest(holding).finding(self.subject)
+            if not scene.has_lost(self.subject):  # an event outlives its server, whose name would read "unknown"
+                self.finding = _gravest(holding).finding(self.subject)
             self.witnesses = _witnesses(holding) if self.state == State.PENDING else self.witnesses
         elif self.state == State.PENDING or rule.on_event:
             self.state = State.ENDED
