@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from llama_watchdog.collect.logs.pairing import Pairing
 from llama_watchdog.collect.server.requests import RequestLedger, request_of
 from llama_watchdog.collect.server.slots import SlotTracker
 from llama_watchdog.runtimes.llama_server.endpoints import Counters, Slot
@@ -51,6 +52,18 @@ def test_a_request_between_two_polls():
             "outcome": "finished",
         }
     ]
+
+
+def test_a_refused_request_does_not_inherit_the_count_left_in_its_slot():
+    tracker, ledger, totals = SlotTracker(), RequestLedger(2048), counters((400, 2), (50, 5))
+    ledger.update(tracker.update([idle(1, 50)], 0), totals)
+    (refused,) = ledger.update(tracker.update([idle(60, 50)], 1), totals)
+    assert "request.generated_tokens" not in request_of(refused)
+
+
+def test_a_request_that_the_log_calls_failed_takes_no_figures_from_the_polls():
+    logged, polled = {"request.outcome": "failed"}, {"request.outcome": "finished", "request.generated_tokens": 50}
+    assert Pairing().merge([logged], [polled], has_log=True) == [logged]
 
 
 def test_what_happened_before_the_first_poll_is_not_reported():

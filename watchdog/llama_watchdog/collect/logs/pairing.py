@@ -59,6 +59,8 @@ def _lacks_speed(point: Values) -> bool:
 
 
 def _combined(logged: Values, polled: Values) -> Values:
+    if logged["request.outcome"] == "failed":
+        return logged  # its slot may still show the count of the request before
     values = polled | logged
     estimated = str(values.pop("request.estimated", "")).split()
     estimated = [key for key in estimated if f"request.{key}" not in logged]

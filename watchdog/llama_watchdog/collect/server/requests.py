@@ -69,6 +69,8 @@ class RequestLedger:
             self._uncredited = changes.prefilled
             return []
         for task in changes.ended if not generated.tokens and self._generates else ():
+            if not (task.cancelled or task.decoding):
+                task.generated = None  # as after a refusal, the slot shows the count of the request before
             task.cancelled = True  # on most builds, only a request that finishes moves the counter
         if _is_accounted_for(changes, prompt, generated, cached):
             if not self._has_rival(changes, prompt_mark, counters):
