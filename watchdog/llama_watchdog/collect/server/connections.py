@@ -48,7 +48,7 @@ class Connections:
             if self._is_closed or not (is_busy or was_attentive):
                 return [], []
             self._look()
-            self._tracker.settle(is_busy)
+            self._tracker.settle(is_busy, time.monotonic())
             ended, self._tracker.ended = self._tracker.ended, []
             if is_busy:
                 self._attentive_until = time.monotonic() + _ATTENTIVE_FOR

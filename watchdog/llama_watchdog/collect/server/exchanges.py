@@ -9,6 +9,8 @@ from llama_watchdog.collect.sockets import Reading
 SMALLEST_COMPLETION = 520
 _LARGEST_EVENT = 1200  # a streamed token's segment is smaller, and a segment of a whole reply larger
 _MOST_MARKS = 128
+# A stream's headers and first token look like a whole reply, and a poll that waited for the prompt returns just then.
+_QUIET_FOR = 0.25  # seconds
 
 
 class Mark(NamedTuple):
@@ -75,10 +77,11 @@ class ExchangeTracker:
             del self._before[client]
             self._end(client)
 
-    def settle(self, is_busy: bool) -> None:
+    def settle(self, is_busy: bool, now: float) -> None:
         """A connection that is kept alive does not show where a reply ends."""
         for client, exchange in list(self.open.items()):
-            if exchange.is_whole or (exchange.marks and not is_busy):
+            is_over = exchange.is_whole and now - exchange.reply.time > _QUIET_FOR
+            if is_over or (exchange.marks and not is_busy):
                 self._end(client)
 
     def _follow(self, reading: Reading, now: float) -> None:

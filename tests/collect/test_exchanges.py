@@ -1,0 +1,26 @@
+"""Where a reply ends on a connection that stays open."""
+
+from llama_watchdog.collect.server.exchanges import ExchangeTracker
+from llama_watchdog.collect.sockets import Reading
+
+
+def look(tracker, now, sent, sent_at, segments):
+    """One request of 2 kB came at time 0, and the server is busy."""
+    tracker.update([Reading(b"client", 2000, 0.0, sent, sent_at, segments, now, True, True)], now)
+    tracker.settle(True, now)
+
+
+def test_a_stream_seen_just_after_its_first_token_goes_on():
+    tracker = ExchangeTracker()
+    look(tracker, 5.01, sent=700, sent_at=5.0, segments=2)
+    look(tracker, 7.0, sent=10_700, sent_at=6.99, segments=42)
+    assert tracker.ended == []
+    tracker.settle(False, 9.0)
+    assert [(each.is_stream, each.end) for each in tracker.ended] == [(True, 6.99)]
+
+
+def test_a_whole_reply_ends_while_the_server_works_for_another():
+    tracker = ExchangeTracker()
+    look(tracker, 5.01, sent=900, sent_at=5.0, segments=2)
+    look(tracker, 7.0, sent=900, sent_at=5.0, segments=2)
+    assert [(each.is_stream, each.end) for each in tracker.ended] == [(False, 5.0)]
