@@ -45,6 +45,7 @@ def ask(client, messages, is_streamed, tokens):
         "decode_rate": timings["predicted_per_second"],
         "depth": usage["total_tokens"],
         "prefill_rate": timings["prompt_per_second"] if timings["prompt_n"] >= 256 else None,
+        "read_most": timings["prompt_n"] > 0.6 * usage["prompt_tokens"],
     }
     return truth, reply
 
@@ -58,7 +59,8 @@ def chat(client, text, number):
         header = [{"role": "system", "content": f"Call {chance.random()}"}] * loses_cache
         truth, reply = ask(client, header + messages, is_streamed, chance.randint(40, 120))
         messages.append({"role": "assistant", "content": reply})
-        yield truth | {"is_streamed": is_streamed, "lost": loses_cache and turn > 0}
+        was_lost = truth.pop("read_most") and turn > 0
+        yield truth | {"is_streamed": is_streamed, "lost": was_lost}
         time.sleep(chance.uniform(0, 2))
 
 

@@ -58,7 +58,9 @@ class Prompts:
         if not decode_rate:
             return None
         at_least = wait * decode_rate * self._times_faster
+        # A CPU may read a short turn far more slowly, token for token, than a whole prompt.
+        new_may_explain = new > _BATCHING_GAIN * wait * decode_rate
         if wait >= _TELLING_WAIT and at_least > max(_UNEXPLAINED * new, _GOOD_PART * length):
-            return length
+            return None if new_may_explain else length
         is_quick = at_least < _GOOD_PART * length if wait < _TELLING_WAIT else False
-        return new if is_quick or new > _BATCHING_GAIN * wait * decode_rate else None
+        return new if is_quick or new_may_explain else None

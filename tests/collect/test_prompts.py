@@ -1,0 +1,27 @@
+"""How much of a chat's second prompt the server read, going by its wait."""
+
+import pytest
+
+from llama_watchdog.collect.server.prompts import Prompts
+from llama_watchdog.collect.server.timing import Figures
+
+
+def repeated_tokens(decode_rate, *turns):
+    """Each turn is its prompt's length and its wait."""
+    prompts = Prompts(from_the_start=True)
+    for length, wait in turns:
+        figures = Figures()
+        for key, value in {"alone": True, "first_token_time": wait, "decode_rate": decode_rate}.items():
+            figures.set(key, value)
+        prompts.estimate(figures, length, decode_rate)
+    return figures.number("repeated_tokens")
+
+
+@pytest.mark.parametrize(("wait", "repeated"), [(10.1, 20_000), (0.1, 0)])
+def test_on_a_gpu_the_wait_tells_a_lost_cache_from_a_kept_one(wait, repeated):
+    assert repeated_tokens(60, (20_000, 10), (20_200, wait)) == repeated
+
+
+def test_a_cpu_that_reads_a_short_turn_slowly_is_not_said_to_have_lost_its_cache():
+    # Measured on build 9222, which kept its cache.
+    assert repeated_tokens(11, (724, 4.2), (848, 3.4)) is None
