@@ -132,6 +132,15 @@ def test_a_server_under_a_prefix_on_a_unix_socket_is_found(launcher, start_daemo
 
 
 @pytest.mark.usefixtures("isolated")
+def test_the_daemon_rests_after_the_log_has_taken_over_from_the_connections(start_server, start_daemon, tmp_path):
+    server, daemon = start_server("--log-file", tmp_path / "server.log"), start_daemon(interval="1s")
+    daemon.wait_server(state="idle")
+    with server.working(tokens=100):
+        daemon.wait_for(lambda status: status["servers"][0]["last_request"])
+        daemon.wait_ticks(3)
+    wait_for(lambda: time.time() - daemon.status()["time"] > 2.5, "a rest", timeout=30)
+
+
 def test_at_rest_most_ticks_are_skipped_and_no_news_is(start_server, start_daemon):
     daemon = start_daemon(interval="1s")
 

@@ -80,7 +80,8 @@ class Traffic:
     def close(self) -> None:
         if self._connections:
             self._connections.close()
-        self._connections = None
+        # One that still waited for its task would be news for ever, and the daemon would never rest.
+        self._connections, self._exchanges, self.in_flight = None, [], []
 
     def _without_exchange(self, task: Task) -> Values:
         values = request_of(task) | {"request.kind": self._kind(task)}
