@@ -154,8 +154,7 @@ def test_an_event_keeps_its_words_once_its_server_is_gone(clockwork):
     title = "{server.label} on build {server.build}: {event.crash}"
     clock = clockwork(f"  - {{id: r, when: 'count(event.crash, 1m) > 0', title: '{title}', fix: x}}")
     clock.run(1, {"server.label": "tiny", "server.build": 9222}, [{"event.crash": "killed"}])
-    told = clock.finding.title
-    assert told.startswith("tiny on build 9") and clock.run(10).finding.title == told
+    assert clock.run(10).finding.title == "tiny on build 9,222: killed"
 
 
 def test_new_rules_keep_alerts_and_timers_and_drop_what_is_gone(clockwork, tmp_path):
