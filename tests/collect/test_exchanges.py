@@ -24,3 +24,10 @@ def test_a_whole_reply_ends_while_the_server_works_for_another():
     look(tracker, 5.01, sent=900, sent_at=5.0, segments=2)
     look(tracker, 7.0, sent=900, sent_at=5.0, segments=2)
     assert [(each.is_stream, each.end) for each in tracker.ended] == [(False, 5.0)]
+
+
+def test_a_look_between_a_requests_headers_and_its_body_does_not_split_it():
+    tracker = ExchangeTracker()
+    tracker.update([Reading(b"client", 200, -0.004, 0, -9.0, 0, -0.002, True, True)], -0.002)
+    look(tracker, 0.25, sent=150, sent_at=0.004, segments=1)
+    assert (tracker.ended, tracker.open[b"client"].size) == ([], 2000)

@@ -11,6 +11,7 @@ _LARGEST_EVENT = 1200  # a streamed token's segment is smaller, and a segment of
 _MOST_MARKS = 128
 # A stream's headers and first token look like a whole reply, and a poll that waited for the prompt returns just then.
 _QUIET_FOR = 0.25  # seconds
+_BODY_WITHIN = 0.05  # seconds between a request's headers and its body, which many clients send apart
 
 
 class Mark(NamedTuple):
@@ -92,7 +93,7 @@ class ExchangeTracker:
         segments -= before.segments if before else 0
         exchange = self.open.get(client)
         if asked > 1:  # the kernel counts the client's goodbye as one byte
-            if exchange and not exchange.marks and not size:
+            if exchange and not exchange.marks and (not size or reading.received_at - exchange.start < _BODY_WITHIN):
                 asked += exchange.size  # the request was still arriving
             elif exchange:
                 share = _share_before(exchange, reading)
