@@ -131,9 +131,11 @@ def test_every_signal_is_exported_by_prometheuss_conventions(full):
     signals = [signal for signal in SIGNALS.values() if signal.unit != units.TEXT or signal.choices]
     assert len(set(map(metric_name, signals))) == len(signals)
     names = {name.removeprefix("last_").removesuffix("_total") for name in full.names}
-    absent = {signal.name for signal in signals if metric_name(signal) not in names}
+    events = {f"event.{sample.labels['event']}" for sample in full.find("events_total")}
+    assert events == {name for name in SIGNALS if name.startswith("event.")}
+    absent = {signal.name for signal in signals if metric_name(signal) not in names} - events
     of_the_probe = {"probe.budget", "probe.was_busy", "probe.cancelled"}  # which the daemon never has
-    assert absent == {"server.pid", "server.started", "gpu.index", "event.load", "event.reload", *of_the_probe}
+    assert absent == {"server.pid", "server.started", "gpu.index", *of_the_probe}
 
 
 def test_the_names_that_the_manual_and_the_shipped_files_use_exist(full):
