@@ -31,3 +31,11 @@ def test_a_look_between_a_requests_headers_and_its_body_does_not_split_it():
     tracker.update([Reading(b"client", 200, -0.004, 0, -9.0, 0, -0.002, True, True)], -0.002)
     look(tracker, 0.25, sent=150, sent_at=0.004, segments=1)
     assert (tracker.ended, tracker.open[b"client"].size) == ([], 2000)
+
+
+def test_endings_that_are_read_late_keep_their_order():
+    tracker = ExchangeTracker()
+    first = Reading(b"first", 540, 8.83, 2082, 9.0, 2, 9.0, False, True)
+    second = Reading(b"second", 590, 8.82, 2128, 8.996, 2, 9.0, False, True)
+    tracker.update([first, second], 9.0)
+    assert [each.size for each in sorted(tracker.ended, key=lambda each: each.end)] == [540, 590]

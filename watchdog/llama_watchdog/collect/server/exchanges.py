@@ -1,5 +1,6 @@
 """Cuts a port's connections into exchanges, each a request and its reply, by the sizes and times of what passed."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ _MOST_MARKS = 128
 # A stream's headers and first token look like a whole reply, and a poll that waited for the prompt returns just then.
 _QUIET_FOR = 0.25  # seconds
 _BODY_WITHIN = 0.05  # seconds between a request's headers and its body, which many clients send apart
+_KERNEL_TICK = 0.02  # seconds, at most, by which two of the kernel's times may be out of order
 
 
 class Mark(NamedTuple):
@@ -56,6 +58,7 @@ class ExchangeTracker:
         self.open: dict[bytes, Exchange] = {}
         self.ended: list[Exchange] = []  # for the caller to take
         self._before: dict[bytes, Reading] = {}
+        self._last_end = -math.inf
 
     def skip(self, readings: list[Reading]) -> None:
         """For the first look: what a connection has been answered already is history, but a request may wait."""
@@ -112,6 +115,10 @@ class ExchangeTracker:
             exchange.is_cut = not (exchange.marks and reading.is_delivered)
             self._end(reading.client)
             exchange.end = exchange.end if exchange.marks else now
+            # Endings that waited to be read all seem to be of this moment. Only their order tells them apart.
+            if 0 <= self._last_end - exchange.end < _KERNEL_TICK:
+                exchange.end = math.nextafter(self._last_end, math.inf)
+            self._last_end = exchange.end
 
     def _end(self, client: bytes) -> None:
         if exchange := self.open.pop(client, None):

@@ -147,5 +147,5 @@ def _match(tasks: list[Task], exchanges: list[Exchange]) -> dict[Exchange, Task]
     if len(free) == len(unseen):
         matches |= zip(free, unseen, strict=True)
     elif free and unseen and unseen[-1].was_last:
-        matches[free[-1]] = unseen[-1]
+        matches[max(free, key=lambda exchange: exchange.end)] = unseen[-1]
     return matches
