@@ -66,10 +66,11 @@ rules:
     let:
       some_layers_on_cpu: server.gpu_layers > 0 and server.gpu_layers < model.layers
       some_weights_on_cpu: server.gpu_share >= params.nothing and server.gpu_share < params.most
+      launcher_says_so: server.offloaded > 0 and server.offloaded < 100%
       experts_kept_there: default(config.experts_on_cpu, false)
       cannot_fit: fit.remedy in ["layers", "model"]
-    # The layers decide. Where the log hides them, the server's VRAM does.
-    when: default(some_layers_on_cpu, some_weights_on_cpu and not experts_kept_there)
+    # The layers decide. Where the log hides them, the launcher or the server's VRAM does.
+    when: default(some_layers_on_cpu, default(launcher_says_so, some_weights_on_cpu) and not experts_kept_there)
     explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     slows: [prefill, decode]
     needs_gpu: true
@@ -78,7 +79,8 @@ rules:
       - "{server.gpu_layers} of {model.layers} layers are on the GPU, which has {fit.vram_free} for it."
       - if: not known(fit.vram_free)
         text: "{server.gpu_layers} of {model.layers} layers are on the GPU."
-      - if: not known(server.gpu_layers)
+      - "{server.offloaded} of it is on the GPU."
+      - if: not known(server.gpu_layers) and not known(server.offloaded)
         text: "It holds at most {default(server.vram, server.vram_at_most)} of VRAM, for a model of {model.size}."
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
@@ -108,8 +110,8 @@ rules:
         text: >
           Make room for all layers: a smaller context (-c), a q8_0 cache (-ctk q8_0 -ctv q8_0), for a MoE model
           -ngl all with --n-cpu-moe, and last a smaller quantisation or model.
-      - if: server.launcher == "ollama"
-        text: In Ollama the context is num_ctx or OLLAMA_CONTEXT_LENGTH, times OLLAMA_NUM_PARALLEL.
+      - if: server.launcher == "ollama" and default(fit.remedy not in ["none", "context", "cache"], true)
+        text: Lower num_ctx or OLLAMA_NUM_PARALLEL, set OLLAMA_KV_CACHE_TYPE=q8_0, or else take a smaller model.
 
   - id: kv-cache-on-cpu
     description: The layers are on the GPU and their KV cache is in host memory, so attention runs on the CPU.

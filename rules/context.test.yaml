@@ -36,6 +36,9 @@ tests:
     nearly full, with room for more:
       - {config.slot_context: 4096, config.context: 4096, fit.context: 30000, request.depth: 3000, expect: quiet}
       - {request.depth: 4000, expect: firing, sets: {context: 8192}}
+    Ollama at work on a prompt that it cut before the watch began:
+      - {server.launcher: ollama, config.context: 4096, server.cut_prompt: 9000, server.busy: false, expect: quiet}
+      - {server.busy: true, expect: firing, says: cut short, sets: {context: 8192}}
     essential - it needs no more than this:
       - &refused {event.context_overflow: a prompt was refused}
       - *fires

@@ -42,24 +42,30 @@ rules:
     params: {nearly: 95%}
     let:
       overflowed: count(event.context_overflow, 10m) > 0
-      not_ollama: default(server.launcher != "ollama", true)
+      is_ollama: default(server.launcher == "ollama", false)
+      is_cutting: default(server.cut_prompt > 0 and server.busy, false)
       doubled: 2 * config.context
       is_counted: not default("depth" in request.estimated, false)
-    when: overflowed or count(request.depth > params.nearly * config.slot_context and is_counted, 10m) > 0
+    when: overflowed or is_cutting or count(request.depth > params.nearly * config.slot_context and is_counted, 10m) > 0
     title: "The context of {server.label} is full"
     evidence:
       - if: overflowed
         text: "As a result, {event.context_overflow}."
+      - if: is_cutting
+        text: "It is at work on a prompt of {server.cut_prompt}, which it has cut short."
       - "A request can use {config.slot_context}, and the longest needed {server.deepest_context}."
       - if: config.slots > 1 and config.slot_context < config.context
         text: "The context of {config.context} is split among {config.slots} slots."
     fix:
-      - if: server.launcher == "ollama"
-        text: Raise num_ctx or OLLAMA_CONTEXT_LENGTH, if memory allows.
-      - if: not_ollama and fit.context >= doubled
+      - if: fit.context >= doubled
         text: "Double the context to {doubled}, which fits."
         set: {context: "{doubled}"}
-      - if: not_ollama and not default(fit.context >= doubled, false)
+      - if: is_ollama and not default(fit.context >= doubled, false)
+        text: "Double the context to {doubled}, if memory allows."
+        set: {context: "{doubled}"}
+      - if: is_ollama and not known(config.context)
+        text: Raise num_ctx or OLLAMA_CONTEXT_LENGTH, if memory allows.
+      - if: not is_ollama and not default(fit.context >= doubled, false)
         text: Raise the context (-c) if memory allows, or use fewer slots (-np), which split or share it.
       - Start a new chat, or send less history.
 

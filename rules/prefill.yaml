@@ -91,7 +91,7 @@ rules:
     fix:
       - if: server.launcher == "ollama"
         text: Remove num_batch from the Modelfile or the client's options, or set it to 512.
-      - if: not default(config.experts_on_cpu, false)
+      - if: not default(config.experts_on_cpu, false) and default(server.launcher != "ollama", true)
         text: Restart with the default batch sizes, -b 2048 -ub 512.
         set: {batch: 2048, ubatch: 512}
       - if: config.experts_on_cpu

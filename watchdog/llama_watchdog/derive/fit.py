@@ -10,6 +10,7 @@ from llama_watchdog.gguf.sizing import BYTES_PER_NUMBER, ModelShape, Settings
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import GIB, MIB, Value
+from llama_watchdog.runtimes.registry import runtime_named
 
 _MARGIN = GIB  # what llama.cpp's own --fit leaves free
 _BACK_END = 512 * MIB  # the part of the margin that the back end takes for itself
@@ -23,7 +24,7 @@ _SMALL_CACHE = "q8_0"
 _PLACED = ("fit.weights_gpu", "fit.kv_gpu", "fit.compute_gpu")
 _INPUTS = (
     *(name for name in SIGNALS if name.startswith(("config.", "model.", "fit."))),
-    *("server.flash_attention", "server.gpu_layers", "server.deepest_context"),
+    *("server.flash_attention", "server.gpu_layers", "server.deepest_context", "server.launcher"),
 )
 
 
@@ -210,12 +211,14 @@ def _remedy(demand: _Demand, room: float, values: Values) -> Values:
             return signals | {"fit.remedy": remedy, "fit.remedy_context": float(max(context, least.context))}
     if demand.layers < 2 or (demand.shape is None and _number(values, "model.experts")):
         return signals  # only the header tells how much the experts take
-    return signals | {"fit.remedy_context": float(least.context)} | _move_to_cpu(demand, least, room)
+    return signals | {"fit.remedy_context": float(least.context)} | _move_to_cpu(demand, least, room, values)
 
 
-def _move_to_cpu(demand: _Demand, settings: Settings, room: float) -> Values:
+def _move_to_cpu(demand: _Demand, settings: Settings, room: float, values: Values) -> Values:
     blocks = demand.layers - 1
     if _vram(demand, settings, blocks) <= room:
+        if "cpu_expert_layers" in runtime_named(values.get("server.launcher")).lacks:
+            return {"fit.remedy": "layers"}  # with no number, since one would keep the launcher from moving experts
         too_few = _last(blocks, lambda count: _vram(demand, settings, count) > room)
         return {"fit.remedy": "experts", "fit.cpu_expert_layers": float(too_few + 1)}
     # -ngl takes the output layer first, and then blocks from the last one down.

@@ -25,6 +25,7 @@ def place_models(observation: Observation) -> None:
             for name, value in shape.signals().items() if shape else ():
                 values.setdefault(name, value)
             share = _gpu_share(values)
+            values |= _layers_reported(values)
             values |= _layers_asked_for(values, share) | _vram_at_hand(values, observation)
             values |= known({"server.gpu_share": share, "server.cpu_bound": _is_cpu_bound(values, share, has_no_gpu)})
             values |= fit_signals(shape, values)
@@ -33,6 +34,14 @@ def place_models(observation: Observation) -> None:
 def _shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
     """The header's shape, or None if the file has been replaced since the server loaded it."""
     return shape if shape and ("model.size" not in values or is_same_model(values, shape.signals())) else None
+
+
+def _layers_reported(values: Values) -> Values:
+    """A launcher's share tells the layers only at its two ends."""
+    offloaded = values.get("server.offloaded")
+    if "server.gpu_layers" in values or offloaded not in (0, 1):
+        return {}
+    return known({"server.gpu_layers": values.get("model.layers") if offloaded else 0.0})
 
 
 def _layers_asked_for(values: Values, gpu_share: float | None) -> Values:
@@ -70,6 +79,8 @@ def _is_cpu_bound(values: Values, gpu_share: float | None, has_no_gpu: bool) -> 
         return True
     if "server.gpu_layers" in values and "model.layers" in values:
         return float(values["server.gpu_layers"]) < float(values["model.layers"])
+    if "server.offloaded" in values:
+        return float(values["server.offloaded"]) < 1
     if gpu_share is not None and (gpu_share < 0.7 or "server.vram" in values):
         return gpu_share < 0.7  # an embedding table, which stays in host memory, can be a quarter of a small model
     if values.get("server.gpu_found") is False:

@@ -131,7 +131,7 @@ _SERVER = [
         "What started it.",
         ("direct", "router", "llama-swap", "ollama", "lm-studio", "koboldcpp"),
     ),
-    Signal("server.router", BOOLEAN, "It only passes requests on to child servers."),
+    Signal("server.router", BOOLEAN, "It only passes requests on to child servers, as a router or Ollama does."),
     Signal("server.pid", NUMBER, "Its process id."),
     Signal("server.started", NUMBER, "A number that changes whenever the process is started anew."),
     Signal("server.log", TEXT, "Where its log is being read from."),
@@ -167,6 +167,7 @@ _SERVER = [
     Signal("server.gpu_count", NUMBER, "How many GPUs it uses."),
     Signal("server.vram_at_most", BYTES, "VRAM in use on all GPUs, which bounds its own where that is not listed."),
     Signal("server.gpu_share", SHARE, "Its VRAM over its weights, up to 100%: the most of them that can be on a GPU."),
+    Signal("server.offloaded", SHARE, "Share of its weights and cache that is on a GPU, as its launcher reports it."),
     Signal("server.cpu_bound", BOOLEAN, "The CPU computes some or all of its model."),
     Signal("server.shared_memory", BYTES, "Host memory that it has mapped for a GPU, pinned buffers included."),
     Signal("server.vram_spill", BYTES, "Its memory that belongs in VRAM and lies in RAM. On AMD and Windows."),
@@ -192,6 +193,10 @@ _SERVER = [
     Signal("server.graph_splits", NUMBER, "How often a prompt batch changes device. Many are no fault in themselves."),
     Signal("server.flash_attention", BOOLEAN, "Flash attention is in use, whether asked for or chosen by `auto`."),
     Signal("server.out_of_memory", BOOLEAN, "This start of it has run out of memory."),
+    Signal(
+        "server.logs_cache_hits", BOOLEAN, "Its log has each prompt's size and reuse. Only for Ollama's own runner."
+    ),
+    Signal("server.cut_prompt", TOKENS, "The size of the prompt that it works on, if it has cut that to fit."),
     Signal("server.debug_build", BOOLEAN, "It was built without optimisation, or with asserts."),
     Signal("server.deepest_context", TOKENS, "The deepest context or longest prompt since it started, or this week."),
     Signal(

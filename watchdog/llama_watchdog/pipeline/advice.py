@@ -7,7 +7,7 @@ from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Severity
-from llama_watchdog.runtimes.registry import fixed_command, where_it_goes
+from llama_watchdog.runtimes.registry import fixed_command, runtime_named, where_it_goes
 
 
 def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> FindingReport:
@@ -17,13 +17,14 @@ def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> Find
     mended = _mended_together(finding, standing) if launch else []
     settings = {key: value for each in mended for key, value in each.settings.items()}
     where = where_it_goes(launch, settings) if launch and settings else None
+    steps = _reworded(finding.fix, launch) if launch else finding.fix
     return FindingReport(
         rule=finding.rule,
         severity=finding.severity,
         subject=finding.subject,
         title=finding.title,
         evidence=finding.evidence,
-        fix=finding.fix[:1] + ([where] if where else []) + finding.fix[1:],
+        fix=steps[:1] + ([where] if where else []) + steps[1:],
         where=where,
         command=fixed_command(launch, settings),
         also_mends=[each.rule for each in mended if each is not finding],
@@ -33,6 +34,12 @@ def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> Find
         since=alert.since,
         seen_now=alert.evidence.value,
     )
+
+
+def _reworded(steps: list[str], launch: Launch) -> list[str]:
+    """An owner's rule that has only steps for llama-server keeps them: advice in other terms is better than none."""
+    runtime = runtime_named(launch.launcher)
+    return [reworded for step in steps if (reworded := runtime.reword(launch, step))] or steps
 
 
 def _mended_together(finding: Finding, standing: Iterable[Finding]) -> list[Finding]:

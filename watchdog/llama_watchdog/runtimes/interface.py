@@ -10,18 +10,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.subjects import Values
+from llama_watchdog.runtimes.llama_server.flags import DEFAULT_PORTS
 
 if TYPE_CHECKING:
     from psutil import Process
 
+    from llama_watchdog.runtimes.front import FrontApi
     from llama_watchdog.runtimes.log.matcher import Line
     from llama_watchdog.runtimes.log.run import Run
 
 _TRACE_LEVEL = 4
+
+
+class Role(Enum):
+    LLAMA_SERVER = "answers as llama-server does"
+    FRONT = "takes the clients' requests, and passes them on to its children"
+    RUNNER = "runs one model for a front, and has no endpoint that shows its work"
 
 
 class Runtime(ABC):
@@ -35,10 +44,25 @@ class Runtime(ABC):
     log_quoting: re.Pattern[str] | None = None  # the words with which it quotes a server's line
     logs_load_time = False  # one of its rows gives a load's duration, which is then not worked out from timestamps
     port_tag: re.Pattern[str] | None = None  # how a launcher marks a child's log lines; the group is the child's port
+    api: FrontApi | None = None  # of its front, if it has one
+    default_ports: tuple[int, ...] = DEFAULT_PORTS
+    lacks: tuple[str, ...] = ()  # the settings that its owner cannot change for one model
 
     def is_server(self, process: Process) -> bool:
         """Whether this process serves a model. Asked of every new process, so check its name first."""
         return False
+
+    def role_of(self, process: Process) -> Role:
+        """What kind of server `is_server` has found."""
+        return Role.LLAMA_SERVER
+
+    def own_options(self, process: Process, environment: Mapping[str, str]) -> dict[str, str]:
+        """The options of a front or a runner, by the keys of llama-server's table of flags."""
+        return {}
+
+    def usual_logs(self, launcher: Process) -> list[Path]:
+        """The files that a launcher's output may go to, where the system does not show that."""
+        return []
 
     def has_launched(self, ancestor: Process, is_parent: bool) -> bool:
         """Whether this ancestor of a server is the launcher's process."""
@@ -56,6 +80,14 @@ class Runtime(ABC):
         """Whether a line of llama.cpp's means nothing under this runtime."""
         return False
 
+    def log_gap(self, server: Values) -> tuple[str, str] | None:
+        """Why a log that is being read lacks cache hits, and what would add them."""
+        return None
+
+    def reword(self, launch: Launch, step: str) -> str | None:
+        """A step of a fix in this runtime's terms. None if its owner cannot take that step."""
+        return step
+
     @abstractmethod
     def where_it_goes(self, launch: Launch, settings: Mapping[str, str]) -> str | None:
         """Tells the owner where and how to write a fix's settings."""
@@ -71,7 +103,7 @@ class Row:
 
     kind: str  # the parser's handlers for this kind, if it has any, get the line
     pattern: str
-    handler: Callable[[Run, Line], None] | None = None  # gets the line after them, unless it is about a request
+    handler: Callable[[Run, Line], None] | None = None  # gets the line after them
     starts: bool = False  # printed as a server starts, so after a load it belongs to the next server
     lasts: bool = False  # printed once, and true of all later servers in the log
     generic: bool = False  # other programs print it too, so it does not show whose log this is

@@ -21,6 +21,11 @@ def runtime_named(name: object) -> Runtime:
     return RUNTIMES.get(str(name), RUNTIMES[LlamaServer.name])
 
 
+def fronts_title() -> str:
+    """What to call a server that loads models by name."""
+    return " or ".join(runtime.title for runtime in RUNTIMES.values() if runtime.api)
+
+
 def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
     return runtime_named(launch.launcher).where_it_goes(launch, settings)
 

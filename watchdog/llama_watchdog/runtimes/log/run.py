@@ -123,6 +123,8 @@ class Run:
             if kind == "decode_timing":
                 self.troubles.clear(self.startup.gpu_found)
                 self._is_waking = self._is_load_stale = False
+            if handler := line.pattern.row.handler:
+                handler(self, line)
             return
         if self.runtime.ignores(line):
             return

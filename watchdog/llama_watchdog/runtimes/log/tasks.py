@@ -108,6 +108,7 @@ class Tasks:
         self.now: float | None = None  # the line's time, if it has one
         self.finished = 0
         self.has_slots = False
+        self.runs_in_parallel = False  # a runner has several slots, so its replies may end in any order
         self.times_its_replies = False  # it has printed timings, or has slots and so will
         self.ignores_totals = False  # in llama-cli with a banner, they are the draft model's
         self.prompt_counter: Line | None = None  # the last count of a prompt whose summary is still to come
@@ -115,6 +116,7 @@ class Tasks:
         self._by_slot: dict[str | None, _Task] = {}
         self._chosen: dict[str | None, Line] = {}
         self._timed_slot: str | None = None  # whose header stands above bare timing lines
+        self._taken: deque[Line] = deque(maxlen=2)  # the next prompt may be taken before the last reply is logged
         self._recent_prompts: deque[float] = deque(maxlen=4)
 
     @property
@@ -203,14 +205,25 @@ class Tasks:
             rates = {name: line.value(name) or 0 for name in ("prefill_rate", "decode_rate")}
             self.add_summary({name: rate for name, rate in rates.items() if 0 < rate < _NO_REAL_RATE}, line)
 
+    def on_prompt_taken(self, line: Line) -> None:
+        """A runner's line, which has no id to find the request's end by."""
+        self._taken.append(line)
+
     def on_answered(self, line: Line) -> None:
         """A launcher's access log. It adds only the requests that the server itself gives no timings for."""
         seconds = sum((line.value(unit) or 0) * size for unit, size in _SECONDS_IN.items())
         is_untimed_reply = not (self.has_slots or self.times_its_replies) and seconds >= _QUICKEST_REPLY
         kind, outcome = "embedding" if line.text("embedding") else "completion", _outcome_of(line.count("status"))
+        taken = self._taken.popleft() if self._taken and outcome and seconds >= _QUICKEST_REPLY else None
+        if kind == "embedding" or self.runs_in_parallel:
+            taken = None
+            self._taken.clear()
         if outcome and (not self._has_embedded if kind == "embedding" else is_untimed_reply):
             request = Facts({"request.kind": kind, "request.outcome": outcome})
             request.set("request.duration", seconds, line)
+            if taken:
+                request.set("request.prompt_tokens", taken.count("tokens") - taken.count("cached"), taken)
+                request.set("request.cached_tokens", taken.count("cached"), taken)
             self._add_request(request, _Task(None, alone=False))
 
     def add_summary(self, values: Mapping[str, float | None], line: Line) -> None:

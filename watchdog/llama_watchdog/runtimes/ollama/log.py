@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from llama_watchdog.runtimes.interface import Row
@@ -54,6 +55,13 @@ def _on_plan(run: Run, line: Line) -> None:
 def _on_load_request(run: Run, line: Line) -> None:
     run.reported.facts.set("config.batch", line.count("batch") or None, line)
     run.reported.facts.set("config.context", line.count("context") or None, line)
+    run.reported.facts.set("config.slots", line.value("slots") or None, line)
+    run.reported.facts.set("config.threads", line.value("threads") or None, line)
+    if slots := line.value("slots"):
+        run.tasks.runs_in_parallel = slots > 1
+        run.reported.facts.set("config.slot_context", line.count("context") // slots or None, line)
+    for cache in "kv":
+        run.reported.facts.set(f"config.cache_type_{cache}", line.text("cache") or None, line)
     run.reported.on_flash_attention(line)
     if line.text("operation") in ("fit", "commit"):  # allocations that failed before this were trials
         run.troubles.clear()
@@ -70,8 +78,36 @@ def _on_model(run: Run, line: Line) -> None:
     run.reported.facts.set("model.quantization", line.text("type"), line)
 
 
+def _on_command(run: Run, line: Line) -> None:
+    """The port tells which of several runners the lines that follow are about."""
+    if port := re.search(r"(?:--port |port=)(\d{1,5})\b", line.match.string[line.match.start() :]):
+        run.port = int(port[1])
+
+
 def _on_mlx_runner(run: Run, line: Line) -> None:
     run.alias = line.text("path")
+    _on_command(run, line)
+
+
+def _on_own_runner(run: Run, line: Line) -> None:
+    if "server.logs_cache_hits" not in run.tasks.facts.values:
+        run.tasks.facts.set("server.logs_cache_hits", False, line)
+
+
+def _on_debug_level(run: Run, line: Line) -> None:
+    run.tasks.facts.set("server.logs_cache_hits", True, line)
+
+
+def _on_logged_prompt(run: Run, line: Line) -> None:
+    run.startup.on_debug_line(line)
+
+
+def _on_cut_prompt(run: Run, line: Line) -> None:
+    run.tasks.facts.set("server.cut_prompt", line.count("tokens"), line)
+
+
+def _on_answered(run: Run, line: Line) -> None:
+    run.tasks.facts.values.pop("server.cut_prompt", None)
 
 
 def _on_buffer(run: Run, line: Line) -> None:
@@ -107,8 +143,9 @@ def _on_runner_gone(run: Run, line: Line) -> None:
 
 # fmt: off
 ROWS = (
-    Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|[^|]{{0,60}}\| POST "{_INFERENCE}(?=["?])'),
-    Row("overflow", r'msg="(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)'),
+    Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|[^|]{{0,60}}\| POST "{_INFERENCE}(?=["?])', _on_answered),
+    Row("prompt_taken", r'msg="loading cache slot" id=# cache=# prompt=(?P<tokens>#) used=(?P<cached>#)', _on_debug_level),
+    Row("overflow", r'msg="(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)', _on_cut_prompt),
     Row("overflow", r'msg="(?P<truncated>truncating (?:input|native chat) messages)'),
     Row("overflow", r'msg="context limit hit - (?P<shifted>shifting)'),
 
@@ -121,7 +158,7 @@ ROWS = (
     Row("ollama_cuda_error", r"(?:cudaSetDevice err:|cuInit err:|library failed to get device context) (?P<code>#)", _on_cuda_error, lasts=True),
 
     Row("ollama_plan", r'msg="?offload\b.*? layers.model=(?P<layers>#) layers.offload=(?P<on_gpu>#)\b', _on_plan, starts=True),
-    Row("ollama_load_request", r'request="\{Operation:(?P<operation>\w+) .*?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)(?:.*? GPULayers:(?P<on_gpu>\d{0,5})\[)?', _on_load_request),
+    Row("ollama_load_request", r'request="\{Operation:(?P<operation>\w+) .*?(?:Parallel:(?P<slots>#) )?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)(?: KvCacheType:(?P<cache>\w{0,8}) NumThreads:(?P<threads>#))?(?:.*? GPULayers:(?P<on_gpu>\d{0,5})\[)?', _on_load_request),
     Row("ollama_layers", r'msg="loading model" "model layers"=(?P<layers>#)\b', _on_layers),
     Row("ollama_model", r'msg="" architecture=\w+ file_type=(?P<type>\w+) name=(?:"(?P<name>[^"]{0,80})"|(?P<word>\S{1,80}))', _on_model),
     Row("ollama_buffer", r'msg="(?P<use>model weights|kv cache|compute graph)" (?:device|buffer)=(?P<device>\w+) size="(?P<size>~) (?P<unit>[MG]iB)"', _on_buffer),
@@ -129,9 +166,12 @@ ROWS = (
     Row("ollama_runner_missed", r'msg="llama(?: runner|-server) process no longer running" .*?string="(?P<how>[\w\s:()-]{1,80})', _on_runner_missed),
     Row("ollama_runner_gone", rf'msg="[\w\s:-]{{1,80}}(?:" error="[\w\s:]{{0,40}})?{_RUNNER_URL}: [^"]{{0,120}}?(?P<how>{_HUNG_UP})', _on_runner_gone),
     Row("load_failed", r"(?P<memory>model requires more system memory) \(~ [MG]iB\) than is available \(~ [MG]iB\)"),
-    Row("command", r'msg="starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"', starts=True),
+    Row("command", r'msg="starting (?:llama.server|runner)" cmd="(?P<command>[^"]* --model [^"]*)"', _on_command, starts=True),
     Row("command", r'msg="using llama-server for model" model="?(?P<path>[^"\s]{1,400})', starts=True),
     Row("command", r'msg="starting mlx runner subprocess" .*?model="?(?P<path>[^"\s]{1,200})', _on_mlx_runner, starts=True),
+    Row("ollama_own_runner", r'msg="starting (?:go runner|ollama engine)"', _on_own_runner),
+    Row("ollama_debug_level", r"msg=subprocess(?= [A-Z_]+=)", _on_debug_level),
+    Row("ollama_logged_prompt", r'msg="(?:completion|chat|generate|embedding) request" (?:images=# )?(?:prompt(?==")|input(?==))', _on_logged_prompt),
     Row("ready", r'msg="mlx runner is ready'),
     Row("load_awaited", r'msg="waiting for llama(?: runner|-server) to start responding'),
     Row("ready", r'msg="llama(?: runner|-server) started in (?P<seconds>~) seconds'),

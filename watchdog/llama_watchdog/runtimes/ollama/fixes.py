@@ -1,0 +1,101 @@
+"""Fixes in Ollama's terms. Its owner writes no flags, and several places can set one thing."""
+
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+
+from llama_watchdog.model.observation import Launch
+from llama_watchdog.runtimes.llama_server.command import flag_value
+
+# In a Launch's variables: the context in force is one that a request asked for.
+CLIENTS_CONTEXT = "options.num_ctx"
+# In its features.
+ONE_SLOT, IN_THE_APP = "one-slot", "in-the-app"
+
+# LLAMA_ARG_* could set these from 0.30, but for every model at once.
+LACKING = ("kv_offload", "cpu_expert_layers", "cache_ram", "metrics")
+
+_VARIABLES = {
+    "context": "OLLAMA_CONTEXT_LENGTH",
+    "slots": "OLLAMA_NUM_PARALLEL",
+    "flash_attention": "OLLAMA_FLASH_ATTENTION",
+    "cache_type_k": "OLLAMA_KV_CACHE_TYPE",
+    "cache_type_v": "OLLAMA_KV_CACHE_TYPE",
+}
+_PARAMETERS = {"batch": "num_batch", "ubatch": "num_batch", "gpu_layers": "num_gpu", "threads": "num_thread"}
+_WORDS = {"on": "1", "off": "0"}
+
+_TERMS = {
+    "-c": "num_ctx",
+    "-b": "num_batch",
+    "-ub": "num_batch",
+    "-t": "num_thread",
+    "-ngl": "num_gpu",
+    "-np": "OLLAMA_NUM_PARALLEL",
+    "-ctk": "OLLAMA_KV_CACHE_TYPE",
+}
+_FLAG_IN_BRACKETS = re.compile(r" \((-[a-z]+|--[a-z-]+)[^()]*\)")
+# One letter is not enough to tell llama-server's flag from another program's.
+_LLAMA_SERVERS_OWN = re.compile(
+    r"(?<![\w-])(?:-(?:ngl|ub|np|fa|ctk|ctv|lv|nkvo)|--(?:n-cpu-moe|cache-ram|ctx-checkpoints|swa-full|numa|fit"
+    r"|list-devices|no-cache-prompt|no-kv-offload|spec-[\w-]+)|cache_prompt|GGML_CUDA_FA_\w+)(?![\w-])"
+)
+
+
+def reword(launch: Launch, step: str) -> str | None:
+    """A flag in brackets becomes Ollama's name for it, or goes. A step that rests on any other flag goes whole."""
+    step = _FLAG_IN_BRACKETS.sub(lambda flag: f" ({_TERMS[flag[1]]})" if flag[1] in _TERMS else "", step)
+    if _LLAMA_SERVERS_OWN.search(step) or (ONE_SLOT in (launch.features or ()) and _VARIABLES["slots"] in step):
+        return None
+    return re.sub(r"llama-server(?!\.exe)", "Ollama", step).replace("llama-server.exe", "Ollama's programs")
+
+
+def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
+    """A request's num_ctx beats the Modelfile's, that beats the app's slider, and that the variable."""
+    values, features = _in_ollamas_units(launch, settings), launch.features or frozenset()
+    steps, parameters = [], {}
+    if context := values.get("context"):
+        if CLIENTS_CONTEXT in launch.variables:
+            steps.append(f"set num_ctx to {values.pop('context')} in the client, whose value overrules all others")
+        elif "PARAMETER num_ctx" in launch.variables:
+            parameters["num_ctx"] = values.pop("context")
+        elif IN_THE_APP in features:
+            steps.append(f"set the context length to about {values.pop('context')} in the app's settings")
+    # Left alone, Ollama offloads all that fits. A number would stay in force when less does.
+    if values.get("gpu_layers") in ("all", "auto"):
+        del values["gpu_layers"]
+        steps += ["take PARAMETER num_gpu out of the Modelfile"] * ("PARAMETER num_gpu" in launch.variables)
+    parameters |= {_PARAMETERS[key]: value for key, value in values.items() if key in _PARAMETERS}
+    if variables := {_VARIABLES[key]: _WORDS.get(value, value) for key, value in values.items() if key in _VARIABLES}:
+        steps.append(_set_variables(launch, variables))
+    if parameters:
+        lines = ", ".join(f"PARAMETER {name} {value}" for name, value in parameters.items())
+        steps.append(f"put {lines} in the Modelfile, and run `ollama create` again")
+    may_lose = [*parameters, *["num_ctx"] * bool(context)] if CLIENTS_CONTEXT not in launch.variables else [*parameters]
+    caveat = f" A client that sends {' or '.join(dict.fromkeys(may_lose))} overrules that." if may_lose else ""
+    return f"For Ollama, {', and '.join(steps)}.{caveat}" if steps else None
+
+
+def _in_ollamas_units(launch: Launch, settings: Mapping[str, str]) -> dict[str, str]:
+    values = {key: flag_value(key, value) for key, value in settings.items() if key not in LACKING}
+    if "context" in values:  # Ollama's context length is that of one slot
+        values["context"] = str(int(values["context"]) // max(1, int(values.get("slots", launch.slots))))
+    if "slots" in values:  # each new slot brings its own context
+        values.pop("context", None)
+    if ONE_SLOT in (launch.features or ()):
+        values.pop("slots", None)
+    return values
+
+
+def _set_variables(launch: Launch, variables: Mapping[str, str]) -> str:
+    words, home = " ".join(f"{name}={value}" for name, value in variables.items()), launch.home
+    if home and home.kind == "container":
+        return f"create container {home.name} anew with {words} in its environment"
+    if home:
+        systemctl, unit = "systemctl --user" if home.kind == "user unit" else "sudo systemctl", shlex.quote(home.name)
+        return f"add Environment={words} under [Service] with `{systemctl} edit {unit}`, then restart that unit"
+    if IN_THE_APP not in (launch.features or ()):
+        return f"restart it with {words}"
+    how = "among your account's environment variables" if sys.platform == "win32" else "with `launchctl setenv`"
+    return f"set {words} {how}, then quit the app and open it again"
