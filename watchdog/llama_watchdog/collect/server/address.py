@@ -1,5 +1,6 @@
 """Where a server process listens, and whether a configured URL means it."""
 
+import contextlib
 import ipaddress
 import socket
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from llama_watchdog.collect.server import container
-from llama_watchdog.runtimes.llama_server.flags import DEFAULT_PORTS
+from llama_watchdog.runtimes.llama_server.flags import DEFAULT_PORTS, read_options
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -68,7 +69,9 @@ def is_this_machine(host: str) -> bool:
     return any(entry.address == host for entries in psutil.net_if_addrs().values() for entry in entries)
 
 
-def find_address(process: psutil.Process, options: dict[str, str]) -> Address | None:
+def find_address(
+    process: psutil.Process, options: dict[str, str], default_ports: tuple[int, ...] = DEFAULT_PORTS
+) -> Address | None:
     """None until the process listens: the port in its arguments may belong to another program."""
     host = options.get("host", "127.0.0.1").partition(",")[0]
     prefix, tls = options.get("api_prefix", "").rstrip("/"), "tls_certificate" in options
@@ -76,7 +79,7 @@ def find_address(process: psutil.Process, options: dict[str, str]) -> Address | 
         path = Path(host) if Path(host).is_absolute() else Path(process.cwd()) / host
         return Address(str(path), None, prefix) if path.exists() else None
     port = options.get("port", "")
-    wanted = [int(port)] if port.isdecimal() and port != "0" else list(DEFAULT_PORTS)
+    wanted = [int(port)] if port.isdecimal() and port != "0" else _ports_by_owner(process) or list(default_ports)
     if container.is_contained(process.pid):
         inside = next((listener for listener in container.listeners(process.pid) if listener[1] in wanted), None)
         outside = inside and container.way_in(process.pid, *inside)
@@ -90,6 +93,28 @@ def find_address(process: psutil.Process, options: dict[str, str]) -> Address | 
     if not listeners:
         return None
     return Address(*min(listeners, key=lambda listener: (listener[1] not in wanted, listener)), prefix, tls)
+
+
+def _ports_by_owner(process: psutil.Process) -> list[int]:
+    """Another user's variables and descriptors are hidden, but each socket's owner is not.
+
+    A port is surely the server's if its user has no other there, and runs nothing else that could have opened it.
+    """
+    if not psutil.LINUX:
+        return []
+    uid, children = process.uids().effective, process.children(recursive=True)
+    ports = {port for _, port in container.listeners(process.pid, uid)}
+    for child in children:
+        with contextlib.suppress(psutil.Error, ValueError):
+            ports.discard(int(read_options(child.cmdline(), {}).get("port", "")))
+    if len(ports) != 1:
+        return []
+    network, family = container.network_of(process.pid), {each.pid for each in (process, *children, *process.parents())}
+    for pid in set(psutil.pids()) - family:
+        with contextlib.suppress(psutil.Error):
+            if container.network_of(pid) == network and psutil.Process(pid).uids().effective == uid:
+                return []
+    return list(ports)
 
 
 def _listeners(sockets: Iterable[Any]) -> list[tuple[str, int]]:

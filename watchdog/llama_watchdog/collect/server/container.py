@@ -10,24 +10,29 @@ from pathlib import Path
 import psutil
 
 _LISTEN = "0A"
+_DOCKERS_RESOLVER = "127.0.0.11"  # it listens inside the container, as root
 
 
 def is_contained(pid: int) -> bool:
+    return network_of(pid) not in (None, network_of("self"))
+
+
+def network_of(pid: int | str) -> int | None:
     """Each namespace has its own files under /proc/PID/net, which anybody may read, unlike /proc/PID/ns."""
     try:
-        return Path(f"/proc/{pid}/net/tcp").stat().st_ino != Path("/proc/self/net/tcp").stat().st_ino
+        return Path(f"/proc/{pid}/net/tcp").stat().st_ino
     except OSError:
-        return False
+        return None
 
 
-def listeners(pid: int) -> list[tuple[str, int]]:
-    """Every listening address in the process's network namespace. psutil sees only our own namespace."""
+def listeners(pid: int, uid: int | None = None) -> list[tuple[str, int]]:
+    """The listening addresses in the process's network namespace, or one user's. psutil sees only our own namespace."""
     found = []
     for name in ("tcp", "tcp6"):
         with contextlib.suppress(OSError):
             rows = (line.split() for line in Path(f"/proc/{pid}/net/{name}").read_text().splitlines()[1:])
-            found += [_decoded(row[1]) for row in rows if row[3] == _LISTEN]
-    return found
+            found += [_decoded(row[1]) for row in rows if row[3] == _LISTEN and uid in (None, int(row[7]))]
+    return [listener for listener in found if listener[0] != _DOCKERS_RESOLVER]
 
 
 def _decoded(address: str) -> tuple[str, int]:
