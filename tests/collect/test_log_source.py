@@ -4,8 +4,9 @@ import time
 
 import pytest
 
+from llama_watchdog.collect.logs.authors import Writer
 from llama_watchdog.collect.logs.origin import configured_origin
-from llama_watchdog.collect.logs.source import LogSource, Writer
+from llama_watchdog.collect.logs.source import LogSource
 from llama_watchdog.model.observation import Observation
 from tests.support.logs import request, start
 

@@ -22,12 +22,14 @@ from llama_watchdog.model.wording import printable
 from llama_watchdog.probe.run import Options, ProbeResult, TimedRequest, probe
 from llama_watchdog.probe.sampler import GPU_READINGS
 from llama_watchdog.probe.target import ProbeError, choose
+from llama_watchdog.runtimes.registry import fronts_title
 
 _BUDGET, _SUSTAINED_BUDGET = 60.0, 300.0
 
 
 @click.command("probe")
 @click.option("--url", metavar="URL", help="The server, or a proxy in front of it.")
+@click.option("--model", metavar="NAME", help=f"For {fronts_title()}: the model, which is loaded if need be.")
 @click.option(
     "--budget",
     metavar="TIME",
@@ -37,7 +39,9 @@ _BUDGET, _SUSTAINED_BUDGET = 60.0, 300.0
 @click.option("--sustained", is_flag=True, help="Keep up the load to the end, to see if the server slows.")
 @click.option("--force", is_flag=True, help="Start even if the server is busy.")
 @json_option
-def command(url: str | None, budget: float | None, sustained: bool, force: bool, as_json: bool) -> int:
+def command(
+    url: str | None, model: str | None, budget: float | None, sustained: bool, force: bool, as_json: bool
+) -> int:
     """Send test prompts, and name the kind of slowness.
 
     It is the one command that puts load on a server. It times short, long, repeated and ever deeper prompts, and
@@ -50,7 +54,7 @@ def command(url: str | None, budget: float | None, sustained: bool, force: bool,
     settings, servers = what_to_watch(config, url)
     rules = [rule for rule in all_rules(config) if rule.spec.enabled]
     try:
-        target = choose(servers, settings.discover)
+        target = choose(servers, settings.discover, model, options.budget)
         with progress_bar(options.began, options.budget) as on_step:
             result = probe(config, target, rules, options, state_reader().status_if_running(), on_step)
     except ProbeError as error:
@@ -67,7 +71,7 @@ def _json(result: ProbeResult, budget: float) -> Json:
     watched, outcome = to_json(result.watched), result.outcome
     return {
         "time": time.time(),
-        "url": result.target.url,
+        "url": (result.target.front or result.target).url,
         "budget": budget,
         "elapsed": result.elapsed,
         "was_busy": result.was_busy,

@@ -8,7 +8,7 @@ from llama_watchdog.cli.views.status import print_blind_spots, print_machine
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.report import Report, problems
 from llama_watchdog.pipeline.checklist import by_heading
-from llama_watchdog.pipeline.wording import check_words, silent_servers
+from llama_watchdog.pipeline.wording import check_words, has_no_model, silent_servers
 
 _MARKS = {
     "pass": ("pass", "green"),
@@ -43,6 +43,8 @@ def _verdict(report: Report) -> tuple[str, str]:
         return "No llama-server is running. Start it, or name one with --url.", "bold"
     if silent := silent_servers(report):
         return f"Nothing is heard from {', '.join(silent)}.", "bold yellow"
+    if has_no_model(report):
+        return "No model is loaded. Send a prompt, and run doctor during the reply.", "bold"
     results = Counter(check.result for check in report.checks)
     text = f"No problem found: {results['pass']} checks pass, and {results['unknown']} cannot tell."
     if not any(server.values.get("server.busy") for server in report.servers):

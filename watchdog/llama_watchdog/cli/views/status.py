@@ -53,7 +53,8 @@ def server_heading(server: ServerReport) -> list[str | tuple[str, str]]:
     state = str(values.get("server.state", "up" if values.get("server.up") else "unknown"))
     state = "stopped" if values.get("server.stopped") else state
     model = short_model_name(str(values.get("model.name", "")))
-    what = "router" if values.get("server.router") else "" if model in server.label else model
+    what = "" if model in server.label else model
+    what = "takes requests for its models" if values.get("server.router") else what
     return [(server.label, "bold"), "  ", (state, _STATE_STYLES.get(state, "")), f"  {what}".rstrip()]
 
 

@@ -39,6 +39,7 @@ class Entry:
 
     stream: str
     run: int
+    port: int | None  # that of its run
     values: Values
     server: Values  # the server as it was then
     past_time: float | None = None  # when it happened; None if just now
@@ -118,4 +119,4 @@ class Follower:
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
         run, server, is_new = moment.run, moment.facts.values, is_news or is_missed
-        return [Entry(run.stream, run.number, point.values, server, when, is_new) for point in moment.points]
+        return [Entry(run.stream, run.number, run.port, point.values, server, when, is_new) for point in moment.points]

@@ -19,6 +19,10 @@ class Pairing:
         self._logged: deque[float] = deque(maxlen=64)  # passed on, and not yet seen by the polls
         self._polled: deque[float] = deque(maxlen=64)  # passed on, and not yet seen in the log
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._held or self._thin)
+
     def merge(self, from_log: list[Values], from_polls: list[Values], has_log: bool) -> list[Values]:
         now, merged = time.monotonic(), []
         _expire(self._logged, now - _POLLS_MAY_LAG)

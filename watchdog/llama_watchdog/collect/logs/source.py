@@ -4,18 +4,21 @@ import time
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from llama_watchdog.collect.logs.follower import Entry, Follower, RunView
-from llama_watchdog.collect.logs.origin import LogOrigin
+from llama_watchdog.collect.logs.access import AccessPairing
+from llama_watchdog.collect.logs.authors import Writer, author_of, is_about_work
+from llama_watchdog.collect.logs.follower import Entry, Follower
 from llama_watchdog.collect.logs.pairing import Pairing
 from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import BlindSpot, Observation
 from llama_watchdog.model.points import PastPoint, point_of
 from llama_watchdog.model.subjects import Subject, Values
+from llama_watchdog.runtimes.interface import Role
 from llama_watchdog.runtimes.registry import runtime_named
 
 _LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone
 _REFRESH_BOOKMARK = 30.0
+_TICKS_TO_BE_LISTED = 7  # new processes are looked for only every fifth tick while a server works
 FROM_THE_LOG = (
     "event.",
     "fit.weights_gpu",
@@ -31,27 +34,18 @@ FROM_THE_LOG = (
 KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
 
 
-@dataclass(frozen=True)
-class Writer:
-    """A server, and the log that it writes to."""
-
-    subject: Subject
-    origin: LogOrigin
-    started: float | None
-    port: int | None
-    stream: str = ""  # a router tags its children's lines with their port
-
-
 @dataclass
 class _Link:
     writer: Writer
-    requests: Pairing = field(default_factory=Pairing)
+    requests: Pairing | AccessPairing
     loads: Pairing = field(default_factory=Pairing)
     identity: Values = field(default_factory=dict)
     gone_at: float | None = None
     was_read: bool = False
     gives_requests: bool = False
     last_run: int | None = None  # the newest start in the log while the server ran
+    logged: Values = field(default_factory=dict)  # what the log showed of its own start, which may not be the newest
+    idle_ticks: int = 0
 
     def is_at_work(self, busy: Container[Subject]) -> bool:
         return self.gives_requests and self.gone_at is None and self.writer.subject in busy
@@ -63,24 +57,35 @@ class LogSource:
         self._followers: dict[str, tuple[Follower, Worker[None]]] = {}
         self._links: dict[Writer, _Link] = {}
         self._gave_requests: set[str] = set()  # the keys of the logs that gave requests in the last tick
+        self._unclaimed: dict[str, list[tuple[int, Entry]]] = {}  # by log, each with the ticks that it has waited
 
     @property
     def is_waiting(self) -> bool:
-        """Whether the last lines of a server that is gone may still come."""
-        return any(link.gone_at is not None for link in self._links.values())
+        """Whether the last lines of a server that is gone may still come, or an entry waits for its match."""
+        links = self._links.values()
+        return any(self._unclaimed.values()) or any(
+            link.gone_at is not None or link.requests.is_waiting for link in links
+        )
 
     def gives_requests(self, subject: Subject) -> bool:
         links = (link for writer, link in self._links.items() if writer.subject == subject and link.gone_at is None)
         return any(link.gives_requests for link in links)
 
-    def start(self, writers: Sequence[Writer], busy: Container[Subject] = ()) -> None:
+    def start(
+        self, writers: Sequence[Writer], busy: Container[Subject] = (), with_traffic: Container[Subject] = ()
+    ) -> None:
         """A log that has just given requests sits out one tick while its servers stay `busy`: batches cost less."""
         self._relink(writers)
+        for writer, link in self._links.items():
+            link.idle_ticks = 0 if writer.subject in busy else link.idle_ticks + 1
+            if isinstance(link.requests, AccessPairing):
+                link.requests.has_traffic = writer.subject in with_traffic
         wanted = {writer.origin.key: writer for writer in self._links}
         needed = {link.writer.origin.key for link in self._links.values() if not link.is_at_work(busy)}
         resting, self._gave_requests = self._gave_requests - needed, set()
         for key in self._followers.keys() - wanted.keys():
             follower, worker = self._followers.pop(key)
+            self._unclaimed.pop(key, None)
             worker.close()
             follower.close()
         for key, writer in wanted.items():
@@ -98,8 +103,9 @@ class LogSource:
             if any("request.alone" in entry.values for entry in entries):
                 self._gave_requests.add(key)
             links = [link for writer, link in self._links.items() if writer.origin.key == key]
+            claimed = self._deal_out(key, entries, links)
             for link in links:
-                own = [entry for entry in entries if _author(entry.stream, links, follower.runs) is link]
+                own = [entry for writer, entry in claimed if writer == link.writer]
                 if link.gone_at is None and (run := follower.runs.get(link.writer.stream)):
                     link.last_run = run.number
                 elif link.last_run is not None and self._is_written_by_another(link.writer):
@@ -110,6 +116,26 @@ class LogSource:
         for follower, worker in self._followers.values():
             worker.close()
             follower.close()
+
+    def _deal_out(self, key: str, entries: list[Entry], links: list[_Link]) -> list[tuple[Writer | None, Entry]]:
+        """A front is given what none of its models has claimed, such as a load that failed."""
+        writers = [link.writer for link in links]
+        gone = [link.writer for link in links if link.gone_at is not None]
+        # The line that ends a request may be read a tick after the work.
+        busy = [link.writer for link in links if link.idle_ticks == 0]
+        busy = busy or [link.writer for link in links if link.idle_ticks == 1 and link.writer.role is not Role.FRONT]
+        front = next((writer for writer in writers if writer.role is Role.FRONT), None)
+        claimed, waiting = list[tuple[Writer | None, Entry]](), self._unclaimed.pop(key, [])
+        for ticks, entry in waiting + [(0, entry) for entry in entries]:
+            if author := author_of(entry, writers, gone, busy):
+                claimed.append((author, entry))
+            elif is_about_work(entry) and len(writers) - len(gone) > 2:
+                continue  # of one of several models, whose polls report it
+            elif front and ticks < _TICKS_TO_BE_LISTED and not gone:
+                self._unclaimed.setdefault(key, []).append((ticks + 1, entry))
+            elif front and entry.is_new:
+                claimed.append((front, entry))
+        return claimed
 
     def _relink(self, writers: Sequence[Writer]) -> None:
         now = time.monotonic()
@@ -125,7 +151,8 @@ class LogSource:
             if link.gone_at and (now - link.gone_at > _LINGER or writer.subject in successors):
                 del self._links[writer]
         for writer in writers:
-            self._links.setdefault(writer, _Link(writer))
+            if writer not in self._links:
+                self._links[writer] = _Link(writer, AccessPairing() if writer.role is Role.RUNNER else Pairing())
 
     def _is_written_by_another(self, writer: Writer) -> bool:
         """A later process that appends to the same file has a follower of its own."""
@@ -141,15 +168,6 @@ class LogSource:
         if position is not None and (batches or is_stale):
             self._bookmarks[key] = observation.bookmarks[key] = {"time": time.time(), "position": position}
         return [entry for batch in batches for entry in batch.entries]
-
-
-def _author(stream: str, links: list[_Link], runs: Mapping[str, RunView]) -> _Link | None:
-    """The server that wrote an entry. Untagged lines in a shared log have no known author while several run."""
-    candidates = [link for link in links if link.writer.stream == stream]
-    running = [link for link in candidates if link.gone_at is None]
-    if len(candidates) > 1 and stream in runs and len(running) <= 1:
-        return next((link for link in candidates if link.writer.port == runs[stream].port), next(iter(running), None))
-    return candidates[0] if len(candidates) == 1 else None
 
 
 def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Observation) -> None:
@@ -168,11 +186,16 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
     values = observation.values[subject]
     link.identity = {name: values[name] for name in KEPT_WHEN_GONE if name in values}
     run = follower.runs.get(writer.stream)
-    is_its_run = run is not None and not (writer.origin.is_launchers and run.port not in (None, writer.port))
+    is_its_run = run is not None and not (
+        writer.origin.is_launchers and writer.port and run.port not in (None, writer.port)
+    )
     can_serve = values.get("server.state") != "down" and not values.get("server.router")
     if run and is_its_run and run.is_serving and can_serve:
+        link.logged = run.values
         _add_values(values, run.values)
         values.setdefault("server.busy", run.is_busy)
+    elif run and not is_its_run and can_serve:
+        _add_values(values, link.logged)
     elif news:
         _add_values(values, news[-1].server)
     # Not every log shows that a server ranks.
@@ -185,7 +208,7 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
     if follower.problem is None:
         values["server.log"] = writer.origin.label
         link.was_read = link.was_read or bool(run)
-    elif values.get("server.state") != "down":
+    elif values.get("server.state") != "down" and writer.role is not Role.FRONT:
         fix = runtime_named(values.get("server.launcher")).remedies.unread_log
         problem = f"Its log is unread: {follower.problem}."
         observation.blind_spots.append(BlindSpot(subject, problem, fix, FROM_THE_LOG, link.was_read))
@@ -201,7 +224,7 @@ def _merge_points(link: _Link, logged: list[Values], has_log: bool, observation:
     polled = [point.values for point in observation.points if point.subject == subject]
     observation.points[:] = [point for point in observation.points if point.subject != subject]
 
-    def kind(values: Values) -> Pairing | None:
+    def kind(values: Values) -> Pairing | AccessPairing | None:
         if "event.load" in values:
             return link.loads
         return link.requests if point_of(subject, values).is_request else None

@@ -35,11 +35,11 @@ class Connections:
     def has_ended(self) -> bool:
         return bool(self._tracker.ended)
 
-    def has_silent_request(self) -> bool:
+    def in_flight(self) -> list[Exchange]:
         with self._lock:
             if not self._is_closed:
                 self._look()
-            return any(not exchange.marks for exchange in self._in_flight())
+            return [copy(each) for each in self._in_flight()]
 
     def take(self, is_busy: bool) -> tuple[list[Exchange], list[Exchange]]:
         """The exchanges that have ended since the last call, and those that go on."""

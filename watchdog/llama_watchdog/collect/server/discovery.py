@@ -1,4 +1,4 @@
-"""Finds llama-server among the processes."""
+"""Finds the servers among the processes."""
 
 import contextlib
 import time
@@ -14,7 +14,7 @@ from llama_watchdog.collect.server.address import Address, find_address
 from llama_watchdog.config.load import first_key
 from llama_watchdog.model.observation import Home
 from llama_watchdog.model.subjects import Values
-from llama_watchdog.runtimes.interface import Runtime
+from llama_watchdog.runtimes.interface import Role, Runtime
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.config_ini import ini_options
 
@@ -39,10 +39,16 @@ class ServerProcess:
     variables: tuple[str, ...]
     log: LogOrigin | None
     api_key: str | None = field(repr=False)
+    role: Role = Role.LLAMA_SERVER
+    launcher_pid: int | None = None
+    own_options: dict[str, str] | None = None  # a front's, if its environment can be read
+    other_user: str | None = None  # whose it is, if that hides its environment
 
     @property
     def name(self) -> str:
         """The name never holds the pid, nor a launcher's random port: a restart must come back as the same server."""
+        if self.role is Role.FRONT:
+            return self.runtime.name
         if self.runtime.is_launcher and self.model:
             return f"{self.runtime.name}/{self.model}"
         return self.address.label
@@ -105,11 +111,44 @@ def _is_running(found: ServerProcess) -> bool:
 
 
 def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None:
-    argv = process.cmdline()
     try:
         environment: dict[str, str] | None = process.environ()
     except psutil.AccessDenied:
         environment = None
+    role = runtime.role_of(process)
+    if role is Role.LLAMA_SERVER:
+        return _describe_llama_server(process, runtime, environment)
+    options = runtime.own_options(process, environment or {})
+    if (address := find_address(process, options, runtime.default_ports)) is None:
+        return None
+    is_front = role is Role.FRONT
+    front = process if is_front else process.parent() or process
+    return ServerProcess(
+        pid=process.pid,
+        started=process.create_time(),
+        argv=flags.masked(process.cmdline()),
+        address=address,
+        runtime=runtime,
+        model=runtime.model_name(options) or flags.model_name(options),
+        model_path=options.get("model"),
+        log=launchers.launchers_log(runtime, front),
+        config=flags.config_signals(options, complete=False)
+        | ({} if environment is None else flags.environment_signals(environment)),
+        stated=None,
+        home=launchers.find_home(front),
+        variables=(),
+        api_key=None,
+        role=role,
+        launcher_pid=None if is_front else front.pid,
+        own_options=options if is_front and environment is not None else None,
+        other_user=process.username() if environment is None else None,
+    )
+
+
+def _describe_llama_server(
+    process: psutil.Process, runtime: Runtime, environment: dict[str, str] | None
+) -> ServerProcess | None:
+    argv = process.cmdline()
     stated = flags.read_options(argv, environment or {})
     from_files, is_sure = ini_options(process, environment or {})
     options = from_files | stated
@@ -119,6 +158,8 @@ def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None
     if address is None:
         return None
     runtime, launcher = launchers.find_launcher(process) or (runtime, None)
+    if runtime.api and "model" not in options:  # a front starts such a child only to list the GPUs
+        return None
     is_complete = environment is not None and is_sure
     return ServerProcess(
         pid=process.pid,
@@ -135,6 +176,7 @@ def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None
         home=None if launcher else launchers.find_home(process),
         variables=flags.own_variables(environment or {}),
         api_key=_api_key(process, options),
+        launcher_pid=launcher.pid if launcher else None,
     )
 
 

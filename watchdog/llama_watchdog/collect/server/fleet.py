@@ -7,14 +7,16 @@ from pathlib import Path
 
 from llama_watchdog.collect.logs.source import LogSource
 from llama_watchdog.collect.server.blind_spots import log_blind_spots
+from llama_watchdog.collect.server.deaths import Deaths
 from llama_watchdog.collect.server.discovery import Scanner, ServerProcess
-from llama_watchdog.collect.server.known import KnownServer, pair_up
+from llama_watchdog.collect.server.known import KnownServer, behind, children_of, pair_up
 from llama_watchdog.collect.server.source import ServerSource
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import BlindSpot, Observation
 from llama_watchdog.model.subjects import HOST
+from llama_watchdog.runtimes.interface import Role
 
 _LIST_EVERY = 5  # ticks, while a server works
 _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server is found.", "Check access to /proc.")
@@ -23,18 +25,20 @@ _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server 
 class Fleet:
     def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
         self._logs = LogSource(bookmarks)
+        self._deaths = Deaths()
         self._scanner = Scanner()
         self._scans = Worker("the list of processes", self._scanner.scan)
         self._sources: dict[object, ServerSource] = {}
         self._processes: list[ServerProcess] = []
-        self._wanted: list[KnownServer] = []
+        self._direct: list[KnownServer] = []
+        self._wanted: list[KnownServer] = []  # those, and the models behind fronts
         self._busy_ticks = 0
         self.configure([], discover=False, interval=2.0, sysfs_root=Path("/sys"))
 
     def configure(self, servers: list[Server], discover: bool, interval: float, sysfs_root: Path) -> None:
         self._sysfs_root = sysfs_root
         self._servers, self._discover, self._interval = servers, discover, interval
-        self._wanted = pair_up(self._servers, self._processes, self._discover)
+        self._direct = pair_up(self._servers, self._processes, self._discover)
 
     def rescan(self) -> None:
         self._scanner.rescan()
@@ -43,18 +47,20 @@ class Fleet:
         # Even with `discover: false`, a configured server's own process is looked for.
         if self._discover or self._servers:
             self._scan(patience)
-        identities = {server.identity for server in self._wanted}
-        for identity in self._sources.keys() - identities:
+        observation = Observation()
+        direct = [self._as_it_answers(server) for server in self._direct]
+        self._poll(direct, observation, patience)
+        models: list[KnownServer] = []  # which only their fronts' answers tell
+        listings = {each.subject: listing for each in direct if (listing := self._sources[each.identity].listing)}
+        for front in (server for server in direct if server.role is Role.FRONT):
+            loaded = listings[front.subject].models if front.subject in listings else None
+            models += behind(front, children_of(front, self._processes), loaded, direct + models)
+        self._poll(models, observation, patience)
+        self._wanted = direct + models
+        for identity in self._sources.keys() - {server.identity for server in self._wanted}:
             self._sources.pop(identity).close()
-        for server in self._wanted:
-            if server.identity not in self._sources:
-                self._sources[server.identity] = ServerSource(server, self._sysfs_root)
-            self._sources[server.identity].start(server, self._interval, self._logs.gives_requests(server.subject))
-
-        observation, deadline = Observation(), time.monotonic() + patience
-        for source in self._sources.values():
-            observation.add(source.observe(deadline))
         self._add_logs(observation, patience)
+        self._deaths.add(models, listings, observation)
         for point in observation.points:
             if point.is_request:  # a request that began and ended between two samples was work too
                 observation.values[point.subject]["server.busy"] = True
@@ -65,7 +71,8 @@ class Fleet:
     def is_at_rest(self) -> bool:
         if (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news()):
             return False
-        return not self._logs.is_waiting and all(source.is_at_rest() for source in self._sources.values())
+        is_waiting = self._logs.is_waiting or self._deaths.is_waiting
+        return not is_waiting and all(source.is_at_rest() for source in self._sources.values())
 
     def close(self) -> None:
         self._scans.close()
@@ -73,14 +80,31 @@ class Fleet:
         for source in self._sources.values():
             source.close()
 
+    def _as_it_answers(self, server: KnownServer) -> KnownServer:
+        before = next((each for each in self._wanted if each.name == server.name and each.url == server.url), None)
+        runtime = before and not (server.process or before.process) and self._sources[before.identity].answers_as
+        return replace(server, answers_as=runtime) if runtime else server
+
+    def _poll(self, servers: list[KnownServer], observation: Observation, patience: float) -> None:
+        for server in servers:
+            if server.identity not in self._sources:
+                self._sources[server.identity] = ServerSource(server, self._sysfs_root)
+            children = frozenset(child.pid for child in children_of(server, self._processes))
+            log_gives_requests = self._logs.gives_requests(server.subject)
+            self._sources[server.identity].start(server, self._interval, log_gives_requests, children)
+        deadline = time.monotonic() + patience
+        for server in servers:
+            observation.add(self._sources[server.identity].observe(deadline))
+
     def _add_logs(self, observation: Observation, patience: float) -> None:
         """Logs are read after the polls, so that a request which a poll reports is in the log already."""
         writers = {server.subject: server.writer for server in self._wanted}
         busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
-        self._logs.start([writer for writer in writers.values() if writer], busy)
+        with_traffic = {server.subject for server in self._wanted if self._sources[server.identity].has_traffic}
+        self._logs.start([writer for writer in writers.values() if writer], busy, with_traffic)
         self._logs.join(observation, time.monotonic() + patience)
         for server in self._wanted:
-            values, has_traffic = observation.values[server.subject], self._sources[server.identity].has_traffic
+            values, has_traffic = observation.values[server.subject], server.subject in with_traffic
             observation.blind_spots += log_blind_spots(server.subject, values, server.writer is not None, has_traffic)
 
     def _scan(self, patience: float) -> None:
@@ -94,4 +118,4 @@ class Fleet:
         processes = self._scans.result()
         if processes is not None and processes != self._processes:
             self._processes = processes
-            self._wanted = pair_up(self._servers, self._processes, self._discover)
+            self._direct = pair_up(self._servers, self._processes, self._discover)

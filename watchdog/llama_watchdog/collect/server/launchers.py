@@ -60,10 +60,19 @@ def find_log(
         origin = find_origin(process, log_file)
         return origin and replace(origin, last_words_of=None)  # a launcher may kill its child at will
     if log is Output.LAUNCHERS:
-        return find_origin(launcher, _log_file(launcher) if recognise(launcher) else None, is_launchers=True)
+        return launchers_log(runtime, launcher)
     host = find_address(launcher, {"port": str(log.port)})
     key = f"{runtime.name} {process.pid} {process.create_time():.0f}"
     return LogOrigin("stream", host.url, runtime.name, key, stream=log) if host and host.is_reachable else None
+
+
+def launchers_log(runtime: Runtime, launcher: psutil.Process) -> LogOrigin | None:
+    log_file = _log_file(launcher) if recognise(launcher) and not runtime.api else None
+    for path in runtime.usual_logs(launcher):
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime >= launcher.create_time():  # an older one is an earlier process's
+                log_file = str(path)
+    return find_origin(launcher, log_file, is_launchers=True)
 
 
 def _log_file(process: psutil.Process) -> str | None:

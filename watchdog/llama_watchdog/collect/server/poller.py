@@ -1,20 +1,15 @@
-"""Decides which endpoints of one server may be asked when, and asks them.
-
-It runs on one thread, so at most one request is ever in flight.
-"""
+"""Decides which endpoints of one llama-server may be asked when, and asks them."""
 
 import time
-from collections import deque
-from dataclasses import dataclass, field, replace
-from enum import Enum
+from dataclasses import replace
 
 from llama_watchdog.collect.server.activity import Activity, ActivityMeter
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
 from llama_watchdog.collect.server.requests import RequestLedger
+from llama_watchdog.collect.server.seen import BUSY_SHARE, Access, BasePoller, Seen
 from llama_watchdog.collect.server.slots import SlotTracker, Task
-from llama_watchdog.collect.server.traffic import Traffic
-from llama_watchdog.gguf.sizing import ModelShape
+from llama_watchdog.collect.server.traffic import Traffic, traffic_of
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
 from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Props
@@ -22,15 +17,7 @@ from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Pr
 _REMOTE_TICKS = 5  # older builds print a line for every request, even /health
 _RETRY_KEY_AFTER = 300.0  # each refusal is a warning in the server's log
 _SLEEP_MARGIN = 0.5
-_BUSY_SHARE = 0.05  # of a core, where CPU time is all there is to go by
-_NEW_FOR = 10.0  # seconds from a server's start, within which it is taken to have served nothing yet
 _SECOND_LOOK = 0.1  # seconds
-
-
-class Access(Enum):
-    UNTRIED = "untried"
-    OPEN = "open"
-    OFF = "off"
 
 
 class _KeyRefusedError(Exception):
@@ -41,34 +28,9 @@ class _LoadingError(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Seen:
-    """What the polls have shown. It is replaced whole, so that other threads can read it."""
-
-    state: str | None = None
-    up: bool | None = None
-    connect_error: str | None = None
-    foreign_reply: str | None = None
-    key_refused_at: float | None = None
-    unanswered_since: float | None = None
-    props: Props | None = None
-    model: Values = field(default_factory=dict)
-    slots: Access = Access.UNTRIED
-    metrics: Access = Access.UNTRIED
-    live: Values = field(default_factory=dict)
-    live_at: float = 0.0
-    progress_at: float = 0.0
-    has_traffic: bool = False  # its connections show its requests
-
-
-class Poller:
+class Poller(BasePoller):
     def __init__(self, endpoint: Endpoint, process: ServerProcess | None) -> None:
-        self.endpoint = endpoint
-        self.interval = 2.0
-        self.opted_in = self.log_gives_requests = False
-        self.model: ModelShape | None = None
-        self.seen = Seen()
-        self.points: deque[Values] = deque(maxlen=1000)  # finished requests and events, for another thread to take
+        super().__init__(endpoint)
         self._process = process
         sleep_after = process.config.get("config.sleep_after") if process else None
         self._sleep_after = None if sleep_after is None else float(sleep_after)
@@ -82,11 +44,10 @@ class Poller:
         self._traffic: Traffic | None = None
         self._ended: list[Task] | None = None  # what this poll saw end; None if it did not ask
         self._running: list[Task] = []
-        self._is_closed = False
 
     def poll(self) -> None:
         began, unanswered_since = time.monotonic(), self.seen.unanswered_since
-        traffic = self._traffic = self._traffic or self._new_traffic()
+        traffic = self._traffic = self._traffic or traffic_of(self._process, self.endpoint.api_key)
         try:
             self._poll_beside_process(self._meter) if self._meter else self._poll_from_afar()
         except UnreachableError as error:
@@ -103,7 +64,6 @@ class Poller:
         self._take_requests(traffic, has_worked=self._worked_at > began)
 
     def is_at_rest(self) -> bool:
-        """Whether the server is idle and has used no CPU since the last poll. Call it only between polls."""
         is_idle = self.seen.state in ("idle", "sleeping") and not self.points and not self._has_traffic()
         return is_idle and self._meter is not None and self._meter.is_still()
 
@@ -113,26 +73,13 @@ class Poller:
         self._guess_from_cpu(self._meter.look())
 
     def close(self) -> None:
-        self._is_closed = True
+        super().close()
         if self._traffic:
             self._traffic.close()
-
-    def set_key(self, api_key: str | None) -> None:
-        if api_key != self.endpoint.api_key:
-            self.endpoint.api_key = api_key
-            self.seen = replace(self.seen, key_refused_at=None)
 
     def _new_ledger(self) -> RequestLedger:
         config = self._process.config if self._process else {}
         return RequestLedger(float(config.get("config.batch", 0)), generates="config.pooling" not in config)
-
-    def _new_traffic(self) -> Traffic:
-        process = self._process
-        # A container's connections do not show here, and TLS hides where a request begins.
-        if process is None or process.address.is_contained or process.address.tls:
-            return Traffic(None)
-        is_new = time.time() - process.started < _NEW_FOR
-        return Traffic(process.address.port, process.address.host, self.endpoint.api_key, is_new)
 
     def _has_traffic(self) -> bool:
         return self._traffic is not None and self._traffic.has_news
@@ -250,7 +197,7 @@ class Poller:
     def _guess_from_cpu(self, activity: Activity) -> None:
         props = self.seen.props
         if not (props and (props.sleeping or props.is_router)):
-            self.seen = replace(self.seen, state="busy" if activity.share > _BUSY_SHARE else "idle")
+            self.seen = replace(self.seen, state="busy" if activity.share > BUSY_SHARE else "idle")
 
     def _greet(self) -> None:
         self._asked_at = time.monotonic()

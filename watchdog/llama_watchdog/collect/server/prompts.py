@@ -5,7 +5,6 @@ from collections import deque
 
 from llama_watchdog.collect.server.timing import Figures
 
-_ENVELOPE = 250  # bytes of headers and of JSON around a prompt
 # Bytes of English or code for each token, at two sizes of vocabulary. Between them it grows with the logarithm.
 _BYTE_LEVEL, _LARGE = (300, 1.0), (128_000, 4.2)
 _TELLING_WAIT = 1.0  # seconds; a shorter one may be all overhead
@@ -16,7 +15,7 @@ _BATCHING_GAIN = 2  # a prompt is read at least this many times faster than a re
 
 def tokens_in(size: int, vocabulary: int) -> int:
     growth = math.log(max(vocabulary, _BYTE_LEVEL[0]) / _BYTE_LEVEL[0]) / math.log(_LARGE[0] / _BYTE_LEVEL[0])
-    return max(1, round((size - _ENVELOPE) / (_BYTE_LEVEL[1] + min(1.0, growth) * (_LARGE[1] - _BYTE_LEVEL[1]))))
+    return max(1, round(size / (_BYTE_LEVEL[1] + min(1.0, growth) * (_LARGE[1] - _BYTE_LEVEL[1]))))
 
 
 class Prompts:

@@ -11,16 +11,20 @@ import psutil
 from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.blind_spots import blind_spots, unreachable_container
 from llama_watchdog.collect.server.discovery import ServerProcess
+from llama_watchdog.collect.server.front import FrontPoller, identify
 from llama_watchdog.collect.server.http import BLOCKING_PATHS, Endpoint, Wait
 from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.collect.server.model_file import read_running_model
-from llama_watchdog.collect.server.poller import Access, Poller, Seen
+from llama_watchdog.collect.server.poller import Poller
 from llama_watchdog.collect.server.process import ProcessReader
+from llama_watchdog.collect.server.runner import RunnerPoller
+from llama_watchdog.collect.server.seen import Access, BasePoller, Listing, Seen
 from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.observation import Launch, Observation
 from llama_watchdog.model.points import Event, point_of
 from llama_watchdog.model.subjects import Values, known
+from llama_watchdog.runtimes.interface import Role
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
 
@@ -33,19 +37,23 @@ class ServerSource:
         self._server = server
         process = server.process
         self._local = process is not None or is_this_machine(urlsplit(server.url).hostname or "")
-        self._poller = Poller(_endpoint(server), process)
+        self._poller = _poller_for(server)
+        self.answers_as = server.answers_as  # the runtime whose front has replied, where no process tells
+        self._was_foreign = False
         self._prefill_since: float | None = None
         self._model: Worker[ModelShape | str | None] | None = None
         self._has_reported_damage = False
         self._features: frozenset[str] | None = None
-        self._polls = Worker(server.name, self._poller.poll if server.is_reachable else self._poller.guess)
+        self._polls = Worker(server.name, self._poll)
         self._usage = (
             Worker(f"the process of {server.name}", ProcessReader(process.pid, sysfs_root).read) if process else None
         )
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
-    def start(self, server: KnownServer, interval: float, log_gives_requests: bool) -> None:
+    def start(self, server: KnownServer, interval: float, log_gives_requests: bool, children: frozenset[int]) -> None:
         self._server = server
+        if isinstance(self._poller, FrontPoller):
+            self._poller.children = children
         self._poller.log_gives_requests = log_gives_requests
         self._poller.interval = interval
         self._poller.opted_in = bool(server.configured and server.configured.poll_slots)
@@ -67,22 +75,28 @@ class ServerSource:
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
 
+        if self._server.front:  # which holds the waiting requests itself
+            values = {name: value for name, value in values.items() if not name.startswith("server.queued")}
+
         self._time_prefill(values)
         observation = Observation({subject: values}, points)
         if setup := self._setup(seen):
             values["server.setup"], observation.former_setups[subject] = setup
-        if not self._server.is_reachable:
+        if not (self._server.is_reachable or self._server.front):
             observation.blind_spots.append(unreachable_container(self._server))
         elif not usage.get("server.stopped"):
             observation.blind_spots += blind_spots(self._server, seen, self._poller.opted_in)
         if process:
             self._add_model(observation, process, seen, deadline)
             self._features = seen.props.features if seen.props else self._features
-            slots = int(values.get("config.slots", 1))
-            observation.launches[subject] = Launch(
-                process.argv, self._features, process.runtime.name, process.home, slots, process.variables
-            )
+        if process or self._server.answers_as:
+            observation.launches[subject] = self._launch(int(values.get("config.slots", 1)))
         return observation
+
+    @property
+    def listing(self) -> Listing | None:
+        """A front's models, if it could be asked."""
+        return self._poller.listing if isinstance(self._poller, FrontPoller) else None
 
     @property
     def is_busy(self) -> bool:
@@ -101,6 +115,22 @@ class ServerSource:
             worker.close()
         if self._model:
             self._model.close()
+
+    def _poll(self) -> None:
+        server, poller = self._server, self._poller
+        poller.guess() if isinstance(poller, Poller) and not server.is_reachable else poller.poll()
+        is_foreign = poller.seen.foreign_reply is not None and server.process is None
+        if is_foreign and not self._was_foreign:
+            self.answers_as = None if server.answers_as else identify(server)
+        self._was_foreign = is_foreign
+
+    def _launch(self, slots: int) -> Launch:
+        server, process, listed = self._server, self._server.process, self._server.listed
+        owner = (server.front or server).process
+        features = (self._features or frozenset()) | listed.features if listed else self._features
+        variables = (process.variables if process else ()) + (listed.variables if listed else ())
+        argv, home = process.argv if process else (), owner.home if owner else None
+        return Launch(argv, features, server.runtime.name, home, slots, variables)
 
     def _add_model(self, observation: Observation, process: ServerProcess, seen: Seen, deadline: float) -> None:
         # Where a downloaded model lies shows only once it has loaded.
@@ -133,12 +163,15 @@ class ServerSource:
                 "server.local": self._local,
                 "server.pid": process.pid if process else None,
                 "server.started": process.started if process else None,
-                "server.launcher": process.runtime.name if process else None,
+                "server.launcher": server.runtime.name if process or server.answers_as else None,
+                "server.router": server.role is Role.FRONT or None,
             }
         )
 
     def _settings(self, seen: Seen) -> Values:
-        process = self._server.process
+        server, process = self._server, self._server.process
+        if server.role is Role.FRONT:
+            return seen.model
         values = (seen.props.values if seen.props else {}) | seen.model
         if seen.metrics != Access.UNTRIED:
             values["config.metrics"] = seen.metrics == Access.OPEN
@@ -148,10 +181,12 @@ class ServerSource:
             if seen.props and process.stated is not None:
                 values |= flags.build_defaults(process.stated, seen.props.features, psutil.MACOS)
                 values = known({"config.context": flags.total_context(values)}) | values
-        return values
+        return _with_listed(values, server.listed.values) if server.listed else values
 
     def _setup(self, seen: Seen) -> tuple[str, str] | None:
-        process, props = self._server.process, seen.props
+        process, props, listed = self._server.process, seen.props, self._server.listed
+        if listed and self._server.role is Role.RUNNER:
+            return setup_from_flags(listed.name, listed.values | (process.config if process else {}))
         if process and (not props.is_router if props else process.model):
             return setup_from_flags(process.model, process.config)
         return setup_from_props(props.values) if props else None
@@ -181,6 +216,20 @@ class ServerSource:
                 "server.unresponsive_for": unresponsive,
             }
         )
+
+
+def _poller_for(server: KnownServer) -> BasePoller:
+    if server.role is Role.LLAMA_SERVER:
+        return Poller(_endpoint(server), server.process)
+    return (FrontPoller if server.role is Role.FRONT else RunnerPoller)(_endpoint(server), server)
+
+
+def _with_listed(values: Values, listed: Values) -> Values:
+    """What a front says of a model counts where the model's own server says nothing, but for its name."""
+    values = listed | values | {"model.name": listed["model.name"]}
+    if "config.slot_context" in values and "config.slots" in values:
+        values.setdefault("config.context", float(values["config.slot_context"]) * float(values["config.slots"]))
+    return values
 
 
 def _endpoint(server: KnownServer) -> Endpoint:

@@ -8,8 +8,8 @@ from llama_watchdog.collect.server.requests import request_of
 from llama_watchdog.collect.server.slots import Task
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Value
+from llama_watchdog.runtimes.front import Framing
 
-_CLOSING_SEGMENTS = 3  # after a stream's last token: the timings, an end mark, and HTTP's own
 _FEWEST_TOKENS, _SHORTEST = 4, 0.04  # for a rate. The kernel's clock ticks in up to 10 ms
 _SLOWER_THAN_TOKENS = 3  # times, for segments to be reports on the prompt's progress
 _SMALL_SHARE = 0.25  # of a request's time, for which an earlier request's speed is a good enough guess
@@ -36,7 +36,9 @@ class Figures:
         return self.values | ({"request.estimated": " ".join(sorted(self.estimated))} if self.estimated else {})
 
 
-def time_request(exchange: Exchange, task: Task | None, kind: str, usual_rate: float | None) -> Figures:
+def time_request(
+    exchange: Exchange, task: Task | None, kind: str, usual_rate: float | None, framing: Framing
+) -> Figures:
     """`usual_rate` is the decode speed of the server's last measured reply."""
     figures = Figures()
     figures.set("kind", kind)
@@ -52,7 +54,7 @@ def time_request(exchange: Exchange, task: Task | None, kind: str, usual_rate: f
     if kind != "completion":
         figures.values = without_reply(figures.values)
     elif exchange.is_stream:
-        _time_stream(figures, exchange)
+        _time_stream(figures, exchange, framing)
     elif task:
         _time_by_slots(figures, exchange, task)
     _guess_wait(figures, usual_rate)
@@ -67,12 +69,12 @@ def is_refusal(exchange: Exchange) -> bool:
     return not (exchange.is_cut or exchange.is_stream) and exchange.reply.size < SMALLEST_COMPLETION
 
 
-def _time_stream(figures: Figures, exchange: Exchange) -> None:
+def _time_stream(figures: Figures, exchange: Exchange, framing: Framing) -> None:
     """Each token is a segment, so two marks give the pace, and the pace leads back to the first token."""
-    closing = _CLOSING_SEGMENTS if figures.values["request.outcome"] == "finished" else 0
+    closing = framing.closing if figures.values["request.outcome"] == "finished" else 0
     last = exchange.reply._replace(segments=exchange.reply.segments - closing)
-    marks = [*(mark for mark in exchange.marks[:-1] if 1 < mark.segments < last.segments), last]
-    lead, marks = _split_at_first_token(marks)
+    marks = [*(mark for mark in exchange.marks[:-1] if framing.lead < mark.segments < last.segments), last]
+    lead, marks = _split_at_first_token(marks, framing.lead)
     figures.set("generated_tokens", max(1, last.segments - lead), is_estimate=True)
     first = marks[0]
     if last.segments - first.segments < _FEWEST_TOKENS or last.time - first.time < _SHORTEST:
@@ -84,14 +86,14 @@ def _time_stream(figures: Figures, exchange: Exchange) -> None:
     figures.set("decode_rate", ((figures.number("generated_tokens") or 1) - 1) / (last.time - began) or None)
 
 
-def _split_at_first_token(marks: list[Mark]) -> tuple[int, list[Mark]]:
+def _split_at_first_token(marks: list[Mark], lead: int) -> tuple[int, list[Mark]]:
     """The segments that came before the first token, and the marks from there on."""
     paces = [(after.time - before.time) / (after.segments - before.segments) for before, after in pairwise(marks)]
     middle = next((n for n, mark in enumerate(marks[1:]) if 2 * mark.segments >= marks[-1].segments), None)
     if middle is None:
-        return 1, marks
+        return lead, marks
     skipped = next(n for n, pace in enumerate(paces) if n == middle or pace <= _SLOWER_THAN_TOKENS * paces[middle])
-    return (marks[skipped - 1].segments if skipped else 1), marks[skipped:]
+    return (marks[skipped - 1].segments if skipped else lead), marks[skipped:]
 
 
 def _time_by_slots(figures: Figures, exchange: Exchange, task: Task) -> None:

@@ -6,34 +6,47 @@ import time
 from collections import deque
 
 from llama_watchdog.collect.server.connections import Connections
+from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.exchanges import Exchange
 from llama_watchdog.collect.server.prompts import Prompts, tokens_in
 from llama_watchdog.collect.server.requests import request_of
 from llama_watchdog.collect.server.slots import Task
 from llama_watchdog.collect.server.timing import Figures, is_refusal, time_request, without_reply
 from llama_watchdog.model.subjects import Values
+from llama_watchdog.runtimes.front import Framing
 
-_LARGEST_POLL = 180  # bytes without a key: above a plain GET, and below any POST with a prompt
 _LARGEST_GET = 1000  # a browser's, or Prometheus's
 _KEY_HEADER = len("Authorization: Bearer \r\n")
 _SHORTEST = 0.02  # seconds; a quicker reply took no work from the model
 _SLACK = 0.05  # seconds between a slot's release and its reply, or between the kernel's clock and ours
 _NEAR_THE_CONTEXT = 0.6  # an estimate of this share of it may stand for a prompt that does not fit
+_NEW_FOR = 10.0  # seconds from a server's start, within which it is taken to have served nothing yet
+_LONGEST_TOKEN = 1.0  # seconds; a stream that has been quiet for longer may be over
+_LLAMA_SERVERS = Framing()
 
 
 class Traffic:
     """For one thread to use. Where the system does not tell of connections, /slots alone gives the requests."""
 
-    def __init__(self, port: int | None, host: str = "127.0.0.1", key: str | None = None, is_new: bool = False) -> None:
+    def __init__(
+        self,
+        port: int | None,
+        host: str = "127.0.0.1",
+        key: str | None = None,
+        is_new: bool = False,
+        framing: Framing = _LLAMA_SERVERS,
+    ) -> None:
         """`is_new` says that the server has served nothing yet."""
         self.pooling: str | None = None  # the kind of request that it is set up for, if not completions
         self.vocabulary: int | None = None  # with these two, prompts are estimated
         self.context: float | None = None
         self.in_flight: list[Exchange] = []
+        self._framing = framing
         self._connections: Connections | None = None
         if port is not None:
             with contextlib.suppress(OSError):
-                self._connections = Connections(host, port, _LARGEST_POLL + (_KEY_HEADER + len(key) if key else 0))
+                largest_poll = framing.largest_poll + (_KEY_HEADER + len(key) if key else 0)
+                self._connections = Connections(host, port, largest_poll)
         self._prompts, self._is_first = Prompts(is_new), is_new
         self._usual_rate: float | None = None
         self._worked_at = -math.inf
@@ -56,7 +69,16 @@ class Traffic:
         return sum(not exchange.marks or exchange.is_stream or exchange.reply.size < 200 for exchange in self.in_flight)
 
     def has_silent_request(self) -> bool:
-        return self._connections is not None and self._connections.has_silent_request()
+        return self._connections is not None and any(not each.marks for each in self._connections.in_flight())
+
+    def live_signals(self) -> Values:
+        """What the connections alone show of the work in progress. Empty if there is none."""
+        now, exchanges = time.monotonic(), self._connections.in_flight() if self._connections else []
+        running = [each for each in exchanges if not each.marks or now - each.reply.time < _LONGEST_TOKEN]
+        if not running:
+            return {}
+        is_reading = any(not each.is_stream for each in running)
+        return {"server.slots_busy": float(len(running)), "server.phase": "prefill" if is_reading else "decode"}
 
     def note_load(self) -> None:
         self._is_first = True
@@ -89,14 +111,16 @@ class Traffic:
 
     def _kind(self, task: Task | None, is_stream: bool = False) -> str:
         """A model that embeds may be asked to generate too."""
+        if self._framing.always_streams:
+            return self.pooling or "completion"
         return "completion" if is_stream or (task and task.decoding) else self.pooling or "completion"
 
     def _is_request(self, exchange: Exchange, others: list[Exchange]) -> bool:
         """For an exchange that no slot vouches for: it may be a page, a list of models, or somebody's poll."""
         if not self.pooling and (exchange.end - exchange.start < _SHORTEST or is_refusal(exchange)):
             return False
-        if exchange.is_stream:
-            return True
+        if exchange.is_stream or self._framing.always_streams:
+            return exchange.is_stream or exchange.is_cut or bool(self.pooling)
         # A poll waits for the running batch, so it lies within a request.
         around = (each for each in (*others, *self._recent, *self.in_flight) if each.start < exchange.start)
         is_within = any(not each.end or each.end > exchange.end - _SLACK for each in around)
@@ -104,8 +128,9 @@ class Traffic:
 
     def _points(self, exchange: Exchange, task: Task | None) -> list[Values]:
         kind = self._kind(task, exchange.is_stream)
-        figures = time_request(exchange, task, kind, self._usual_rate)
-        length = tokens_in(exchange.size, self.vocabulary) if self.vocabulary and kind == "completion" else None
+        figures = time_request(exchange, task, kind, self._usual_rate, self._framing)
+        size = exchange.size - self._framing.envelope
+        length = tokens_in(size, self.vocabulary) if self.vocabulary and kind == "completion" else None
         if figures.values["request.outcome"] == "failed":
             is_too_long = length and self.context and length > _NEAR_THE_CONTEXT * self.context
             overflow: Values = {"event.context_overflow": "a prompt was refused"}
@@ -120,12 +145,19 @@ class Traffic:
     def _estimate_prompt(self, figures: Figures, length: int | None) -> None:
         # More than fits was cut short by the server, or is a picture.
         if length and self.context and length < self.context / _NEAR_THE_CONTEXT:
-            self._prompts.estimate(figures, length, self._usual_rate)
+            self._prompts.estimate(figures, min(length, int(self.context)), self._usual_rate)
 
     def _is_alone(self, exchange: Exchange) -> bool:
         others = (each for each in (*self._recent, *self.in_flight) if each is not exchange)
         late, early = exchange.end - _SLACK, exchange.start + _SLACK
         return not any(each.start < late and (each.end or math.inf) > early for each in others)
+
+
+def traffic_of(process: ServerProcess | None, key: str | None = None, framing: Framing = _LLAMA_SERVERS) -> Traffic:
+    # A container's connections do not show here, and TLS hides where a request begins.
+    if process is None or process.address.is_contained or process.address.tls:
+        return Traffic(None)
+    return Traffic(process.address.port, process.address.host, key, time.time() - process.started < _NEW_FOR, framing)
 
 
 def _match(tasks: list[Task], exchanges: list[Exchange]) -> dict[Exchange, Task]:

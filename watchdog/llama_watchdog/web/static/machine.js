@@ -17,7 +17,7 @@ function server(server) {
   const last = server.last_request ?? {};
   const label = server.label ?? server.name;
   const model = server.model.name?.includes(label.split(":")[0]) ? null : server.model.name;
-  return card(label, server.router ? "router" : model, badge(state, TONES[state]), {
+  return card(label, server.router ? "takes requests for its models" : model, badge(state, TONES[state]), {
     Error: state === "down" ? server.connect_error : null,
     ...speed("Decode", server.decode_rate, figure(last, "decode_rate", rate)),
     ...speed("Prefill", server.prefill_rate, figure(last, "prefill_rate", rate)),
