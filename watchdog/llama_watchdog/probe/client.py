@@ -34,7 +34,7 @@ class Client:
     """Raises TimeoutError at a deadline, and ProbeError for all else."""
 
     def __init__(self, server: KnownServer) -> None:
-        self._name, self._key = server.name, server.api_key
+        self._name, self._key = server.label, server.api_key
         self._url, self._unix_socket = server.url, None
         if server.process and server.process.address.port is None:
             address = server.process.address
@@ -111,7 +111,8 @@ class Client:
         """The end of a sentence, with the server's own message if it gave one."""
         try:
             data = json.loads(body)
-            message = str(data.get("error", data)["message"])
+            error = data.get("error", data)
+            message = error if isinstance(error, str) else str(error["message"])
         except (ValueError, LookupError, TypeError, AttributeError):
             return "."
         message = message.replace(self._key, MASK) if self._key else message

@@ -6,6 +6,8 @@ from enum import StrEnum
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Subject, known
 
+_FEWEST_FOR_A_RATE = 4
+
 
 class Step(StrEnum):
     WARM_UP = "warm-up"
@@ -32,6 +34,7 @@ class Measurement:
     decode_time: float
     prefill_rate: float
     decode_rate: float
+    estimated: str | None = None
 
     @property
     def prompt_length(self) -> int:
@@ -44,12 +47,14 @@ class Measurement:
     def request(self, server: Subject, alone: bool | None) -> Request:
         keys = ("prompt_tokens", "cached_tokens", "generated_tokens", "prefill_time", "decode_time", "prefill_rate")
         duration = self.ended - self.began
-        values = {key: getattr(self, key) for key in (*keys, "decode_rate", "depth", "step")} | {
+        values = {key: getattr(self, key) for key in (*keys, "decode_rate", "depth", "step", "estimated")} | {
             "alone": alone,
             "duration": duration,
             "first_token_time": self.first_token - self.began,
             "overhead": max(0.0, duration - self.prefill_time - self.decode_time),
         }
+        if self.generated_tokens < _FEWEST_FOR_A_RATE:  # a front cannot make a model write on
+            del values["decode_rate"]
         return Request(server, known({f"request.{key}": value for key, value in values.items()}))
 
 

@@ -18,10 +18,12 @@ from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.probe.baselines import TEACHING, teach
 from llama_watchdog.probe.client import Client
+from llama_watchdog.probe.front_client import FrontClient
 from llama_watchdog.probe.measurement import Outcome
 from llama_watchdog.probe.sampler import Sampler
 from llama_watchdog.probe.steps import Steps
 from llama_watchdog.probe.target import ProbeError
+from llama_watchdog.runtimes.interface import Role
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -93,7 +95,7 @@ def probe(
     """Raises ProbeError if it cannot start."""
     lag = min(daemon.daemon.interval + 0.5, _MOST_DAEMON_LAG) if daemon else 0.0
     deadline = options.began + options.budget - min(_CLOSING_SECONDS + lag, options.budget / 4)
-    client, since = Client(target), time.time()
+    client, since = (FrontClient if target.role is Role.RUNNER else Client)(target), time.time()
     context = _greet(client, target, deadline)
     with ExitStack() as stack:
         store = _Store(config, stack)
@@ -102,7 +104,7 @@ def probe(
         checklist = [rule for rule in rules if not rule.judges_a_probe]
         with closing(Sampler(config.settings, target, checklist, experience)) as sampler:
             if (was_busy := sampler.is_busy()) and not options.force:
-                raise ProbeError(f"{target.name} is busy, and the two would slow each other. Wait, or add --force.")
+                raise ProbeError(f"{target.label} is busy, and the two would slow each other. Wait, or add --force.")
             sampler.start()
             # Slots may share one context, and overfilling it would fail the others' requests too.
             outcome = Steps(client, context // 4 if was_busy else context, deadline, on_step).run(options.sustained)
@@ -130,7 +132,7 @@ def _greet(client: Client, target: KnownServer, deadline: float) -> int:
     try:
         props = client.props(min(deadline, time.monotonic() + _GREETING_SECONDS))
     except TimeoutError:
-        raise ProbeError(f"{target.name} does not answer. See: watchdogctl doctor") from None
+        raise ProbeError(f"{target.label} does not answer. See: watchdogctl doctor") from None
     if props.is_router:
         raise ProbeError(
             f"{target.name} is a router. Load a model, and give that model's own address with --url: "

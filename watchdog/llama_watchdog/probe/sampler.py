@@ -40,7 +40,8 @@ class Sampler:
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, daemon=True)
         # The prompts wake the server anyway, so its slots may be read even where its process cannot be seen.
-        servers = [target.configured.model_copy(update={"poll_slots": True})] if target.configured else []
+        entry = (target.front or target).configured
+        servers = [entry.model_copy(update={"poll_slots": True})] if entry else []
         self._feed = watch(settings.model_copy(update={"discover": not servers}), servers, math.inf)
 
     @property

@@ -52,7 +52,7 @@ def print_probe(result: ProbeResult) -> None:
     page, requests = Page(), [timed.request for timed in result.requests]
     server = next((each.values for each in result.watched.servers if each.name == result.target.name), {})
     what = phrases("model", server, " ({name})")
-    page.line(f"Probed {result.target.url}{what} for {format_value(result.elapsed, SECONDS)}.")
+    page.line(f"Probed {(result.target.front or result.target).url}{what} for {format_value(result.elapsed, SECONDS)}.")
     if rows := list(_rows(requests)):
         page.blank()
         page.table(_HEADERS, rows)
