@@ -124,6 +124,9 @@ tests:
       - {server.gpu_share: 85%, expect: quiet}
       - {server.gpu_share: 50%, config.experts_on_cpu: true, expect: quiet}
       - {config.experts_on_cpu: false, server.vram: 4GiB, model.size: 8GiB, expect: firing, says: at most 4.0 GiB}
+    the launcher's share counts before the VRAM:
+      - {server.launcher: ollama, server.offloaded: 100%, server.gpu_share: 50%, expect: quiet}
+      - {server.offloaded: 85%, server.gpu_share: 85%, expect: firing, says: 85% of it is on the GPU}
     the layer counts alone are enough:
       - {server.gpu_layers: 3, model.layers: 9, says: 3 of 9 layers}
     quiet - experts on the CPU:

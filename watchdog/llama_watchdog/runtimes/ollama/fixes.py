@@ -46,6 +46,7 @@ _LLAMA_SERVERS_OWN = re.compile(
 def reword(launch: Launch, step: str) -> str | None:
     """A flag in brackets becomes Ollama's name for it, or goes. A step that rests on any other flag goes whole."""
     step = _FLAG_IN_BRACKETS.sub(lambda flag: f" ({_TERMS[flag[1]]})" if flag[1] in _TERMS else "", step)
+    step = step.replace(" -t ", f" {_TERMS['-t']} ")
     if _LLAMA_SERVERS_OWN.search(step) or (ONE_SLOT in (launch.features or ()) and _VARIABLES["slots"] in step):
         return None
     return re.sub(r"llama-server(?!\.exe)", "Ollama", step).replace("llama-server.exe", "Ollama's programs")
