@@ -12,6 +12,7 @@ import pytest
 from tests.support import launchers, needs
 from tests.support.llama import LlamaServer
 from tests.support.logs import request, start
+from tests.support.processes import as_an_ordinary_user, as_another_user
 from tests.support.waiting import free_port, wait_for
 
 
@@ -173,6 +174,38 @@ def test_ollamas_child_goes_by_its_tag_and_is_read_in_ollamas_log(
     logged(daemon, server, 32)
 
 
+@pytest.mark.usefixtures("isolated")
+def test_ollamas_llama_server_is_named_by_its_front_and_fixed_in_its_terms(
+    start_server, start_daemon, tiny_model, tmp_path, log
+):
+    blob, asked = shutil.copy(tiny_model, tmp_path / "sha256-abc123"), tmp_path / "asked"
+    program, script = stand_in(tmp_path, "ollama")
+    (tmp_path / "serve").symlink_to(script)
+    front = ["env", "-C", tmp_path, program, "serve", "-front", free_port(), asked]
+    server = start_server("-b", "16", "-ub", "16", model=blob, under=front, output=log)
+    daemon = start_daemon()
+
+    daemon.wait_server("ollama/qwen3:8b", log=log.name, state="idle")
+    logged(daemon, server, 33, "ollama/qwen3:8b")
+    finding = daemon.wait_finding("small-batch")
+
+    assert (finding["title"], finding["command"]) == ("qwen3:8b reads prompts in small steps", None)
+    assert "num_batch" in finding["fix"][0]
+    assert "-ub" not in " ".join(finding["fix"])
+    assert stored(daemon) == [33]
+    assert asked.read_text().split() == ["/api/version", "/api/ps", "/api/show"]
+
+
+@pytest.mark.usefixtures("isolated")
+@pytest.mark.parametrize("program", ["lm-studio", "llmster"])
+def test_lm_studios_child_keeps_one_name_across_loads(start_server, start_daemon, tmp_path, program):
+    under, daemon = stand_in(tmp_path, program), start_daemon()
+    for key in ("first-key", "second-key"):
+        server = start_server("--api-key", key, under=under)
+        daemon.wait_server("lm-studio/tiny", url=server.url, state="idle", label="tiny")
+        server.program.kill()
+
+
 JOURNALD = """
 mount -t tmpfs t /run; mount -t tmpfs t /var/log; mkdir -p /run/systemd/journald.conf.d
 printf '[Journal]\\nStorage=volatile\\nReadKMsg=no\\nAudit=\\n' > /run/systemd/journald.conf.d/test.conf
@@ -243,7 +276,7 @@ def test_a_containers_log_is_read_through_docker(start_server, start_daemon, tmp
 class Container:
     """A network namespace of its own, and a model path that exists only inside."""
 
-    def __init__(self, launcher, model, *flags):
+    def __init__(self, launcher, model, *flags, under=()):
         if os.geteuid():
             needs.missing("joining network namespaces takes root")
         self.run = lambda *argv, **options: subprocess.run(launcher.command(argv), check=True, **options)
@@ -255,6 +288,7 @@ class Container:
             'ip addr add 192.0.2.2/24 dev in; ip link set in up; exec "$@"'
         )
         argv = [
+            *under,
             needs.llama_server(9222),
             "-m",
             "/mnt/inside.gguf",
@@ -280,6 +314,13 @@ def test_a_server_in_a_container_is_watched_from_the_host(launcher, start_daemon
     ask += "client.post('http://192.0.2.2:8080/completion', json={'prompt': 'a', 'n_predict': 9})"
     container.run(sys.executable, "-c", ask)
     assert daemon.wait_for(lambda status: status["servers"][0]["last_request"])["depth"] == 10
+
+
+def test_another_users_container_with_its_port_in_a_variable_is_found(launcher, start_daemon, tiny_model):
+    Container(launcher, tiny_model, under=[*as_another_user(), "env", "LLAMA_ARG_HOST=0.0.0.0", "LLAMA_ARG_PORT=8123"])
+    daemon = start_daemon(under=as_an_ordinary_user())
+
+    assert daemon.wait_server("192.0.2.2:8123", state="idle")["label"] == "inside"
 
 
 def test_a_container_without_a_way_in_says_what_to_configure(launcher, start_daemon, tiny_model, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.daemon import BIN
 from tests.support.ollama import Ollama
+from tests.support.processes import as_an_ordinary_user, as_another_user
 from tests.support.waiting import wait_for
 
 TINY, SLOW = "ollama/tiny:latest", "ollama/slow:latest"
@@ -180,6 +181,19 @@ def test_a_load_with_another_context_is_no_crash(start_ollama, start_daemon):
 
     daemon.wait_ticks(20)
     assert daemon.query("SELECT 1 FROM events WHERE signals LIKE '%event.crash%'") == []
+
+
+@pytest.mark.usefixtures("isolated")
+def test_as_another_user_it_is_still_timed_and_says_what_is_hidden(start_ollama, start_daemon):
+    ollama, daemon = start_ollama(under=as_another_user()), start_daemon(under=as_an_ordinary_user())
+    ollama.load("slow")
+    daemon.wait_server(SLOW, state="idle")
+
+    truth = ollama.generate("slow", "a" * 100, 60)
+
+    assert "It runs as 4242, which hides its variables" in problems(daemon)
+    (request,) = daemon.requests()
+    assert request["generated_tokens"] == pytest.approx(truth["eval_count"], rel=0.25)
 
 
 @pytest.mark.usefixtures("isolated")

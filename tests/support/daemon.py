@@ -21,12 +21,13 @@ def watchdogctl(*arguments, **options):
 
 
 class Daemon:
-    def __init__(self, launcher, folder, rules=None, env=None, **settings):
+    def __init__(self, launcher, folder, rules=None, env=None, under=(), **settings):
         folder.mkdir(exist_ok=True)
         self.state_dir, self.config = folder / "state", folder / "config.yaml"
         self.rules_file = folder / "rules.yaml"
         self.rules_file.write_text(json.dumps({"rules": rules}) if isinstance(rules, list) else rules or "")
         self._launcher, self._log, self._env = launcher, folder / "daemon.log", env or {}
+        self._under = under
         defaults = {"interval": "200ms", "state_dir": "state", "rule_paths": "rules.yaml", "notify": []}
         # Outside a namespace it would find, and poll, servers that are not the test's.
         self.settings = defaults | {"discover": launcher.is_isolated, "sysfs_root": "sys"}
@@ -43,7 +44,7 @@ class Daemon:
     def start(self):
         before = to_json(read_snapshot(self.state_dir))
         with self._log.open("a") as log:
-            argv = [BIN / "llama-watchdog", "--config", self.config]
+            argv = [*self._under, BIN / "llama-watchdog", "--config", self.config]
             self.program = self._launcher.start(argv, stdout=log, stderr=log, env=os.environ | self._env)
         self.wait_for(lambda status: not before or status["daemon"]["pid"] != before["daemon"]["pid"], "the first tick")
 

@@ -10,6 +10,20 @@ import psutil
 from tests.support import needs
 from tests.support.waiting import wait_for
 
+# The other user keeps the right to open files, since the programs lie in this one's home.
+_KEEPS_FILES = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+
+
+def as_another_user():
+    if os.geteuid():
+        needs.missing("changing the user takes root")
+    return [needs.program("setpriv"), "--reuid=4242", "--regid=4242", "--clear-groups", *_KEEPS_FILES]
+
+
+def as_an_ordinary_user():
+    """Without the right to look into other users' processes."""
+    return [needs.program("setpriv"), "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", "--inh-caps=-all"]
+
 
 class Program:
     def __init__(self, popen, process):

@@ -14,7 +14,7 @@ _SAVED_LOG = "Save the developer log from LM Studio's window, and give it to `wa
 class LmStudio(Runtime):
     name = "lm-studio"
     title = "LM Studio"
-    programs = ("lm studio", "lm-studio")
+    programs = ("lm studio", "lm-studio", "llmster")  # the last has no window
     remedies = replace(
         LlamaServer.remedies,
         no_slots=_NO_SETTING,
