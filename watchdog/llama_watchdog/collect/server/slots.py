@@ -30,6 +30,7 @@ class Task:
     prompt_progress: _Sighting | None = None
     seen_running: tuple[float, float] | None = None  # at which polls, first and last
     began_after: float = 0.0  # the poll before the first that saw it
+    had_company: bool = False  # it was seen to run beside another, where `alone` is false on any doubt
     was_last: bool = False  # no request ran when it was seen to have ended
 
     def observed_rate(self) -> float | None:
@@ -82,7 +83,7 @@ class SlotTracker:
             self._follow(slot, now, changes)
         if len(changes.running) > 1:
             for task in changes.running:
-                task.alone = False
+                task.alone, task.had_company = False, True
         for task in changes.ended:
             task.was_last = task.id is not None and not changes.running
         # The sampler is kept until the next request, since the log may report this request a few polls later.

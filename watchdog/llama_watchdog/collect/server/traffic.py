@@ -135,7 +135,7 @@ class Traffic:
             is_too_long = length and self.context and length > _NEAR_THE_CONTEXT * self.context
             overflow: Values = {"event.context_overflow": "a prompt was refused"}
             return [figures.signals(), overflow] if is_too_long else [figures.signals()]
-        figures.values["request.alone"] = figures.values.get("request.alone", True) and self._is_alone(exchange)
+        figures.values["request.alone"] = not (task and task.had_company) and self._is_alone(exchange)
         figures.set("first", self._is_first or None)
         self._is_first = False
         self._usual_rate = figures.number("decode_rate") or self._usual_rate
