@@ -25,3 +25,17 @@ def test_on_a_gpu_the_wait_tells_a_lost_cache_from_a_kept_one(wait, repeated):
 def test_a_cpu_that_reads_a_short_turn_slowly_is_not_said_to_have_lost_its_cache():
     # Measured on build 9222, which kept its cache.
     assert repeated_tokens(11, (724, 4.2), (848, 3.4)) is None
+
+
+@pytest.mark.parametrize(("wait", "repeated"), [(3.8, 4540), (0.3, 0)])
+def test_a_wait_as_long_as_the_first_reading_is_a_lost_cache_however_slow_the_replies(wait, repeated):
+    prompts, first, second = Prompts(from_the_start=True), Figures(), Figures()
+    for figures, length, seconds in ((first, 4540, 3.9), (second, 4580, wait)):
+        figures.set("alone", True)
+        figures.set("first_token_time", seconds)
+        prompts.estimate(figures, length, 40)
+    assert second.number("repeated_tokens") == repeated
+
+
+def test_a_deep_turn_that_is_read_at_about_the_speed_of_writing_is_no_lost_cache():
+    assert repeated_tokens(40, (4380, 4.0), (4420, 1.02)) is None

@@ -27,6 +27,7 @@ class Prompts:
         # Prompts are read at least this many times faster than replies are written. Unlike a rate, that stays true
         # when the whole machine slows down.
         self._times_faster = 1.0
+        self._sure_rate = 0.0  # the fastest that it has read tokens which no cache can have held
 
     def estimate(self, figures: Figures, length: int, decode_rate: float | None) -> None:
         # Titles and other side requests come between the turns of a chat.
@@ -37,6 +38,8 @@ class Prompts:
         generated = figures.number("generated_tokens")
         if wait and (own_rate := figures.number("decode_rate")):
             self._times_faster = max(self._times_faster, (length - self._deepest) / (wait * own_rate))
+        if wait and wait >= _TELLING_WAIT:
+            self._sure_rate = max(self._sure_rate, (length - self._deepest) / wait)
         self._recent.append(length)
         self._deepest = max(self._deepest, length + (generated or 0))
 
@@ -59,7 +62,11 @@ class Prompts:
         at_least = wait * decode_rate * self._times_faster
         # A CPU may read a short turn far more slowly, token for token, than a whole prompt.
         new_may_explain = new > _BATCHING_GAIN * wait * decode_rate
-        if wait >= _TELLING_WAIT and at_least > max(_UNEXPLAINED * new, _GOOD_PART * length):
+        as_long_as_all = max(at_least, wait * self._sure_rate) > max(_UNEXPLAINED * new, _MOSTLY * length)
+        if wait >= _TELLING_WAIT and as_long_as_all:
             return None if new_may_explain else length
+        if wait >= _TELLING_WAIT and at_least > max(_UNEXPLAINED * new, _GOOD_PART * length):
+            # This is weaker evidence, and deep in a chat a CPU can read a short turn no faster than it writes.
+            return None if _BATCHING_GAIN * new > wait * decode_rate else length
         is_quick = at_least < _GOOD_PART * length if wait < _TELLING_WAIT else False
         return new if is_quick or new_may_explain else None
