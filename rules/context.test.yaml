@@ -12,6 +12,10 @@ tests:
     a third of the speed is gone, and a new chat brings it back:
       - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: firing, says: [30 tok/s, 45 tok/s]}
       - {server.deep_decode_depth: 300, server.deep_decode_rate: 45, for: 2m, expect: resolved}
+    a plain server, whose later requests have no estimates:
+      - {request.depth: 40000, request.cached_tokens: 39000, request.estimated: cached_tokens depth}
+      - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: firing}
+      - {request.duration: 1s, server.deep_decode_depth: 300, server.deep_decode_rate: 45, for: 2m, expect: resolved}
     a prompt that slows down as it is read:
       - {server.busy: true, server.fresh_prefill_depth: 4096, server.fresh_prefill_rate: 1000}
       - {server.deep_prefill_depth: 57000, server.deep_prefill_rate: 102, expect: firing, says: 102 tok/s}

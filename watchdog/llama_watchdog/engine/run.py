@@ -101,7 +101,8 @@ class Reading:
         return self.run.rule.finding(subject, self.run.pair.server, self.values, self.run.series)
 
     def witnesses(self) -> set[Witness]:
-        """The signals of the condition that are known now."""
+        """The signals of the condition that are known now. An estimate does not count, since it comes and goes."""
         owners = {Side.HOST: HOST, Side.GPU: self.run.pair.gpu, Side.SERVER: self.run.pair.server}
-        names = self.run.rule.condition_signals & self.values.keys()
+        estimates = {f"request.{key}" for key in str(self.values.get("request.estimated", "")).split()}
+        names = self.run.rule.condition_signals & self.values.keys() - estimates
         return {(owner, name) for name in names if (owner := owners[SIGNALS[name].side])}
