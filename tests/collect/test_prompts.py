@@ -39,3 +39,8 @@ def test_a_wait_as_long_as_the_first_reading_is_a_lost_cache_however_slow_the_re
 
 def test_a_deep_turn_that_is_read_at_about_the_speed_of_writing_is_no_lost_cache():
     assert repeated_tokens(40, (4380, 4.0), (4420, 1.02)) is None
+
+
+def test_a_wait_far_shorter_than_a_whole_reading_is_a_kept_cache_though_the_reply_was_too_short_to_time():
+    assert repeated_tokens(None, (3000, 2.7), (3040, 0.2)) == 0
+    assert repeated_tokens(None, (3000, 2.7), (3040, 0.9)) is None

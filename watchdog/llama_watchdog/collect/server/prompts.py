@@ -28,6 +28,7 @@ class Prompts:
         # when the whole machine slows down.
         self._times_faster = 1.0
         self._sure_rate = 0.0  # the fastest that it has read tokens which no cache can have held
+        self._whole_rate = 0.0
 
     def estimate(self, figures: Figures, length: int, decode_rate: float | None) -> None:
         # Titles and other side requests come between the turns of a chat.
@@ -40,6 +41,7 @@ class Prompts:
             self._times_faster = max(self._times_faster, (length - self._deepest) / (wait * own_rate))
         if wait and wait >= _TELLING_WAIT:
             self._sure_rate = max(self._sure_rate, (length - self._deepest) / wait)
+            self._whole_rate = length / wait if read == length else self._whole_rate
         self._recent.append(length)
         self._deepest = max(self._deepest, length + (generated or 0))
 
@@ -58,7 +60,7 @@ class Prompts:
         if not known:
             return length if wait >= _TELLING_WAIT or self._deepest < _GOOD_PART * length else None
         if not decode_rate:
-            return None
+            return new if self._was_too_quick(wait, length) else None
         at_least = wait * decode_rate * self._times_faster
         # A CPU may read a short turn far more slowly, token for token, than a whole prompt.
         new_may_explain = new > _BATCHING_GAIN * wait * decode_rate
@@ -69,4 +71,8 @@ class Prompts:
             # This is weaker evidence, and deep in a chat a CPU can read a short turn no faster than it writes.
             return None if _BATCHING_GAIN * new > wait * decode_rate else length
         is_quick = at_least < _GOOD_PART * length if wait < _TELLING_WAIT else False
-        return new if is_quick or new_may_explain else None
+        return new if is_quick or new_may_explain or self._was_too_quick(wait, length) else None
+
+    def _was_too_quick(self, wait: float, length: int) -> bool:
+        """To have read much of the prompt, at the pace at which it last read a whole one."""
+        return 0 < wait * self._whole_rate < _GOOD_PART * length
