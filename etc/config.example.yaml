@@ -54,5 +54,8 @@
 ## Fetched once a minute while the daemon is well, for a dead man's switch.
 # heartbeat_url: https://monitor.example.com/ping/llama
 
+## The peak memory bandwidth of cards by their names, and of the RAM as `cpu`.
+# bandwidths: {RTX 4070: 480GB/s, cpu: 90GB/s}
+
 ## For containers that mount the host's /sys elsewhere.
 # sysfs_root: /sys

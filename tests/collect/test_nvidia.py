@@ -233,3 +233,18 @@ def test_limits_and_missing_sensors_are_asked_for_seldom_but_again(nvidia, drive
     driver.set(fan=40, max_clock_0=2000)
     values = wait_for(lambda: "gpu.fan" in (card := nvidia.read(sysfs.demand()).values[CARD]) and card)
     assert (values["gpu.fan"], values["gpu.clock_max"]) == (0.4, 2e9)
+
+
+@pytest.mark.parametrize(
+    ("megahertz", "bits", "specified"),
+    [(9751, 384, 936), (10501, 192, 504), (14001, 512, 1792), (2619, 5120, 3352)],
+    ids=["RTX 3090", "RTX 4070", "RTX 5090", "H100"],
+)
+def test_the_bandwidth_is_that_of_the_specification(nvidia, driver, sysfs, megahertz, bits, specified):
+    driver.add_card(max_clock_2=megahertz, bus_width=bits)
+    assert nvidia.read(sysfs.demand()).values[CARD]["gpu.bandwidth"] == pytest.approx(specified * 1e9, rel=0.002)
+
+
+def test_the_bandwidth_of_unified_memory_is_left_to_the_table(nvidia, driver, sysfs):
+    driver.add_card(max_clock_2=8533, bus_width=256, memory_total=None)
+    assert "gpu.bandwidth" not in nvidia.read(sysfs.demand()).values[CARD]

@@ -9,6 +9,7 @@ from pathlib import Path
 from llama_watchdog.collect.gpu.nvidia import NvidiaSource
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.host import HostSource
+from llama_watchdog.collect.memory_speed import MemorySpeed
 from llama_watchdog.collect.server.endings import Endings
 from llama_watchdog.collect.server.fleet import Fleet
 from llama_watchdog.collect.worker import Worker
@@ -56,9 +57,12 @@ class Collector:
         self._read_at: float | None = None
         self._ticks_at_rest = _LINGER_TICKS
         self._interval, self._sysfs_root = 2.0, Path("/sys")
+        self._bandwidths: dict[str, float] = {}
+        self._memory_speed = MemorySpeed()
 
     def configure(self, settings: Settings, servers: list[Server]) -> None:
         self._interval, self._sysfs_root = settings.interval, settings.sysfs_root
+        self._bandwidths = settings.bandwidths
         self._fleet.configure(servers, settings.discover, settings.interval, settings.sysfs_root)
 
     def rescan(self) -> None:
@@ -93,6 +97,9 @@ class Collector:
         for worker, signals in self._hardware:
             worker.wait(now + patience)
             observation.add(worker.result(max_age=pace + max(2 * self._interval, 2.0)) or _silence(worker, signals))
+        # The daemon waits for a moment at which that disturbs no server. A short watch cannot.
+        self._memory_speed.add_to(observation, may_measure=bool(pids) and (self._reads_idle_hardware or not is_busy))
+        observation.bandwidths = self._bandwidths
         return observation
 
     def close(self) -> None:

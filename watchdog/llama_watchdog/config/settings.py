@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from llama_watchdog.config.quiet_hours import checked_quiet_hours
 from llama_watchdog.model.subjects import Severity
-from llama_watchdog.model.units import BYTES, MIB, parse_value
+from llama_watchdog.model.units import BYTE_RATE, BYTES, MIB, parse_quantity, parse_value
 from llama_watchdog.model.wording import nearest, printable
 from llama_watchdog.userfiles.schema import Duration, Schema, SeverityName, as_list, one_of
 
@@ -54,6 +54,22 @@ def _history_size(value: Any) -> float:
     if size < MIB:
         raise ValueError("the history needs at least 1MiB")
     return size
+
+
+def _bandwidths(value: Any) -> Any:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            raise ValueError("give `NAME: 504GB/s` lines, or in a variable JSON") from None
+    return {str(name): rate for name, rate in value.items()} if isinstance(value, dict) else value
+
+
+def _bandwidth(value: Any) -> float:
+    rate, unit = parse_quantity(str(value))
+    if unit != BYTE_RATE or not 1e9 <= rate <= 1e14:
+        raise ValueError("a bandwidth lies between 1GB/s and 100TB/s, and is written as in 504GB/s")
+    return rate
 
 
 def _web_address(url: str) -> SplitResult:
@@ -234,6 +250,13 @@ class Settings(Schema, BaseSettings):
         None,
         description="Fetched once a minute while the daemon is well, for a dead man's switch.",
         examples=["https://monitor.example.com/ping/llama"],
+    )
+    bandwidths: Annotated[dict[str, Annotated[float, BeforeValidator(_bandwidth)]], BeforeValidator(_bandwidths)] = (
+        Field(
+            default_factory=dict,
+            description="The peak memory bandwidth of cards by their names, and of the RAM as `cpu`.",
+            examples=[{"RTX 4070": "480GB/s", "cpu": "90GB/s"}],
+        )
     )
     sysfs_root: UserPath = Field(
         Path("/sys"), description="For containers that mount the host's /sys elsewhere.", examples=["/sys"]

@@ -57,6 +57,8 @@ _HOST = [
     Signal("host.cpu_stall", SHARE, "Share of the last 10 s in which some task waited for a CPU."),
     Signal("host.memory_total", BYTES, "Installed RAM."),
     Signal("host.memory_available", BYTES, "RAM that programs can have without swapping; page cache counts as free."),
+    Signal("host.memory_read_rate", BYTE_RATE, "How fast all cores read RAM. Measured once, where no GPU has its own."),
+    Signal("host.core_read_rate", BYTE_RATE, "How fast one core does."),
     Signal("host.memory_stall", SHARE, "Share of the last 10 s in which some task waited for memory."),
     Signal("host.memory_pressure", TEXT, "macOS's memory pressure.", ("normal", "warning", "critical")),
     Signal("host.io_stall", SHARE, "Share of the last 10 s in which some task waited for a disk."),
@@ -96,6 +98,10 @@ _GPU = [
     Signal("gpu.clock", HERTZ, "Core clock."),
     Signal("gpu.clock_max", HERTZ, "The highest core clock that the card offers."),
     Signal("gpu.memory_clock", HERTZ, "Memory clock."),
+    Signal("gpu.memory_bus", NUMBER, "The width of its memory bus, in bits."),
+    Signal(
+        "gpu.bandwidth", BYTE_RATE, "Its memory's peak: from `bandwidths`, else the driver, else the shipped table."
+    ),
     Signal("gpu.throttled_by_heat", BOOLEAN, "The driver gives heat as a reason for the present clock."),
     Signal("gpu.throttled_by_power", BOOLEAN, "The driver gives the power limit as a reason. Normal at full load."),
     Signal("gpu.power_brake", BOOLEAN, "The power supply or the board has pulled the hardware power brake."),
@@ -187,6 +193,7 @@ _SERVER = [
         "What it computes with.",
         ("cpu", "cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa"),
     ),
+    Signal("server.devices", TEXT, "The GPUs that its log says it uses, in its order, with ` + ` between."),
     Signal("server.gpu_found", BOOLEAN, "Its log shows that it sees a GPU, or that it sees none."),
     Signal("server.gpu_problem", TEXT, "Its complaint that a GPU was asked for or built in, and cannot be used."),
     Signal("server.gpu_layers", NUMBER, "The layers that are on a GPU, of model.layers."),
@@ -202,6 +209,14 @@ _SERVER = [
     Signal(
         "server.reprocessing", TOKENS, "Known tokens that it has just been forced to process again. Only in `analyze`."
     ),
+    Signal("server.expected_decode_rate", TOKEN_RATE, "What its devices should give, as placed, at its latest depth."),
+    Signal("server.expected_decode_low", TOKEN_RATE, "The low end of that estimate."),
+    Signal("server.expected_decode_high", TOKEN_RATE, "Its high end."),
+    Signal("server.assured_decode_rate", TOKEN_RATE, "The expected speed, only where under half of it is surely slow."),
+    Signal("server.all_gpu_decode_rate", TOKEN_RATE, "The expected speed if all of the model were on its GPUs."),
+    Signal("server.token_reads", BYTES, "The weights and cache that one token reads."),
+    Signal("server.bandwidth", BYTE_RATE, "The peak bandwidth over which it reads them."),
+    Signal("server.runs_on", TEXT, "The devices that the expected speed is for."),
     Signal("server.fresh_decode_rate", TOKEN_RATE, "Generation speed at the shallowest depth that was measured."),
     Signal("server.fresh_decode_depth", TOKENS, "That depth."),
     Signal("server.deep_decode_rate", TOKEN_RATE, "Generation speed at the greatest depth among its latest work."),
@@ -258,6 +273,8 @@ _MODEL = [
     Signal("model.trained_context", TOKENS, "The context that it was trained for."),
     Signal("model.layers", NUMBER, "Its layers, the output layer included."),
     Signal("model.experts", NUMBER, "Its experts; 0 for a dense model."),
+    Signal("model.experts_used", NUMBER, "The experts that each token goes through."),
+    Signal("model.expert_size", BYTES, "Size of all the experts' weights."),
     Signal("model.quantization", TEXT, "Its file type, such as Q4_K - Medium."),
     Signal("model.bits_per_weight", NUMBER, "Bits for each weight, on average."),
 ]
@@ -272,7 +289,11 @@ _FIT = [
     Signal("fit.compute_cpu", BYTES, "Compute buffers in host memory."),
     Signal("fit.pinned", BYTES, "Buffers that it pins in host memory on purpose."),
     Signal("fit.vram_free", BYTES, "VRAM that it can have: what was free before it loaded, or is free or its own now."),
-    Signal("fit.context", TOKENS, "The largest context with which all layers would fit, leaving 1 GiB free."),
+    Signal("fit.vram_split", TEXT, "Each GPU's part of that, in MiB with commas between, where there are several."),
+    Signal("fit.gpu_order_known", BOOLEAN, "Those surely stand in llama.cpp's order. If not, a remedy fits any order."),
+    Signal(
+        "fit.context", TOKENS, "The largest context with which all layers would fit, leaving 1 GiB free on each GPU."
+    ),
     Signal("fit.extra", BYTES, "VRAM that it holds beside the model, as for a draft model or a vision projector."),
     Signal("fit.needed", BYTES, "VRAM that all layers, the cache, the buffers and that extra take at these settings."),
     Signal(
@@ -284,6 +305,7 @@ _FIT = [
     Signal("fit.remedy_context", TOKENS, "The context that goes with that. It covers the longest chat seen."),
     Signal("fit.cpu_expert_layers", NUMBER, "The fewest layers whose experts must then stay on the CPU."),
     Signal("fit.layers", NUMBER, "The most layers that then fit."),
+    Signal("fit.tensor_split", TEXT, "The -ts that then keeps each GPU within its memory, if it needs one."),
     Signal("fit.model_size", BYTES, "The largest weights that would fit whole."),
     Signal("fit.context_wanted", TOKENS, "The context before --fit reduced it."),
 ]
@@ -297,6 +319,8 @@ _REQUEST = [
     Signal("request.depth", TOKENS, "The context at the request's end."),
     Signal("request.prefill_rate", TOKEN_RATE, "Prompt speed. Short prompts always look slow."),
     Signal("request.decode_rate", TOKEN_RATE, "Generation speed. Meaningless for a reply of a few tokens."),
+    Signal("request.expected_decode_rate", TOKEN_RATE, "What the server's devices should give at this depth."),
+    Signal("request.assured_decode_rate", TOKEN_RATE, "The same, only where under half of it is surely slow."),
     Signal("request.prefill_baseline", TOKEN_RATE, "The usual prompt speed of this setup at this depth."),
     Signal("request.decode_baseline", TOKEN_RATE, "The usual generation speed of this setup at this depth."),
     Signal("request.changed", TEXT, "A change of build, driver or flags that has not yet proved harmless, or none."),

@@ -91,6 +91,7 @@ class Observation:
     process_use: dict[int, ProcessUse] = field(default_factory=dict)  # over all GPUs, where only that is known
     last_readings: dict[Subject, tuple[float, Values]] = field(default_factory=dict)  # each GPU's, with its time
     former_setups: dict[Subject, str] = field(default_factory=dict)  # server.setup as database schema 4 had it
+    bandwidths: dict[str, float] = field(default_factory=dict)  # the owner's figures, by the name of a card or `cpu`
     time: float = 0.0  # this and the next are as in a frame
     elapsed: float = 0.0
     is_derived: bool = False  # the history keeps frames, whose derived signals must not be derived again

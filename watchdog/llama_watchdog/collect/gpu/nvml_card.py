@@ -22,7 +22,7 @@ _MEMORY_TEMPERATURE_FIELD, _RECOVERY_ACTION_FIELD = 82, 230
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal"}
 
 # Each call enters the driver, so these limits, and answers of "not supported", are kept for a number of readings.
-_LASTING = {"TemperatureThreshold", "MaxClockInfo", "PowerManagementDefaultLimit", "MigMode"}
+_LASTING = {"TemperatureThreshold", "MaxClockInfo", "PowerManagementDefaultLimit", "MigMode", "MemoryBusWidth"}
 _LASTING |= {"GpuMaxPcieLinkGeneration", "MaxPcieLinkGeneration", "MaxPcieLinkWidth"}
 _KEPT_FOR_READINGS = 30
 
@@ -65,6 +65,7 @@ class Card:
         if self._readings % _KEPT_FOR_READINGS == 0:
             self._kept.clear()
         values = self._identity | versions | self._thermal() | self._clocks() | self._power() | self._memory()
+        values |= {} if values["gpu.unified_memory"] else self._bandwidth()  # a GB10's clock counts differently
         values |= self._slow() | (self._traffic() if working else {})
         processes, shares = self._processes(), self._process_shares() if working else None
         faults = [FAULTS[code] for code in self._errors if code in FAULTS]
@@ -158,6 +159,14 @@ class Card:
             return values | sizes | {"gpu.unified_memory": False}
         has_none = memory is not None or NOT_SUPPORTED in self._errors[errors_before:]
         return values | {"gpu.unified_memory": True if has_none and not values["gpu.mig"] else None}
+
+    def _bandwidth(self) -> Readings:
+        """The driver's clock is half the rate of transfers, whatever the type of memory."""
+        megahertz, bits = self._get("MaxClockInfo", _MEMORY_CLOCK), self._get("MemoryBusWidth")
+        return {
+            "gpu.memory_bus": bits or None,
+            "gpu.bandwidth": megahertz * 2e6 * bits / 8 if megahertz and bits else None,
+        }
 
     def _link(self) -> Readings:
         top = self._get("GpuMaxPcieLinkGeneration") or self._get("MaxPcieLinkGeneration")
