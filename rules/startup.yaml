@@ -68,18 +68,20 @@ rules:
         text: RAM ran out. Bound the prompt cache (--cache-ram), lower the context (-c), or raise the server's memory limit.
       - if: fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", gpu_layers: all, tensor_split: &split '{default(fit.tensor_split, "")}'}
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
       - if: fit.remedy == "experts" and not was_killed
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
-        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all, tensor_split: *split}
       - if: cannot_fit and fit.layers > 0 and not was_killed
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}", tensor_split: *split}
+      - if: known(fit.tensor_split) and not was_killed
+        text: "Deal the layers out with -ts {fit.tensor_split}, since the usual shares would overfill one GPU."
       - if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
       - if: default(fit.remedy == "none", true) and not was_killed

@@ -29,11 +29,11 @@ DENSE = ModelShape(
 )
 MOE = dataclasses.replace(DENSE, experts=64, blocks=(Block(int(32 * MIB), int(480 * MIB)),) * 32)
 UNKNOWN = dataclasses.replace(DENSE, memories=None)
-LOG = {"model.size": 4.5 * GIB, "model.layers": 33.0, "fit.kv": 4.0 * GIB, "fit.compute_gpu": 0.5 * GIB}
+LOG = {"model.size": 4.75 * GIB, "model.layers": 33.0, "fit.kv": 4.0 * GIB, "fit.compute_gpu": 0.25 * GIB}
 
 
 def fit(shape, free, *more):
-    values = {"config.context": 32768.0, "fit.vram_free": float(free * GIB)}
+    values = {"config.context": 32768.0, "fit.vram_free": float(free * GIB), "server.vram": 0.0}
     for extra in more:
         values |= extra
     return {name.removeprefix("fit."): value for name, value in fit_signals(shape, values).items()}
@@ -60,7 +60,7 @@ def remedy(*arguments):
 def test_the_remedy_hurts_more_as_vram_shrinks(shape, log, free, context, expected):
     signals = fit(shape, free, log)
     assert (signals["kv"], signals["needed"], signals["context"]) == (4 * GIB, 9 * GIB, context)
-    assert signals["model_size"] == pytest.approx((free - 2) * GIB)
+    assert signals["model_size"] == pytest.approx((free - (2 if shape else 1.75)) * GIB)
     assert remedy(shape, free, log) == expected
 
 
@@ -98,7 +98,7 @@ def test_a_small_cache_is_offered_only_where_it_is_possible_and_smaller():
 
 def test_without_flash_attention_the_compute_buffer_grows_with_the_context():
     values = {"server.flash_attention": False, "fit.compute_gpu": 4.0 * GIB}
-    assert fit(None, 9.5, LOG, values)["context"] == 16384
+    assert fit(None, 9.75, LOG, values)["context"] == 16384
     assert fit(DENSE, 9.5, values)["context"] == 15360
 
 
@@ -133,7 +133,7 @@ def test_a_cache_on_the_host_takes_no_vram():
 
 def test_what_cannot_be_told_is_left_out():
     assert fit(UNKNOWN, 8) == fit(None, 8) == fit(DENSE, 8, {"config.cache_type_k": "future"}) == {}
-    assert fit(UNKNOWN, 8, LOG)["context"] == 16384
+    assert fit(UNKNOWN, 8, LOG)["context"] == 18432
     assert fit_signals(DENSE, {"fit.vram_free": 8.0 * GIB}) == {}
     assert fit_signals(DENSE, {"config.slot_context": 8192.0, "config.slots": 4.0}) == {}
     assert fit_signals(DENSE, {"config.slot_context": 8192.0}) == {"fit.kv": GIB, "fit.needed": 6 * GIB}
@@ -189,9 +189,44 @@ def test_a_projector_or_draft_model_keeps_its_vram_in_the_remedy():
 def test_the_log_shows_the_extra_beside_a_partial_offload():
     held = {"server.vram": 7.0 * GIB}
     half = {"fit.weights_gpu": 2.5 * GIB, "fit.kv_gpu": 2.0 * GIB, "server.gpu_layers": 17.0}
-    assert fit(DENSE, 8, held, LOG, half)["extra"] == 1.5 * GIB
+    assert fit(DENSE, 8, held, LOG, half)["extra"] == 1.75 * GIB
     assert "extra" not in fit(DENSE, 8, held)
 
 
 def test_what_the_back_end_takes_is_no_extra():
     assert fit(DENSE, 11, {"server.vram": 9.4 * GIB}) == fit(DENSE, 11)
+
+
+def test_a_logged_compute_buffer_shrinks_with_the_context():
+    huge = {"config.context": 262144.0, "fit.kv": 32.0 * GIB, "fit.compute_gpu": 1.0 * GIB}
+    assert remedy(None, 6.7, LOG, huge) == ("context", 5120)
+
+
+def test_a_logs_free_memory_leaves_out_the_back_ends_share_so_layers_need_not_move():
+    values = LOG | {"config.context": 32768.0, "fit.vram_free": 6.1 * GIB}
+    assert fit_signals(None, values)["fit.remedy"] == "context"
+    assert fit_signals(None, values | {"server.vram": 0.0})["fit.remedy"] == "layers"
+
+
+def on_cards(shape, *free, **more):
+    split = ",".join(str(round(each * 1024)) for each in free)
+    return fit(
+        shape, sum(free), {"fit.vram_split": split}, {name.replace("_", ".", 1): each for name, each in more.items()}
+    )
+
+
+def test_experts_on_the_cpu_leave_the_first_card_its_light_layers_so_it_gets_more_of_them():
+    signals = on_cards(MOE, 7, 7)
+    first, second = map(int, signals["tensor_split"].split(","))
+    assert (signals["remedy"], first + second) == ("experts", 33)
+    assert first > 2 * second
+
+
+def test_the_usual_deal_is_left_alone_where_it_fits():
+    assert "tensor_split" not in on_cards(DENSE, 8, 8)
+    assert on_cards(DENSE, 8, 8, config_tensor_split="9,1")["tensor_split"] == "17,16"
+    assert "tensor_split" not in on_cards(MOE, 7, 7, server_launcher="ollama")
+
+
+def test_each_card_keeps_its_own_margin_and_compute_buffer():
+    assert (remedy(DENSE, 11)[0], on_cards(DENSE, 5.5, 5.5)["remedy"]) == ("none", "context")

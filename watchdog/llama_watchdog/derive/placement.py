@@ -4,7 +4,8 @@ from llama_watchdog.derive.fit import fit_signals
 from llama_watchdog.derive.settings import is_same_model
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.observation import Observation
-from llama_watchdog.model.subjects import HOST, Side, Values, known, name_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, name_of
+from llama_watchdog.model.units import MIB
 
 
 def surely_has_no_gpu(observation: Observation) -> bool:
@@ -21,17 +22,17 @@ def place_models(observation: Observation) -> None:
     has_no_gpu = surely_has_no_gpu(observation)
     for subject, values in observation.values.items():
         if subject.startswith(Side.SERVER):
-            shape = _shape_of(observation.models.get(subject), values)
+            shape = shape_of(observation.models.get(subject), values)
             for name, value in shape.signals().items() if shape else ():
                 values.setdefault(name, value)
             share = _gpu_share(values)
             values |= _layers_reported(values)
-            values |= _layers_asked_for(values, share) | _vram_at_hand(values, observation)
+            values |= _layers_asked_for(values, share) | _vram_at_hand(subject, observation)
             values |= known({"server.gpu_share": share, "server.cpu_bound": _is_cpu_bound(values, share, has_no_gpu)})
             values |= fit_signals(shape, values)
 
 
-def _shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
+def shape_of(shape: ModelShape | None, values: Values) -> ModelShape | None:
     """The header's shape, or None if the file has been replaced since the server loaded it."""
     return shape if shape and ("model.size" not in values or is_same_model(values, shape.signals())) else None
 
@@ -51,19 +52,55 @@ def _layers_asked_for(values: Values, gpu_share: float | None) -> Values:
     return {"server.gpu_layers": asked} if is_limited and "server.gpu_layers" not in values else {}
 
 
-def _vram_at_hand(values: Values, observation: Observation) -> Values:
+def _vram_at_hand(server: Subject, observation: Observation) -> Values:
     """The VRAM free on the server's cards, plus what it holds itself. A server that uses no card could use all."""
+    values = observation.values[server]
     if "server.vram" not in values or values.get("server.state") not in ("idle", "busy"):
         return {}
     used = str(values.get("server.gpus", "")).split()
-    cards = [
-        card
+    cards = {
+        gpu: card
         for gpu, card in observation.values.items()
         if gpu.startswith(Side.GPU) and (name_of(gpu) in used if used else not card.get("gpu.unified_memory"))
-    ]
-    if not cards or any("gpu.vram_free" not in card or card.get("gpu.unified_memory") for card in cards):
+    }
+    if not cards or any("gpu.vram_free" not in card or card.get("gpu.unified_memory") for card in cards.values()):
         return {}
-    return {"fit.vram_free": float(values["server.vram"]) + sum(float(card["gpu.vram_free"]) for card in cards)}
+    total = float(values["server.vram"]) + sum(float(card["gpu.vram_free"]) for card in cards.values())
+    if len(cards) == 1 and "fit.vram_split" not in values:
+        return {"fit.vram_free": total}
+    order, is_known = _in_llamas_order(cards, server, observation)
+    held = held_on_each(order, values, observation)
+    split = ",".join(
+        f"{(own + float(cards[gpu]['gpu.vram_free'])) // MIB:.0f}" for gpu, own in zip(order, held, strict=True)
+    )
+    return {"fit.vram_free": total, "fit.vram_split": split, "fit.gpu_order_known": is_known}
+
+
+def held_on_each(gpus: list[Subject], server: Values, observation: Observation) -> list[float]:
+    """The server's VRAM on each card. Where only the sum is known, cards are taken to be filled alike."""
+    lists = [observation.gpu_use[gpu].processes if gpu in observation.gpu_use else {} for gpu in gpus]
+    uses = [processes.get(int(server.get("server.pid", 0))) for processes in lists]
+    if all(use and use.vram for use in uses):
+        return [use.vram or 0 for use in uses if use]
+    sizes = [float(observation.values[gpu].get("gpu.vram_total", 1)) or 1 for gpu in gpus]
+    return [float(server.get("server.vram", 0)) * size / sum(sizes) for size in sizes]
+
+
+def _in_llamas_order(
+    cards: dict[Subject, Values], server: Subject, observation: Observation
+) -> tuple[list[Subject], bool]:
+    """The cards, and whether that order is sure. CUDA puts the fastest first, and like cards as they sit on the bus."""
+    values, launch = observation.values[server], observation.launches.get(server)
+    logged = str(values.get("server.devices", "")).split(" + ")
+    names = {gpu: str(card.get("gpu.name")) for gpu, card in cards.items()}
+    is_logged = sorted(logged) == sorted(names.values())
+    order = sorted(
+        cards, key=lambda gpu: (logged.index(names[gpu]) if is_logged else 0, cards[gpu].get("gpu.index", 0))
+    )
+    variables = launch.variables if launch else ()
+    is_chosen = "config.devices" in values or any(name.endswith("VISIBLE_DEVICES") for name in variables)
+    kinds = len(set(names.values()))
+    return order, (is_logged and kinds == len(cards)) or ((is_logged or kinds == 1) and not is_chosen)
 
 
 def _gpu_share(values: Values) -> float | None:

@@ -27,6 +27,7 @@ _CELL_PADDING = 256
 _BLOCK_TENSOR = re.compile(r"blk\.([0-9]+)\.([^.]+)")
 _EXPERTS = re.compile(r"ffn_(up|down|gate|gate_up)_(ch)?exps")  # what --n-cpu-moe moves
 _HOST_TENSORS = ("token_embd.", "per_layer_token_embd.", "position_embd.", "token_types.")
+_ENCODERS = ("v.", "a.", "mm.")  # Ollama keeps them in the model's own file
 _LOADS_DRAFT_BLOCKS = ("qwen35", "qwen35moe")  # other architectures leave their draft blocks in the file
 
 
@@ -52,6 +53,11 @@ class Settings(NamedTuple):
             return whole
         return _padded(min(whole, window * self.slots // self.streams + self.ubatch))
 
+    @property
+    def mask_size(self) -> int:
+        """The attention mask of one step, in f32 and in f16."""
+        return 6 * self.cells() * min(self.ubatch, self.context)
+
 
 class Block(NamedTuple):
     """The bytes of one repeating layer's weights."""
@@ -76,6 +82,9 @@ class ModelShape:
     width: int
     feed_forward: int
     heads: int
+    # Older recordings lack the rest.
+    experts_used: int = 0
+    idle_weights: int = 0  # loaded, and not read for a token: encoders of images and sound, and draft blocks
 
     @classmethod
     def of(cls, headers: Sequence[Header]) -> "ModelShape":
@@ -90,6 +99,7 @@ class ModelShape:
         on_host = sum(tensor.size for name, tensor in others.items() if name.startswith(_HOST_TENSORS))
         tied = 0 if "output.weight" in others else embedding.size
         active_experts = model.number("expert_used_count") * model.number("expert_feed_forward_length")
+        blocks = _blocks(model, by_block)
         return cls(
             architecture=model.architecture,
             size=sum(tensor.size for tensor in tensors),
@@ -97,7 +107,7 @@ class ModelShape:
             experts=model.number("expert_count"),
             trained_context=model.number("context_length"),
             quantization=_FILE_TYPES.get(file_type) if isinstance(file_type, int) else None,
-            blocks=_blocks(model, by_block),
+            blocks=blocks,
             host_weights=on_host,
             output_weights=sum(tensor.size for tensor in others.values()) - on_host + tied,
             memories=layer_memories(model, [parts.keys() for parts in by_block]),
@@ -105,6 +115,9 @@ class ModelShape:
             width=model.number("embedding_length"),
             feed_forward=max(active_experts, *(model.number("feed_forward_length", layer) for layer in range(count))),
             heads=max(model.number("attention.head_count", layer) for layer in range(count)),
+            experts_used=model.number("expert_used_count"),
+            idle_weights=sum(tensor.size for name, tensor in others.items() if name.startswith(_ENCODERS))
+            + sum(block.dense for block in blocks[count - model.number("nextn_predict_layers") :]),
         )
 
     def signals(self) -> dict[str, float | bool | str]:
@@ -113,6 +126,8 @@ class ModelShape:
             "model.size": float(self.size),
             "model.parameters": float(self.parameters),
             "model.experts": float(self.experts),
+            "model.experts_used": float(self.experts_used) or None,
+            "model.expert_size": float(sum(block.experts for block in self.blocks)) or None,
             "model.trained_context": float(self.trained_context) or None,
             "model.quantization": self.quantization,
             "model.bits_per_weight": round(8 * self.size / self.parameters, 2) if self.parameters else None,
@@ -139,17 +154,26 @@ class ModelShape:
         sizes = {memory: size(memory) for memory in set(self.memories)}
         return [sizes[memory] for memory in self.memories]
 
+    def kv_read(self, settings: Settings, depth: float) -> float | None:
+        """The bytes of cache that one token reads at this depth."""
+        key, value = BYTES_PER_NUMBER.get(settings.cache_type_k), BYTES_PER_NUMBER.get(settings.cache_type_v)
+        if self.memories is None or key is None or value is None:
+            return None
+        return sum(min(depth, each.window or depth) * (each.keys * key + each.values * value) for each in self.memories)
+
     def state_sizes(self, settings: Settings) -> list[float] | None:
         """Each block's recurrent state, which no context size or cache type changes."""
         return None if self.memories is None else [4.0 * memory.state * settings.slots for memory in self.memories]
 
-    def compute_size(self, settings: Settings) -> float:
+    def compute_size(self, settings: Settings, is_pipelined: bool = False) -> float:
         """An estimate of the GPU's compute buffer: its peak is at the logits, or inside a layer."""
         cells = settings.cells()
         logits = 4 * (self.vocabulary + self.width)
         layer = 12 * (self.feed_forward + self.width)
         mask_and_scores = 6 * cells if settings.flash_attention else 4 * cells * (1 + self.heads)
-        return float(min(settings.ubatch, settings.context) * max(logits, layer + mask_and_scores))
+        # Several GPUs that hold all of a model work as a pipeline, and each keeps the inputs of four steps.
+        copies = 3 * (4 * cells + 4 * self.width) if is_pipelined else 0
+        return float(min(settings.ubatch, settings.context) * (max(logits, layer + mask_and_scores) + copies))
 
 
 def _padded(cells: int) -> int:

@@ -40,7 +40,7 @@ class Line:
         for name, template in self.settings.items():
             settings[name], is_known = template.render(values, series, plain=True)
             is_complete = is_complete and is_known
-        return Wording(text, settings, is_complete)
+        return Wording(text, {name: value for name, value in settings.items() if value}, is_complete)
 
 
 class Wording(NamedTuple):

@@ -79,6 +79,7 @@ SETTABLE = (
     "cache_type_v",
     "kv_offload",
     "cpu_expert_layers",
+    "tensor_split",
     "cache_ram",
     "metrics",
 )

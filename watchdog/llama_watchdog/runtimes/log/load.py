@@ -14,13 +14,19 @@ _CONTEXT_KEYS = {
     "n_ubatch": "config.ubatch",
     "n_seq_max": "config.slots",
 }
-_MODEL_KEYS = {"n_ctx_train": "model.trained_context", "n_expert": "model.experts"}
+_MODEL_KEYS = {
+    "n_ctx_train": "model.trained_context",
+    "n_expert": "model.experts",
+    "n_expert_used": "model.experts_used",
+}
+_MULTIPLES = {"K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}
 _USES = {"model": "weights", "model weights": "weights", "KV": "kv", "kv cache": "kv", "compute graph": "compute"}
 _STATES = {"0": "off", "false": "off", "disabled": "off", "1": "on", "true": "on", "enabled": "on", "auto": "auto"}
 _SIZES = ("fit.weights", "fit.kv", "fit.compute")
 _HOST_BUFFER = re.compile(r"CPU|Host|AMX|BLAS|KLEIDIAI")
 _BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "opencl", "musa")
 
+_MOST_EXPERTS = 0.97  # of the weights, since the other tensors are quantised less
 _MOE_ON_CPU_SHARE = 0.3  # of the weights: an embedding table alone is less
 
 
@@ -42,7 +48,8 @@ class Load:
         self.general_name: str | None = None
         self.is_trial = False
         self.is_complete = False
-        self._free: dict[str, float] = {}
+        self._devices: dict[str, tuple[str, float]] = {}  # each one's name and free MiB
+        self._widths: dict[str, float] = {}
         self._listed_use: str | None = None
         self._listed_devices: set[str | None] = set()
 
@@ -52,8 +59,11 @@ class Load:
         return bool(placed) and not self.is_trial
 
     def on_device_in_use(self, line: Line) -> None:
-        self._free[str(line.text("id"))] = line.count("free") * MIB
-        self.facts.set("fit.vram_free", sum(self._free.values()), line)
+        self._devices[str(line.text("id"))] = line.words("name"), line.count("free")
+        names, free = zip(*self._devices.values(), strict=True)
+        self.facts.set("fit.vram_free", sum(free) * MIB, line)
+        self.facts.set("fit.vram_split", ",".join(f"{each:.0f}" for each in free) if len(free) > 1 else None, line)
+        self.facts.set("server.devices", " + ".join(names), line)
 
     def on_model_size(self, line: Line) -> None:
         self.facts.set("model.size", _size(line), line)
@@ -71,6 +81,12 @@ class Load:
             self.facts.set("model.layers", line.count("number") + 1, line)  # the output layer counts too
         else:
             self.facts.set(_MODEL_KEYS[str(line.text("key"))], line.count("number"), line)
+
+    def on_model_parameters(self, line: Line) -> None:
+        self.facts.set("model.parameters", (line.value("number") or 0) * _MULTIPLES[line.words("unit")] or None, line)
+
+    def on_model_width(self, line: Line) -> None:
+        self._widths[line.words("key")] = line.count("number")
 
     def on_offloaded(self, line: Line) -> None:
         self.facts.set("server.gpu_layers", line.count("on_gpu"), line)
@@ -130,11 +146,25 @@ class Load:
         weights = _weights(facts)
         if "model.size" not in facts.values and weights:
             facts.set("model.size", weights, *facts.lines("fit.weights_cpu", "fit.weights_gpu"))
+        facts.set("model.expert_size", self._expert_size(facts))
         is_all_offloaded = facts.number("server.gpu_layers") == (facts.number("model.layers") or -1)
         has_much_on_cpu = (facts.number("fit.weights_cpu") or 0) > _MOE_ON_CPU_SHARE * weights
         if is_all_offloaded and has_much_on_cpu and facts.values.get("model.experts"):
             facts.set("config.experts_on_cpu", True, *facts.lines("fit.weights_cpu"))
         return facts
+
+    def _expert_size(self, facts: Facts) -> float | None:
+        """An expert has three matrices in each layer. That overshoots for hybrids, whose size then stays unknown."""
+        size, parameters, experts, layers = (
+            facts.number(f"model.{key}") for key in ("size", "parameters", "experts", "layers")
+        )
+        inner = (
+            self._widths.get("n_ff_exp") or self._widths.get("expert_feed_forward_length") or self._widths.get("n_ff")
+        )
+        if not (size and parameters and experts and layers and inner):
+            return None
+        share = 3 * self._widths.get("n_embd", 0) * inner * experts * (layers - 1) / parameters
+        return size * min(share, _MOST_EXPERTS) if 0.5 < share < 1 else None
 
 
 def _weights(facts: Facts) -> float:

@@ -185,6 +185,8 @@ class Run:
             facts.set("server.backend", backend, *load.lines("server.backend"))
             if backend != "cpu" or "server.gpu_found" not in facts.values:
                 facts.set("server.gpu_found", backend != "cpu", *load.lines("server.backend"))
+        if "server.devices" not in facts.values and len(startup.gpus) == 1:  # of several, it may use only some
+            facts.set("server.devices", next(iter(startup.gpus.values())))
         startup.note_attention_kernels(facts)
         facts.set("model.name", self.model)
         facts.set("server.out_of_memory", "out_of_memory" in self.troubles.raised)

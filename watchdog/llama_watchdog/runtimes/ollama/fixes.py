@@ -14,7 +14,7 @@ CLIENTS_CONTEXT = "options.num_ctx"
 ONE_SLOT, IN_THE_APP = "one-slot", "in-the-app"
 
 # LLAMA_ARG_* could set these from 0.30, but for every model at once.
-LACKING = ("kv_offload", "cpu_expert_layers", "cache_ram", "metrics")
+LACKING = ("kv_offload", "cpu_expert_layers", "tensor_split", "cache_ram", "metrics")
 
 _VARIABLES = {
     "context": "OLLAMA_CONTEXT_LENGTH",
@@ -38,7 +38,7 @@ _TERMS = {
 _FLAG_IN_BRACKETS = re.compile(r" \((-[a-z]+|--[a-z-]+)[^()]*\)")
 # One letter is not enough to tell llama-server's flag from another program's.
 _LLAMA_SERVERS_OWN = re.compile(
-    r"(?<![\w-])(?:-(?:ngl|ub|np|fa|ctk|ctv|lv|nkvo)|--(?:n-cpu-moe|cache-ram|ctx-checkpoints|swa-full|numa|fit"
+    r"(?<![\w-])(?:-(?:ngl|ts|ub|np|fa|ctk|ctv|lv|nkvo)|--(?:n-cpu-moe|cache-ram|ctx-checkpoints|swa-full|numa|fit"
     r"|list-devices|no-cache-prompt|no-kv-offload|spec-[\w-]+)|cache_prompt|GGML_CUDA_FA_\w+)(?![\w-])"
 )
 
