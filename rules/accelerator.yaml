@@ -13,7 +13,7 @@ rules:
       gpu_works: default(server.gpu_found, not known(server.gpu_problem))
       cannot_fit: fit.remedy in ["layers", "model"]
     when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
-    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
+    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
     slows: [prefill, decode]
     needs_gpu: true
     title: "{server.label} runs on the CPU, not the GPU"
@@ -24,31 +24,35 @@ rules:
       - if: server.gpu_found
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
+      - &all_on_gpu "With all of it on the GPU, expect about {server.all_gpu_decode_rate}."
       - &speed_before
         if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
         text: "That was {request.decode_before} before {request.changed}."
     fix:
       - if: gpu_works and fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", gpu_layers: all, tensor_split: &split '{default(fit.tensor_split, "")}'}
       - if: gpu_works and fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
       - if: gpu_works and fit.remedy == "experts"
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
-        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all, tensor_split: *split}
       - if: gpu_works and cannot_fit and fit.layers > 0
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}", tensor_split: *split}
       - if: gpu_works and cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
       - if: gpu_works and default(fit.remedy == "none", true)
         text: Put the layers on the GPU with -ngl all; builds before 2026 take -ngl 999.
-        set: {gpu_layers: all}
+        set: {gpu_layers: all, tensor_split: *split}
       - if: fit.layers == 0 and fit.model_size <= 500MiB
         text: The GPU has no room for it. Close the programs that hold its memory.
+      - &deal
+        if: known(fit.tensor_split)
+        text: "Deal the layers out with -ts {fit.tensor_split}, since the usual shares would overfill one GPU."
       - if: '"unknown error" in server.gpu_problem or "init failure" in server.gpu_problem'
         text: "After a suspend, reboot, or stop the server and reload the module: sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm"
       - if: known(server.gpu_problem) or not default(server.gpu_found, false)
@@ -71,7 +75,7 @@ rules:
       cannot_fit: fit.remedy in ["layers", "model"]
     # The layers decide. Where the log hides them, the launcher or the server's VRAM does.
     when: default(some_layers_on_cpu, default(launcher_says_so, some_weights_on_cpu) and not experts_kept_there)
-    explains: [decode-slow, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
+    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
     slows: [prefill, decode]
     needs_gpu: true
     title: "Part of {server.label} runs on the CPU"
@@ -85,25 +89,27 @@ rules:
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
+      - *all_on_gpu
       - *speed_before
     fix:
       - if: fit.remedy == "none"
         text: All layers fit as it is. Ask for them with -ngl all; builds before 2026 take -ngl 999.
-        set: {gpu_layers: all}
+        set: {gpu_layers: all, tensor_split: *split}
       - if: fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", gpu_layers: all, tensor_split: *split}
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
       - if: fit.remedy == "experts"
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
-        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all, tensor_split: *split}
       - if: cannot_fit and fit.layers > server.gpu_layers
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}", tensor_split: *split}
+      - *deal
       - if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
       - if: not default(not cannot_fit or fit.model_size > 500MiB, false)
@@ -121,7 +127,7 @@ rules:
       cache_on_cpu: fit.kv_cpu > 0 and fit.kv_gpu == 0
       much_on_gpu: default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size)
     when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
-    explains: [prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    explains: [below-expected, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     needs_gpu: true
     title: "The KV cache of {server.label} is not on the GPU"
@@ -147,7 +153,7 @@ rules:
     when: >
       all_on_gpu and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
       and (not has_kernel or splits_in_each_layer or not known(server.graph_splits))
-    explains: [kv-cache-type, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    explains: [kv-cache-type, below-expected, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
     needs_gpu: true
     title: "Attention on {server.label} falls back to the CPU"
@@ -193,7 +199,7 @@ rules:
     about: gpu
     severity: critical
     when: count(event.gpu_error, 10m) > 0 or default(gpu.fault != "none", false)
-    explains: [decode-slow, speed-regression, server-crashed, server-stalled, source-blind]
+    explains: [decode-slow, below-expected, speed-regression, server-crashed, server-stalled, source-blind]
     title: "{gpu.name} has failed"
     evidence:
       - "{event.gpu_error}"
@@ -263,7 +269,7 @@ rules:
       gpu.vendor == "amd" and server.backend == "vulkan" and gpu.vram_visible < params.visible * gpu.vram_total
       and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
     slows: decode
-    explains: [model-too-large]
+    explains: [model-too-large, below-expected]
     needs_gpu: true
     title: "Resizable BAR is off for {gpu.name}"
     evidence: "The CPU can address {gpu.vram_visible} of its {gpu.vram_total}."

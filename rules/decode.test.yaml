@@ -167,6 +167,54 @@ tests:
       - {<<: *slow, request.decode_baseline: unknown, for: 15m, expect: firing}
     # Parallel and tiny replies get no baseline: tests/analysis/test_baselines.py::test_what_teaches_this_baseline_nothing
 
+  below-expected:
+    essential - it needs no more than this, and no history:
+      - &crawls {server.busy: true, request.decode_rate: 0.1, request.generated_tokens: 20, request.assured_decode_rate: 46, requests: 2, for: 1m}
+      - *fires
+    gap - in request.assured_decode_rate:
+      - {<<: *crawls, request.assured_decode_rate: unknown, expect: quiet}
+      - {<<: *crawls, expect: firing}
+      - {<<: *crawls, request.assured_decode_rate: unknown, for: 15m, expect: firing}
+    it says what has been ruled out, and resolves:
+      - server.runs_on: RTX 4070
+        server.expected_decode_rate: 46
+        server.token_reads: 8.9GB
+        server.bandwidth: 504GB/s
+        server.gpu_layers: 41
+        model.layers: 41
+        gpu.throttled_by_heat: false
+        gpu.temperature: 61C
+      - {<<: *crawls, expect: firing, says: [8.9 GB a token over 504 GB/s, "Ruled out: heat", "Ruled out: layers"], never_says: lowered power}
+      - {<<: *crawls, request.decode_rate: 44, expect: resolved, messages: 2}
+    a reply that has not ended:
+      - {server.busy: true, server.phase: decode, server.slots_busy: 1, server.assured_decode_rate: 46}
+      - {server.decode_rate: 8 to 9, for: 40s, expect: firing}
+      - {server.decode_rate: 45, for: 10s, expect: resolved}
+    a cause explains it:
+      - {<<: *crawls, gpu.throttled_by_heat: true, for: 2m}
+      - {expect: explained, messages: 0}
+    a crawl on the GPU is no sign of too large a model:
+      - {server.cpu_bound: false, gpu.throttled_by_heat: false, server.cpu_wait: 0, server.major_faults: 0}
+      - <<: *crawls
+        request.expected_decode_rate: 46
+        request.depth: 100
+        request.alone: true
+        requests: 6
+        for: 2m
+      - {expect: firing, others: {model-too-large: quiet}}
+    quiet - just over half:
+      - {<<: *crawls, request.decode_rate: 24, request.generated_tokens: 500, requests: 5, for: 2m, expect: quiet}
+    quiet - a short warm-up:
+      - {<<: *crawls, request.decode_rate: 5, requests: 1}
+      - {for: 1m, expect: quiet}
+      - {<<: *crawls, request.decode_rate: 44, requests: 3, expect: quiet}
+    quiet - replies that share the server, and tiny ones:
+      - {<<: *crawls, request.alone: false, requests: 5, expect: quiet}
+      - {<<: *crawls, request.generated_tokens: 3, requests: 5, expect: quiet}
+      - {server.phase: decode, server.slots_busy: 4, server.assured_decode_rate: 46, server.decode_rate: 9, for: 1m, expect: quiet}
+    quiet - a tiny model that is quick all the same:
+      - {<<: *crawls, request.decode_rate: 300, request.assured_decode_rate: 900, requests: 5, expect: quiet}
+
   sampler-cost:
     essential - plain and costly requests beside their baseline:
       - &plain {server.busy: true, server.sampler: plain, request.decode_rate: 40, request.decode_baseline: 40, requests: 5}

@@ -28,7 +28,7 @@ rules:
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
-    explains: [decode-slow, speed-regression, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} waits for CPUs that other programs use"
@@ -57,7 +57,7 @@ rules:
     when: default(their_load > params.busy, false) or they_hold_much and (spills or pushed_to_cpu)
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     needs_gpu: true
@@ -78,7 +78,7 @@ rules:
     when: default(server.debug_build, false) or config.debug_logging
     hint_if: not default(server.debug_build, false)
     slows: [prefill, decode]
-    explains: [model-too-large, speed-regression, prefill-slow]
+    explains: [model-too-large, speed-regression, prefill-slow, below-expected]
     title: "{server.label} spends time on debugging"
     fix:
       - if: server.debug_build
@@ -141,7 +141,7 @@ rules:
       and count(request.decode_baseline where is_plain, 5 requests) >= 3
       and count(is_costly and known(request.decode_baseline), 10 requests) > 0
       and costly_speed < params.slowed_to * plain_speed
-    explains: [decode-slow, sustained-slowdown]
+    explains: [decode-slow, below-expected, sustained-slowdown]
     slows: decode
     title: "Sampling settings slow {server.label} down"
     evidence:
@@ -162,7 +162,7 @@ rules:
     when: count(request.changed != "none", 3 requests) >= 3 and max(of_before, 3 requests) < params.slowed_to
     clear: median(of_before, 3 requests) >= params.slowed_to
     for: 15s
-    explains: [decode-slow]
+    explains: [decode-slow, below-expected]
     taints_baseline: true
     slows: decode
     title: "{server.label} is slower since a change"
@@ -183,7 +183,7 @@ rules:
       and (of_usual < params.halved or of_usual < params.slowed_to and not default(config.speculative, false))
     clear: of_usual >= params.recovered
     for: 15s
-    explains: [sustained-slowdown]
+    explains: [sustained-slowdown, below-expected]
     taints_baseline: true
     slows: decode
     title: "{server.label} generates more slowly than usual"
@@ -194,6 +194,63 @@ rules:
       - if: host.platform == "windows" and server.cpu_bound
         text: Windows moves background programs to slow cores. Turn off Efficiency mode for llama-server in Task Manager.
       - If you have changed something on purpose, run watchdogctl baseline reset.
+
+  - id: below-expected
+    description: >
+      Replies come at under half of what the GPU's memory bandwidth should give. It needs no history. It keeps to the
+      set-ups whose speed can be foretold, to replies that have the server to themselves, and to speeds under `ample`,
+      above which the server's own work for each token begins to count.
+    params: {slowed_to: 50%, recovered: 60%, ample: 100 tok/s, long: 10s, waiting: 20%, others: 10%}
+    let:
+      counts: default(request.alone, true) and default(request.generated_tokens >= 16, true)
+      judged: count(request.assured_decode_rate where counts, 3 requests)
+      best: max(request.decode_rate / request.assured_decode_rate where counts, 3 requests)
+      replies_are_slow: >
+        best < params.slowed_to and max(request.decode_rate where counts, 3 requests) < params.ample
+        and (judged >= 3 or sum(request.generated_tokens / request.decode_rate where counts, 3 requests) > params.long)
+      generating: server.phase == "decode" and default(server.slots_busy == 1, true)
+      live: max(server.decode_rate where generating, 30s)
+      is_slow_now: >
+        generating and count(server.decode_rate where generating, 30s) >= 4 and live > 0 and live < params.ample
+        and live < params.slowed_to * server.assured_decode_rate
+    while: server.busy
+    when: default(replies_are_slow or is_slow_now, default(replies_are_slow, is_slow_now))
+    for: 15s
+    clear: default(best >= params.recovered, live >= params.recovered * server.assured_decode_rate) or request.decode_rate >= params.ample
+    explains: [sustained-slowdown]
+    taints_baseline: true
+    slows: decode
+    needs_gpu: true
+    title: "{server.label} generates at under half of what its GPU should give"
+    evidence:
+      - if: default(replies_are_slow, false)
+        text: "It generates at {median(request.decode_rate where counts, 3 requests)}."
+      - if: not default(replies_are_slow, false)
+        text: "It generates at {avg(server.decode_rate where generating, 30s)}."
+      - >
+        {server.runs_on} should give about {server.expected_decode_rate}: {number(server.token_reads / 1GB)} GB a token
+        over {number(server.bandwidth / 1GB/s)} GB/s.
+      - if: server.gpu_layers >= model.layers
+        text: "Ruled out: layers on the CPU. All {model.layers} are on the GPU."
+      - if: not gpu.throttled_by_heat
+        text: "Ruled out: heat. The card is at {gpu.temperature}."
+      - if: gpu.power_limit >= gpu.power_limit_default
+        text: "Ruled out: a lowered power limit. It is {gpu.power_limit}."
+      - if: server.vram_spill < 256MiB or not server.spill_possible and gpu.vendor == "nvidia" and host.platform == "linux"
+        text: "Ruled out: VRAM spilling into RAM."
+      - if: gpu.utilization_others < params.others
+        text: "Ruled out: other programs on the GPU."
+      - if: server.cpu_wait < params.waiting
+        text: "Ruled out: waiting for a CPU."
+    fix:
+      - if: not known(server.gpu_layers) and server.launcher == "direct"
+        text: Start it with `watchdogctl run -- llama-server ...`, which shows whether some layers are on the CPU.
+      - if: not known(host.platform)
+        text: Run watchdogctl doctor on that machine during a reply, since heat, power limits and spill cannot be seen from here.
+      - Run watchdogctl probe, which tells the kinds of slowness apart.
+      - if: gpu.vendor == "nvidia"
+        text: "During a reply, check that the memory clock is near its maximum: nvidia-smi -q -d CLOCK"
+      - Try a newer build, or another back end for this card. Then reboot, which resets a card that is stuck at a low clock.
 
   - id: model-too-large
     description: >
@@ -209,6 +266,7 @@ rules:
         request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
         and (host.gpus == 0 and not known(gpu.name) or not server.cpu_bound and not gpu.throttled_by_heat)
         and default(request.decode_before < params.floor, true)
+        and default(request.expected_decode_rate < 2 * params.floor or server.cpu_bound, true)
         and server.cpu_wait < params.waiting and server.major_faults < params.faults
     when: >
       default(exceeds_vram, false) or default(exceeds_ram, false)

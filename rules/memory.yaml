@@ -32,7 +32,7 @@ rules:
     clear: gpu.vram_free >= params.low
     clear_for: 30s
     taints_baseline: true
-    explains: [decode-slow, speed-regression, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, prefill-slow]
     slows: [prefill, decode]
     title: "{gpu.name} is running out of VRAM"
     evidence:
@@ -46,23 +46,26 @@ rules:
     fix:
       - if: fit.remedy == "context" and known(fit.kv / config.context)
         text: "Lower the context to {fit.remedy_context}, which frees {fit.kv * (1 - fit.remedy_context / config.context)} or so."
-        set: {context: "{fit.remedy_context}"}
+        set: {context: "{fit.remedy_context}", tensor_split: &split '{default(fit.tensor_split, "")}'}
       - if: fit.remedy == "context" and not known(fit.kv / config.context)
         text: "Lower the context to {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}"}
+        set: {context: "{fit.remedy_context}", tensor_split: *split}
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", tensor_split: *split}
       - &move_experts
         if: fit.remedy == "experts"
         text: >
           Keep the experts of {fit.cpu_expert_layers} layers on the CPU and all else on the GPU, with a context of
           {fit.remedy_context}.
-        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cpu_expert_layers: "{fit.cpu_expert_layers}", gpu_layers: all, tensor_split: *split}
       - &fewer_layers
         if: cannot_fit and fit.layers > 0
         text: "Put {fit.layers} of its {model.layers} layers on the GPU, with a context of {fit.remedy_context}."
-        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}"}
+        set: {context: "{fit.remedy_context}", gpu_layers: "{fit.layers}", tensor_split: *split}
+      - &deal
+        if: known(fit.tensor_split)
+        text: "Deal the layers out with -ts {fit.tensor_split}, since the usual shares would overfill one GPU."
       - &smaller_model
         if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
@@ -104,7 +107,7 @@ rules:
       or default(vulkan_shares, false) or default(keeps_growing, false)
     for: 10s
     clear_for: 20s
-    explains: [decode-slow, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
+    explains: [decode-slow, below-expected, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
     needs_gpu: true
@@ -128,12 +131,13 @@ rules:
     fix:
       - if: fit.remedy == "context"
         text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", gpu_layers: all, tensor_split: *split}
       - if: fit.remedy == "cache"
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
-        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all}
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
       - *move_experts
       - *fewer_layers
+      - *deal
       - *smaller_model
       - if: fit.layers == 0 and fit.model_size <= 500MiB
         text: The GPU has no room for it. Close the programs that hold its memory.
@@ -161,7 +165,7 @@ rules:
     for: 30s
     clear: default(host.memory_stall < params.recovered, true)
     clear_for: 1m
-    explains: [decode-slow, speed-regression, sustained-slowdown, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: The machine is stalling for lack of memory
@@ -188,7 +192,7 @@ rules:
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
-    explains: [decode-slow, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} is running from swap"
@@ -214,7 +218,7 @@ rules:
     for: 20s
     clear: server.disk_read < params.reading
     clear_for: 1m
-    explains: [decode-slow, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
+    explains: [decode-slow, below-expected, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} keeps reading its model from disk"

@@ -168,7 +168,7 @@ rules:
       is_f32
       or default(not config.cache_types_native and server.flash_attention
                  and default(server.backend in ["cuda", "rocm"], true), false)
-    explains: [prefill-slow, speed-regression]
+    explains: [prefill-slow, speed-regression, below-expected]
     slows: [prefill, decode]
     title: "{server.label} uses a slow type of KV cache"
     evidence:

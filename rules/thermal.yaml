@@ -17,7 +17,7 @@ rules:
     for: 15s
     clear: not gpu.throttled_by_heat or default(gpu.clock >= slow_clock, false)
     clear_for: 2m
-    explains: [decode-slow, speed-regression, sustained-slowdown, context-growth, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{gpu.name} is slowed down by heat"
@@ -62,7 +62,7 @@ rules:
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s
-    explains: [decode-slow, speed-regression, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{gpu.name} is held back by its power supply or limit"
@@ -100,7 +100,7 @@ rules:
     when: out_of_quota or default(too_hot and default(server.cpu_bound, true), false)
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "The CPU is held back under {server.label}"
@@ -131,7 +131,7 @@ rules:
     when: host.on_battery and is_slowed
     for: 15s
     clear: not host.on_battery
-    explains: [decode-slow, speed-regression, gpu-power-cap, power-profile, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, gpu-power-cap, power-profile, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: The machine is running on battery
@@ -151,7 +151,7 @@ rules:
     when: host.power_profile in params.saving and is_slowed
     for: 15s
     clear: host.power_profile not in params.saving
-    explains: [decode-slow, speed-regression, gpu-power-cap, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [decode-slow, below-expected, speed-regression, gpu-power-cap, sustained-slowdown, model-too-large, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: "The power profile is {host.power_profile}"
@@ -175,7 +175,7 @@ rules:
       memory_is_level: default(change(gpu.vram_used, 30m) < params.level_memory, true)
     while: server.busy and not default(config.speculative, false)
     when: >
-      rate < params.slowed_to * best_rate and count(request.decode_rate where is_fair, 30m) >= params.enough
+      rate < params.slowed_to * best_rate and (count(request.decode_rate where is_fair, 30m) >= params.enough or not known(rate))
       and depth_is_level and memory_is_level
     for: 1m
     clear_for: 1m

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import nvml
 from tests.support.daemon import BIN
+from tests.support.model import write_model
 from tests.support.waiting import free_port
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -56,11 +57,50 @@ def test_a_check_that_lacks_a_server_does_not_blame_the_lack_of_a_gpu(doctor):
 def test_a_healthy_server_at_work_passes(doctor, start_server):
     server = start_server()
     with server.working():
-        _, text = doctor()
+        _, text = doctor("--all")
     section = text.partition("The first token is late")[2].partition("\n\n")[0]
     assert "pass  small-batch" in section
     assert "Send a prompt" not in text
     assert text.splitlines()[-1] == text.splitlines()[0]
+
+
+def test_healthy_servers_fit_a_screen_and_an_idle_one_is_not_called_fast(doctor, start_server):
+    start_server(), start_server()
+    code, text = doctor()
+    assert (code, len(text.splitlines()) < 12) == (0, True)
+    assert text.startswith("Not measured yet")
+    assert (text.count("watchdogctl probe"), text.count("watchdogctl run")) == (1, 1)
+
+
+def test_every_check_that_cannot_tell_has_something_to_type(doctor, start_server):
+    start_server()
+    lines = [line for line in doctor("--all")[1].splitlines() if line.startswith("  ?")]
+    assert lines
+    assert [line for line in lines if "watchdogctl" not in line and "llama-watchdog" not in line] == []
+
+
+def test_the_cpu_gets_a_range_with_no_history_and_raises_nothing(doctor, start_server):
+    server = start_server()
+    with server.working():
+        code, report = doctor("--json")
+    (seen,) = report["servers"]
+    assert seen["expected_decode_low"] < seen["expected_decode_rate"] < seen["expected_decode_high"]
+    assert (seen["runs_on"], seen["assured_decode_rate"]) == ("the CPU", None)
+    assert "the CPU should give" in report["answer"]["text"] or code == 1
+    assert results(report)["gpu-not-used"] == ("skipped", None)
+    assert results(report)["slow-load"][0] == "unknown"
+
+
+def test_a_model_that_was_always_slow_on_its_card_is_found_at_first_sight(doctor, start_server, driver, tmp_path):
+    # The CPU does the work that the stand-in card is said to do.
+    server = start_server("-c", 2048, model=write_model(tmp_path / "big.gguf", layers=12, width=1536))
+    driver.add_card(processes=f"{server.program.inner_pid} {nvml.GIB}", bus_width=256, max_clock_2=11251)
+    with server.working(tokens=200):
+        code, report = doctor("--json", env=driver.env)
+    (finding,) = (finding for finding in report["findings"] if finding["rule"] == "below-expected")
+    assert (code, report["answer"]["speed"]) == (1, "slow")
+    assert "over 720 GB/s" in " ".join(finding["evidence"])
+    assert "Ruled out: heat" in " ".join(finding["evidence"])
 
 
 def test_a_hot_card_is_found(doctor, start_server, driver):

@@ -176,8 +176,9 @@ def test_the_answer_is_ok_only_while_this_setup_matches_its_baseline():
         values = {"host": HOST, "server:a": SERVER | {"server.setup": setup}}
         return monitor.step([Observation(values, [Request("server:a", request)])]).answer.speed
 
-    steps = [("a", 40, None), ("a", 40, 40), ("a", 900, None), ("a", 20, 40), ("a", 39, 40), ("b", 6, None)]
-    assert [speed(*step) for step in steps] == ["unknown", "ok", "ok", "unknown", "ok", "unknown"]
+    steps = [("a", 40, None), ("a", 40, 40), ("a", 900, None), ("a", 20, 40), ("a", 21, 40), ("a", 39, 40)]
+    steps += [("a", 39, 40), ("b", 6, None)]
+    assert [speed(*step) for step in steps] == ["unknown", "ok", "ok", "ok", "unknown", "unknown", "ok", "unknown"]
 
 
 def test_each_of_many_models_in_a_log_keeps_its_finding():

@@ -55,6 +55,6 @@ def test_sleep_and_swaps_are_no_fault(build):
 def test_the_page_for_a_person():
     result = run_analyze(capture("b9222/vulkan-fit-lv4.log.gz"))
     assert result.exit_code == 1
-    assert result.output.startswith("Warning: Part of big runs on the CPU")
+    assert result.output.startswith("Slow: Part of big runs on the CPU")
     assert re.search(r"line \d+: offloaded 5/9 layers to GPU", result.output)
     assert "It has no finished request" in result.output

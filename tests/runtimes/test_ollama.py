@@ -74,5 +74,6 @@ def test_no_shipped_fix_names_a_flag_of_llama_servers():
     steps = (str(step.text) for rule in load_rules() for step in rule.spec.fix)
     reworded = [text for step in steps if (text := fixes.reword(launch(), step))]
     named = {flag for text in reworded for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)}
-    of_other_programs = {"-i", "-pl", "--gpu-reset", "-n", "--config", "--memory", "--cpus", "--budget", "--sustained"}
+    of_other_programs = {"-i", "-pl", "-q", "-d", "--gpu-reset", "-n", "--config", "--memory", "--cpus"}
+    of_other_programs |= {"--budget", "--sustained"}
     assert named == of_other_programs

@@ -97,7 +97,7 @@ def test_a_load_that_is_cut_off_has_ollamas_name_and_estimate(earlier):
 def test_requests_without_speeds_are_not_called_healthy():
     line = '[GIN] 2026/01/02 - 03:04:05 | 200 |         6m10s |       127.0.0.1 | POST     "/api/chat"\n'
     text = logs.run_analyze(logs.start() + line).stdout
-    assert ("leaves much untold" in text, "show no speeds" in text) == (True, True)
+    assert (text.startswith("Not measured yet"), "show no speeds" in text) == (True, True)
 
 
 def test_a_runner_that_falls_back_to_the_cpu_is_not_hidden_by_the_estimate():

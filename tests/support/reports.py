@@ -6,7 +6,7 @@ from llama_watchdog.model.subjects import Severity
 
 def report(**parts):
     empty = {"findings": [], "checks": [], "servers": [], "gpus": [], "host": {}, "blind_spots": []}
-    return Report(time=0, answer=Answer("unknown", ""), **empty | parts)
+    return Report(time=0, **empty | {"answer": Answer("unknown", "")} | parts)
 
 
 def status(**parts):

@@ -5,12 +5,15 @@ from types import SimpleNamespace
 import pytest
 
 from llama_watchdog.engine.rules.loader import load_rules
-from llama_watchdog.model.report import BlindSpotReport, Check, ServerReport
+from llama_watchdog.model.report import Answer, BlindSpotReport, Check, ServerReport
 from llama_watchdog.web.overview import Overview
 from tests.support.reports import finding, status
 
 RULES = load_rules()
 SPOT = BlindSpotReport("server:main", "No log.", "Name its log.", ["small-batch"])
+
+
+FAST = {"answer": Answer("ok", "")}
 
 
 def overview(**parts):
@@ -21,11 +24,10 @@ def overview(**parts):
 @pytest.mark.parametrize(
     ("parts", "level", "title"),
     [
-        ({}, "fine", "All is well"),
-        ({"blind_spots": [SPOT]}, "fine", "No problems found, with 1 blind spot"),
+        (FAST, "fine", "All is well"),
+        ({"blind_spots": [SPOT]}, "unknown", "No alerts"),
         ({"servers": []}, "unknown", "No llama-server is running"),
-        ({"servers": [ServerReport("main", {})]}, "unknown", "No alerts, but nothing is heard from main"),
-        ({"findings": [finding("a", "info"), finding("b", silenced=True)]}, "fine", "All is well"),
+        (FAST | {"findings": [finding("a", "info"), finding("b", silenced=True)]}, "fine", "All is well"),
         ({"findings": [finding("a", "critical"), finding("b")]}, "critical", "2 problems found"),
     ],
 )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from llama_watchdog.derive.attribution import attribute_gpus
+from llama_watchdog.derive.devices import expect_speeds
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.derive.placement import place_models
 from llama_watchdog.model.labels import label_of, plain_label, told_apart
@@ -46,6 +47,7 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
     attribute_gpus(observation)
     memory.enrich(observation, longest_chats)
     place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
+    expect_speeds(observation)
     _note_lost_sources(observation)
     return Frame(seen.time, seen.elapsed, observation.values, observation.points)
 

@@ -39,6 +39,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def about(number: float) -> str:
+    """An estimate, to two figures."""
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:g}"
+
+
 def moment(timestamp: float) -> str:
     is_today = time.localtime(timestamp)[:3] == time.localtime()[:3]
     return time.strftime("%H:%M" if is_today else "%d %b %H:%M", time.localtime(timestamp))

@@ -9,6 +9,7 @@ from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
+from llama_watchdog.pipeline.experience import OwnPast
 from llama_watchdog.pipeline.feeds.log import LogFeed, Start
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
@@ -35,11 +36,13 @@ class Analysis:
     notes: list[str]  # on what could not be read
 
 
-def analyze(file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None]) -> Analysis:
+def analyze(
+    file: BinaryIO, rules: Sequence[Rule], on_read: Callable[[int], None], bandwidths: dict[str, float] | None = None
+) -> Analysis:
     """Raises BadInputError."""
-    feed, place = LogFeed(file, on_read), getattr(file, "name", "<stdin>")
+    feed, place = LogFeed(file, on_read, bandwidths or {}), getattr(file, "name", "<stdin>")
     try:
-        report = Monitor(rules, EverHeld(rules, feed.proof)).step(feed, feed.note_start)
+        report = Monitor(rules, EverHeld(rules, feed.proof), OwnPast()).step(feed, feed.note_start)
     except (NotTextError, OSError) as error:
         raise BadInputError.at(place, str(error)) from None
     if cause := feed.why_nothing():

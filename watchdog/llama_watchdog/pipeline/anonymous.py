@@ -89,6 +89,7 @@ class Anonymiser:
             last_readings={
                 subject(gpu): (at, self._values(last, gpu)) for gpu, (at, last) in seen.last_readings.items()
             },
+            bandwidths=seen.bandwidths,
             time=seen.time,
             elapsed=seen.elapsed,
         )
@@ -96,6 +97,7 @@ class Anonymiser:
     def report(self, report: Report) -> Report:
         return replace(
             report,
+            answer=replace(report.answer, text=self.text(report.answer.text)),
             findings=[self._finding(finding) for finding in report.findings],
             servers=[self._server(server) for server in report.servers],
             gpus=[GpuReport("GPU", self._values(gpu.values, HOST), gpu.age) for gpu in report.gpus],

@@ -18,6 +18,8 @@ from llama_watchdog.runtimes.llama_server.flags import RUN_VARIABLE
 
 SIGNS_OF_A_SERVER = ("server.up", "server.log", "server.pid", "server.busy")
 _MOST_NAMED = 3
+_WITNESSES = ("event.", "request.", "gpu.", "host.")  # what can show an event's cause without a log
+_NOT_NOW = "It does not apply just now."
 _REPORTERS = {Side.HOST: "a system", Side.GPU: "a card and driver", Side.SERVER: "a server"}
 
 
@@ -77,7 +79,8 @@ class Coverage:
                 checks.append(Check(rule.id, "fail"))
             elif rule.id in holding:
                 wait = format_value(rule.spec.for_, SECONDS)
-                checks.append(Check(rule.id, "unknown", f"It holds now, and is a fault if that lasts {wait}."))
+                needs = f"It holds now, and is a fault if that lasts {wait}: run watchdogctl status then."
+                checks.append(Check(rule.id, "unknown", needs))
             else:
                 was_decided = rule.id in decided or rule.id in self._decided_earlier
                 checks.append(self._check(rule, was_decided, cures.get(rule.id)))
@@ -89,8 +92,10 @@ class Coverage:
         has_evidence = cure is None or any(
             not name.startswith("config.") for name in rule.condition_signals & self._known
         )
+        if rule.on_event and "server.log" not in self._known:
+            has_evidence &= any(name.startswith(_WITNESSES) for name in rule.condition_signals & self._known)
         passes = was_decided and has_evidence and not lacks_server
-        if self._has_no_gpu and (rule.about == Side.GPU or (rule.spec.needs_gpu and not (passes or lacks_server))):
+        if self._has_no_gpu and (rule.about == Side.GPU or (rule.spec.needs_gpu and not lacks_server)):
             return Check(rule.id, "skipped")
         if passes or (rule.on_event and rule.deciding_signals <= self._ruled_out):
             return Check(rule.id, "pass")
@@ -110,8 +115,14 @@ class Coverage:
         if needs_baseline(missing):
             return "It needs a baseline: run watchdogctl probe, or leave it to the daemon."
         if any(name.startswith("request.") for name in missing):
-            return "It needs a reply to end while it watches."
-        return _not_reported(missing) if missing else "It does not apply just now."
+            return "It needs a reply to end while it watches: run watchdogctl probe."
+        return _not_reported(missing) if missing else _NOT_NOW
+
+
+def is_out_of_reach(check: Check) -> bool:
+    """Whether it cannot tell, and nothing that the owner could type would change that."""
+    withheld = tuple(f"It needs {reporter} " for reporter in _REPORTERS.values())
+    return (check.needs or "").startswith((_NOT_NOW, *withheld))
 
 
 def _heeding_run(spot: BlindSpot, observation: Observation) -> BlindSpot:

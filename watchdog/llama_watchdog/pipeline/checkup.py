@@ -6,7 +6,6 @@ from dataclasses import replace
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.report import Check, FindingReport, Report
-from llama_watchdog.pipeline.answer import slow_answer
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
@@ -32,7 +31,11 @@ def check_up(
     # What a stopped daemon saw last still stands, unless it has just been seen to be over.
     left = [finding for finding in recalled.findings if finding.rule not in monitor.engine.decided]
     standing = [each for each in (daemons.findings if daemons else left) if each.subject in monitor.frame.values]
-    return _with_findings(report, standing, rules)
+    report = _with_findings(report, standing, rules)
+    if not report.requests:  # the history lags, so the daemon's last requests are newer
+        last = [server.last_request for server in daemons.servers if server.last_request] if daemons else []
+        monitor.speeds.take(monitor.frame, [*recalled.requests, *last])
+    return replace(report, answer=monitor.answer(report.findings))
 
 
 def _with_findings(report: Report, others: Sequence[FindingReport], rules: Sequence[Rule]) -> Report:
@@ -40,4 +43,4 @@ def _with_findings(report: Report, others: Sequence[FindingReport], rules: Seque
     news = [finding for finding in others if finding.rule in ids and (finding.rule, finding.subject) not in found]
     findings, failed = gravest_first([*report.findings, *news]), {finding.rule for finding in news}
     checks = [Check(check.rule, "fail") if check.rule in failed else check for check in report.checks]
-    return replace(report, findings=findings, checks=checks, answer=slow_answer(rules, findings) or report.answer)
+    return replace(report, findings=findings, checks=checks)

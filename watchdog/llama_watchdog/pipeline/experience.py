@@ -23,6 +23,9 @@ from llama_watchdog.store.silences import Silence, load_silences
 Guard = Callable[[str], AbstractContextManager[None]]
 
 
+_ANY_SETUP = Setup("", "", "")
+
+
 class Lesson(NamedTuple):
     """A sample that is worth keeping, unless the rules find a fault."""
 
@@ -94,6 +97,33 @@ class Experience:
             if baseline.is_worth_keeping(sample, known + kept, is_speculative):
                 kept.append(sample)
         return [Lesson(server, setup, sample) for sample in kept]
+
+
+class OwnPast(Experience):
+    """For a saved log, which may come from any machine: each start is held against its own earlier replies."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self._starts: dict[Subject, tuple[object, list[Sample]]] = {}
+
+    def add_baselines(self, frame: Frame, former_setups: Mapping[Subject, str]) -> list[Lesson]:
+        lessons = []
+        for request in frame.requests:
+            server = frame.values[request.subject]
+            if self._starts.get(request.subject, (None,))[0] != server["server.started"]:
+                self._starts[request.subject] = server["server.started"], []
+            known = self._starts[request.subject][1]
+            is_speculative = bool(server.get("config.speculative") or request.number("drafted_tokens"))
+            for sample in baseline.samples_of(frame, request):
+                if sample.phase == "decode" and not is_speculative:
+                    request.values.update(baseline.comparison(sample, known))
+                    if baseline.is_worth_keeping(sample, known, is_speculative):
+                        lessons.append(Lesson(request.subject, _ANY_SETUP, sample))
+        return lessons
+
+    def learn(self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
+        for lesson in () if faulty else lessons:
+            self._starts[lesson.server][1].append(lesson.sample)
 
 
 def _adopt_former_samples(connection: sqlite3.Connection, frame: Frame, server: Subject, former: str) -> None:

@@ -9,14 +9,15 @@ from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
+from llama_watchdog.model.report import Answer, FindingReport, GpuReport, Report, ServerReport
 from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
-from llama_watchdog.pipeline.answer import ComparedSpeeds, slow_answer
+from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
+from llama_watchdog.pipeline.speeds import Speeds
 from llama_watchdog.store.silences import mark_silenced
 
 
@@ -31,10 +32,11 @@ class Monitor:
         """`experience` is what this machine has stored, and `alerts` are those that an earlier daemon left active."""
         self.engine = Engine(rules, alerts, selection.fires_at_once)
         self.coverage = Coverage(rules)
+        self.speeds = Speeds()
         self.frame = Frame(0.0, 0.0, {})  # the last one judged
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
-        self._memory, self._speeds, self._labels = ServerMemory(), ComparedSpeeds(), Labels()
+        self._memory, self._labels = ServerMemory(), Labels()
         self._observation = Observation()
         self._launches: dict[Subject, Launch] = {}
         self._last_requests: dict[Subject, Request] = {}
@@ -59,6 +61,9 @@ class Monitor:
         others = self.engine.alerts if alert.is_active else ()
         return advise(alert, others, self._launches.get(alert.finding.server or ""))
 
+    def answer(self, findings: Sequence[FindingReport]) -> Answer:
+        return answer_of(self.frame, self.speeds.measured(), self.coverage.rules, findings)
+
     def _judge(self, observation: Observation) -> None:
         if observation.is_derived:
             self._labels.add_to(observation)  # older history has none
@@ -76,7 +81,6 @@ class Monitor:
         self.frame, self._observation = frame, observation
         self._remember(observation, frame, active)
         self.coverage.take(observation, frame)
-        self._speeds.take(frame)
         self._selection.take(active, self.ended, frame, self.advise)
 
     def _remember(self, observation: Observation, frame: Frame, active: Sequence[Alert]) -> None:
@@ -89,6 +93,7 @@ class Monitor:
             for item in observation.past
             if item.point.is_request
         ]
+        self.speeds.take(frame, past)
         requests = (*self._last_requests.values(), *past, *frame.requests)
         self._last_requests = {request.subject: request for request in requests if request.subject in frame.values}
 
@@ -98,7 +103,7 @@ class Monitor:
         checks = self.coverage.checks(findings, active, self.engine.decided)
         return Report(
             time=frame.time,
-            answer=slow_answer(self.coverage.rules, findings) or self._speeds.answer(frame),
+            answer=self.answer(findings),
             findings=findings,
             checks=checks,
             servers=[self._server(server) for server in frame.subjects(Side.SERVER)],

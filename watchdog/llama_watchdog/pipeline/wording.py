@@ -26,27 +26,6 @@ def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[
     return [*lines, (f"More: watchdogctl explain {finding.rule}", False)]
 
 
-def silent_servers(report: Report) -> list[str]:
-    return [server.label for server in report.servers if not server.values.get("server.up")]
-
-
-def has_no_model(report: Report) -> bool:
-    return all(server.values.get("server.router") for server in report.servers)
-
-
-def verdict_without_problems(report: Report) -> tuple[str, bool]:
-    """A headline, and whether it is good news."""
-    if not report.servers:
-        return "No llama-server is running", False
-    if silent := silent_servers(report):
-        return f"No alerts, but nothing is heard from {', '.join(silent)}", False
-    if has_no_model(report):
-        return "No model is loaded", False
-    if report.blind_spots:
-        return f"No problems found, with {plural(len(report.blind_spots), 'blind spot')}", True
-    return "All is well", True
-
-
 def summary_of(report: Report) -> str:
     """One line, as `systemctl status` shows it."""
     watching = f"Watching {plural(len(report.servers), 'server')} and {plural(len(report.gpus), 'GPU')}"

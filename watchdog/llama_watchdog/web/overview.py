@@ -7,7 +7,7 @@ from llama_watchdog.model.export import Json, to_json
 from llama_watchdog.model.report import Check, FindingReport, Report, causes, problems, symptoms
 from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.checklist import by_heading
-from llama_watchdog.pipeline.wording import check_words, fix_lines, verdict_without_problems
+from llama_watchdog.pipeline.wording import check_words, fix_lines
 from llama_watchdog.store.reader import NoDaemonError, StateReader
 
 _PATIENCE = 0.5  # seconds to wait for a daemon that is starting; the page asks again soon
@@ -45,10 +45,11 @@ class Overview:
 
 def _verdict_on(report: Report) -> Json:
     if found := problems(report.findings):
-        return _verdict(found[0].severity, f"{plural(len(found), 'problem')} found")
-    title, is_good = verdict_without_problems(report)
-    detail = "" if report.servers else "One that starts later is picked up by itself."
-    return _verdict("fine" if is_good else "unknown", title, detail)
+        return _verdict(found[0].severity, f"{plural(len(found), 'problem')} found", report.answer.text)
+    if not report.servers:
+        return _verdict("unknown", "No llama-server is running", "One that starts later is picked up by itself.")
+    is_ok = report.answer.speed == "ok"
+    return _verdict("fine" if is_ok else "unknown", "All is well" if is_ok else "No alerts", report.answer.text)
 
 
 def _verdict(level: str, title: str, detail: str = "") -> Json:

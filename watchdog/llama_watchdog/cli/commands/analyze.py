@@ -32,9 +32,10 @@ def command(file: BinaryIO, as_json: bool) -> int:
 
     Example: journalctl -u llama-server | watchdogctl analyze -
     """
-    rules = enabled_rules(current_config())
+    config = current_config()
+    rules = enabled_rules(config)
     with _progress(file) as advance:
-        analysis = analyze(file, rules, advance)
+        analysis = analyze(file, rules, advance, config.settings.bandwidths)
     if as_json:
         requests = analysis.report.requests  # without their times, which a log need not have
         rows = ({"server": name_of(each.subject)} | request_figures(each) for each in requests)
@@ -55,6 +56,7 @@ def _progress(file: BinaryIO) -> Iterator[Callable[[int], None]]:
 
 def _json(analysis: Analysis) -> Json:
     return {
+        "answer": to_json(analysis.report.answer),
         "findings": to_json(analysis.report.findings),
         "checks": [{"rule": check.rule, "result": check.result} for check in analysis.report.checks],
         "starts": [_start(start) for start in analysis.starts],
@@ -66,6 +68,6 @@ def _json(analysis: Analysis) -> Json:
 
 def _start(start: Start) -> Json:
     server = export("server", start.values)
-    shown = {key: server[key] for key in ("name", "launcher", "build", "backend", "gpu_layers")}
+    shown = {key: server[key] for key in ("name", "launcher", "build", "backend", "gpu_layers", "expected_decode_rate")}
     groups = {group: export(group, start.values) for group in SERVER_GROUPS}
     return {**shown, **groups, **{key: value for key, value in vars(start).items() if key != "values"}}

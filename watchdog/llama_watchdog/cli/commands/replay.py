@@ -7,10 +7,10 @@ import click
 from llama_watchdog.cli.output import current_config, exit_status, json_option, print_json_with_requests
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.analyze import print_speeds
-from llama_watchdog.cli.views.page import Page, verdict
+from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.status import print_blind_spots, print_machine
 from llama_watchdog.model.export import request_json, to_json
-from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording
 from llama_watchdog.pipeline.monitor import Monitor
@@ -44,7 +44,7 @@ def command(file: BinaryIO, as_json: bool) -> int:
 
 def _print(report: Report) -> None:
     page = Page()
-    page.line(verdict(found) if (found := problems(report.findings)) else (report.answer.text, "bold"))
+    page.answer(report)
     print_machine(page, report, no_server="None was running at its end.")
     print_speeds(page, speeds_by_depth((each.model or name_of(each.subject), each) for each in report.requests))
     page.findings("Findings", report.findings)

@@ -63,6 +63,7 @@ def _json(summary: Summary) -> Json:
 
     report = to_json(summary.report)
     return {
+        "answer": report["answer"],
         "version": summary.version,
         "system": summary.system,
         "cpu": summary.cpu,

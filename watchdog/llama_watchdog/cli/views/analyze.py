@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from llama_watchdog.cli.views.page import Page, verdict
+from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.phrases import joined, phrases
-from llama_watchdog.cli.views.status import layers_on_gpu
+from llama_watchdog.cli.views.status import describe_expected, layers_on_gpu
 from llama_watchdog.model.report import problems
 from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.model.wording import plural
@@ -27,7 +27,12 @@ _SETTINGS = (
 
 def print_analysis(analysis: Analysis) -> None:
     page = Page()
-    page.line(_verdict(analysis))
+    failure = next((start.failure for start in analysis.starts if start.failure), None)
+    if failure and not problems(analysis.report.findings):
+        page.line(f"The server failed to start: {failure}", style="bold yellow")
+    elif analysis.notes and not problems(analysis.report.findings):
+        page.line("Part of this log could not be read.", style="bold yellow")
+    page.answer(analysis.report)
     for note in analysis.notes:
         page.line(f"Note: {note}.", style="yellow")
     page.heading("What ran")
@@ -41,18 +46,6 @@ def print_analysis(analysis: Analysis) -> None:
     for untold in analysis.untold:
         page.line(f"{untold.problem} ", (untold.fix, "bold"), indent=2)
     page.paragraph(count_checks(analysis.report), style="dim")
-
-
-def _verdict(analysis: Analysis) -> tuple[str, str]:
-    if found := problems(analysis.report.findings):
-        return verdict(found)
-    if failure := next((start.failure for start in analysis.starts if start.failure), None):
-        return f"The server failed to start: {failure}", "bold yellow"
-    if analysis.notes:
-        return "Part of this log could not be read. The rest shows no problem.", "bold yellow"
-    if len(analysis.untold) > 1:
-        return "No problem shows in this log, but it leaves much untold.", "bold"
-    return "No problem shows in this log.", "bold green"
 
 
 def _start(page: Page, start: Start) -> None:
@@ -71,7 +64,9 @@ def _start(page: Page, start: Start) -> None:
         plural(start.requests, "request"),
         f"ended with: {start.failure}" if start.failure else "",
     ]
-    for line in filter(None, map(joined, (where, [phrases("config", values, *_SETTINGS)], outcome))):
+    for line in filter(
+        None, map(joined, (where, [phrases("config", values, *_SETTINGS)], [describe_expected(values)], outcome))
+    ):
         page.line(line, indent=4)
 
 

@@ -1,14 +1,16 @@
-"""`watchdogctl doctor` for a person: the verdict, the machine, each check under its heading, then the fixes."""
+"""`watchdogctl doctor` for a person: the answer, the findings and a line of counts. `--all` adds the checklist."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from llama_watchdog.cli.views.page import Page, verdict
-from llama_watchdog.cli.views.status import print_blind_spots, print_machine
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.cli.views.status import describe_expected, print_blind_spots, print_machine
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.report import FindingReport, Report, causes
+from llama_watchdog.model.subjects import Severity
+from llama_watchdog.model.wording import plural
 from llama_watchdog.pipeline.checklist import by_heading
-from llama_watchdog.pipeline.wording import check_words, has_no_model, silent_servers
+from llama_watchdog.pipeline.checks import is_out_of_reach
+from llama_watchdog.pipeline.wording import check_words, count_checks
 
 _MARKS = {
     "pass": ("pass", "green"),
@@ -19,34 +21,57 @@ _MARKS = {
 }
 
 
-def print_checkup(report: Report, rules: Sequence[Rule]) -> None:
+def print_checkup(report: Report) -> None:
     page = Page()
-    page.line(_verdict(report))
-    print_machine(page, report, no_server="None found.")
+    page.answer(report)
+    if not report.servers:
+        page.line("Start it, or name one with --url.")
+    for server in report.servers:
+        if expected := describe_expected(server.values):
+            page.line(f"{server.label}: {expected}" if len(report.servers) > 1 else expected, style="dim")
+    hints = [finding for finding in causes(report.findings) if finding.severity == Severity.INFO]
+    page.findings("Findings", report.findings, hints=False)
+    _hints(page, hints)
+    page.paragraph(count_checks(report), " All of them: watchdogctl doctor --all", style="dim")
+    for fix, rules in _cures(report).items():
+        page.line(f"For {plural(len(rules), 'more check')}: ", (fix, "bold"))
+
+
+def print_whole_checkup(report: Report, rules: Sequence[Rule]) -> None:
+    page = Page()
+    page.answer(report)
+    print_machine(page, report, no_server="None found. Start one, or name it with --url.")
     checks = {check.rule: check for check in report.checks}
     width = max(map(len, checks), default=0)
     for heading, section in by_heading(rules).items():
         page.heading(heading)
-        for rule in section:
+        for rule in (rule for rule in section if not is_out_of_reach(checks[rule.id])):
             result, note = check_words(checks[rule.id], report.findings)
             mark, style = _MARKS[result]
             page.labelled([(f"{mark:<6}", style), f"{rule.id:<{width}}  "], note, indent=2)
+    if unseen := [check.rule for check in report.checks if is_out_of_reach(check)]:
+        page.paragraph(f"Not checked, since nothing here shows them: {', '.join(unseen)}.", style="dim")
     print_blind_spots(page, report, with_rules=False)  # the checklist above has named those rules
     page.findings("Findings", report.findings)
-    page.paragraph(_verdict(report))  # again, since the top has scrolled out of sight
+    page.blank()
+    page.answer(report)  # again, since the top has scrolled out of sight
 
 
-def _verdict(report: Report) -> tuple[str, str]:
-    if found := problems(report.findings):
-        return verdict(found)
-    if not report.servers:
-        return "No llama-server is running. Start it, or name one with --url.", "bold"
-    if silent := silent_servers(report):
-        return f"Nothing is heard from {', '.join(silent)}.", "bold yellow"
-    if has_no_model(report):
-        return "No model is loaded. Send a prompt, and run doctor during the reply.", "bold"
-    results = Counter(check.result for check in report.checks)
-    text = f"No problem found: {results['pass']} checks pass, and {results['unknown']} cannot tell."
-    if not any(server.values.get("server.busy") for server in report.servers):
-        return f"{text} Run this again during a long reply.", "bold"
-    return text, "bold green"
+def _hints(page: Page, hints: Sequence[FindingReport]) -> None:
+    """A line for each rule, however many models it is about."""
+    if hints:
+        page.blank()
+    for rule in dict.fromkeys(hint.rule for hint in hints):
+        first, *others = (hint for hint in hints if hint.rule == rule)
+        more = f", and so for {len(others)} more" if others else ""
+        page.line(("Hint: ", "cyan"), f"{first.title}{more}. ", (f"watchdogctl explain {rule}", "dim"))
+
+
+def _cures(report: Report) -> dict[str, set[str]]:
+    """What the owner can do about the blind spots, with the checks that each would let tell."""
+    unknown = {check.rule for check in report.checks if check.result == "unknown"}
+    cures: dict[str, set[str]] = {}
+    for spot in report.blind_spots:
+        if spot.fix and (rules := unknown.intersection(spot.rules)):
+            cures.setdefault(spot.fix, set()).update(rules)
+    return cures

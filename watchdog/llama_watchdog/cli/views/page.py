@@ -6,12 +6,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from llama_watchdog.model.report import FindingReport, causes, symptoms
+from llama_watchdog.model.report import FindingReport, Report, causes, problems, symptoms
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.wording import moment, plural, printable
 from llama_watchdog.pipeline.wording import fix_lines
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 
+_ANSWER_STYLES = {"ok": "bold green", "slow": "bold yellow", "unknown": "bold"}
 _SEEN_NOW = {
     "clearing": "it looks better now",
     "paused": "not being tested right now",
@@ -74,11 +76,28 @@ class Page:
         floors = (row * _LEVELS for row in reversed(range(height)))
         return ["".join(self._bars[min(max(bar - floor, 0), _LEVELS)] for bar in bars) for floor in floors]
 
-    def findings(self, heading: str, findings: Sequence[FindingReport]) -> None:
-        """Causes in full, each with its symptoms under it."""
-        if findings:
+    def answer(self, report: Report) -> None:
+        """The answer, after any problem that is not about speed."""
+        found, text = problems(report.findings), report.answer.text
+        if found and found[0].title not in text:
+            self.line(verdict(found))
+        elif len(found) > 1:
+            text += f" And {plural(len(found) - 1, 'more problem')}."
+        self.line(text, style="bold" if found and report.answer.speed == "ok" else _ANSWER_STYLES[report.answer.speed])
+
+    def findings(self, heading: str, findings: Sequence[FindingReport], hints: bool = True) -> None:
+        """Causes in full, each with its symptoms under it. A hint that several models earn is given once."""
+        shown = [cause for cause in causes(findings) if hints or cause.severity != Severity.INFO]
+        rules = [cause.rule for cause in shown]
+        shown.sort(key=lambda cause: rules.index(cause.rule) if cause.severity == Severity.INFO else -1)
+        if shown:
             self.heading(heading)
-        for cause in causes(findings):
+        fixes_given = set()
+        for cause in shown:
+            if cause.severity == Severity.INFO and (cause.rule, *cause.fix) in fixes_given and not cause.command:
+                self.line(f"Likewise: {cause.title}", indent=4)
+                continue
+            fixes_given.add((cause.rule, *cause.fix))
             self.finding(cause, symptoms(cause, findings))
 
     def finding(self, finding: FindingReport, explained: Sequence[str]) -> None:

@@ -15,10 +15,11 @@ from rich.table import Table
 
 from llama_watchdog.cli.views.page import Page, verdict
 from llama_watchdog.cli.views.phrases import phrases
+from llama_watchdog.cli.views.status import describe_expected
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import problems
 from llama_watchdog.model.subjects import Values
-from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.model.wording import plural
 from llama_watchdog.probe.measurement import Step
 from llama_watchdog.probe.run import ProbeResult, Teaching
@@ -61,7 +62,7 @@ def print_probe(result: ProbeResult) -> None:
     for note in _notes(result, requests, server):
         page.line(note)
     page.findings("Seen while it ran", result.watched.findings)
-    page.paragraph(_headline(result, requests))
+    page.paragraph(_headline(result, requests, server))
     for found in result.verdicts:
         page.finding(replace(found, since=None), ())
 
@@ -107,6 +108,8 @@ def _notes(result: ProbeResult, requests: list[Request], server: Values) -> Iter
     readings = [phrases("gpu", timed.gpu, "{temperature}", "{clock}", "{power}") for timed in result.requests]
     if readings := [reading for reading in readings if reading]:
         yield f"GPU: {readings[0]} at first; {readings[-1]} at the end."
+    if expected := describe_expected(server):
+        yield f"{expected}."
     done = set(map(_step, requests))
     for reason, group in groupby(result.outcome.skipped.items(), lambda skip: skip[1]):
         yield f"Skipped: {', '.join(f'more of {step}' if step in done else step for step, _ in group)} ({reason})."
@@ -126,7 +129,7 @@ def _baseline(baseline: Teaching) -> str:
     return f"Baseline: {plural(baseline.added, 'sample')} added; {state}."
 
 
-def _headline(result: ProbeResult, requests: list[Request]) -> tuple[str, str]:
+def _headline(result: ProbeResult, requests: list[Request], server: Values) -> tuple[str, str]:
     outcome = result.outcome
     if outcome.error:
         return f"The probe failed: {outcome.error}", "bold red"
@@ -138,8 +141,12 @@ def _headline(result: ProbeResult, requests: list[Request]) -> tuple[str, str]:
     shorts = [request for request in requests if _step(request) == Step.SHORT]
     if all(map(_was_shared, shorts)):
         return "Cannot tell: too little was measured.", "bold"
+    rate = median(short.number("decode_rate") for short in shorts if not _was_shared(short))
+    low = float(server.get("server.expected_decode_low", 0))
+    if 0 < rate < low:
+        return f"No cause found, though {format_value(rate, TOKEN_RATE)} is under the expected range.", "bold yellow"
     is_whole = not outcome.interrupted and outcome.skipped.keys() <= set(map(_step, requests))
     text = "No slowness found." if is_whole else "No slowness found in the steps that ran."
-    if not any(short.number("decode_baseline") for short in shorts):
+    if not low and not any(short.number("decode_baseline") for short in shorts):
         text += " There was no usual speed to compare with."
     return text, "bold green" if is_whole else "bold"

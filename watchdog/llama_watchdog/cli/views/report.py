@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.cli.views.analyze import speed_row
 from llama_watchdog.cli.views.phrases import joined, phrases
-from llama_watchdog.cli.views.status import describe_request, layers_on_gpu
+from llama_watchdog.cli.views.status import describe_expected, describe_request, layers_on_gpu
 from llama_watchdog.model.report import Report, ServerReport
 from llama_watchdog.model.wording import printable
 from llama_watchdog.notify.dialects import markdown_text
@@ -36,6 +36,7 @@ class Summary:
 
 def markdown_lines(summary: Summary) -> Iterator[str]:
     report = summary.report
+    yield f"{_text(report.answer.text)}\n"
     yield "### Hardware\n"
     memory = phrases("host", report.host, "cores {cpu_cores}", "threads {cpus}", "RAM {memory_total}")
     yield from _items({"System": summary.system, "CPU": joined([summary.cpu, memory])})
@@ -70,6 +71,7 @@ def _server(server: ServerReport) -> Iterator[str]:
             "Layers on the GPU": layers_on_gpu(values),
             "Memory": phrases("server", values, "RAM {memory}", "VRAM {vram}")
             + phrases("fit", values, ", KV cache {kv}"),
+            "Speed": describe_expected(values),
             "Last request": describe_request(server.last_request) if server.last_request else "",
         }
     )

@@ -1,22 +1,22 @@
 """`watchdogctl status` for a person: the verdict, then servers, GPUs, host and alerts."""
 
-from llama_watchdog.cli.views.page import Page, verdict
+from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.phrases import joined, phrases, without_zeros
 from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.report import Delivery, GpuReport, Report, ServerReport, Status, problems
+from llama_watchdog.model.report import Delivery, GpuReport, Report, ServerReport, Status
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
-from llama_watchdog.model.wording import plural
-from llama_watchdog.pipeline.wording import verdict_without_problems
+from llama_watchdog.model.wording import about, plural
 
+_OF_AN_ESTIMATE = ("expected_decode_rate", "expected_decode_low", "expected_decode_high", "token_reads", "bandwidth")
 _OLD_READING = 10.0
 _STATE_STYLES = {"busy": "green", "loading": "cyan", "down": "red", "stopped": "red", "unknown": "yellow"}
 
 
 def print_status(status: Status) -> None:
     page, report = Page(), status.report
-    page.line(status_verdict(report))
+    page.answer(report)
     for problem in status.daemon.problems:
         for line in problem.splitlines():
             page.line(line, style="red")
@@ -41,13 +41,6 @@ def print_machine(page: Page, report: Report, no_server: str) -> None:
     page.line(_host(report.host) or "Unknown.", indent=2)
 
 
-def status_verdict(report: Report) -> tuple[str, str]:
-    if found := problems(report.findings):
-        return verdict(found)
-    text, is_good = verdict_without_problems(report)
-    return f"{text}.", "bold green" if is_good else "bold yellow"
-
-
 def server_heading(server: ServerReport) -> list[str | tuple[str, str]]:
     values = server.values
     state = str(values.get("server.state", "up" if values.get("server.up") else "unknown"))
@@ -68,8 +61,23 @@ def _server(page: Page, server: ServerReport, now: float) -> None:
     if request := server.last_request:
         age = format_value(round(now - request.time), SECONDS)
         page.line(f"Last request, {age} ago: {describe_request(request)}", indent=4)
+    if expected := describe_expected(values):
+        page.line(expected, indent=4)
     if usage := _usage(values):
         page.line(usage, indent=4, style="dim")
+
+
+def describe_expected(server: Values) -> str:
+    """The estimate, with its range and what it was made from."""
+    if not all(f"server.{key}" in server for key in _OF_AN_ESTIMATE):
+        return ""
+    rate, low, high = (float(server[f"server.expected_decode_{key}"]) for key in ("rate", "low", "high"))
+    reads, bandwidth = (float(server[f"server.{key}"]) / 1e9 for key in ("token_reads", "bandwidth"))
+    over = f"{bandwidth:,.0f}" if bandwidth >= 10 else about(bandwidth)
+    text = f"Expected about {about(rate)} tok/s ({about(low)} to {about(high)})"
+    text += f": {about(reads)} GB a token over {over} GB/s"
+    whole = float(server.get("server.all_gpu_decode_rate", 0))
+    return f"{text}; about {about(whole)} if all were on the GPU" if whole > rate else text
 
 
 def layers_on_gpu(server: Values) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
 from llama_watchdog.cli.views.phrases import phrases
-from llama_watchdog.cli.views.status import gpu_heading, server_heading, status_verdict
+from llama_watchdog.cli.views.status import gpu_heading, server_heading
 from llama_watchdog.model.report import Report, problems
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, subject_of
 from llama_watchdog.model.wording import moment
@@ -29,7 +29,7 @@ LABELS = 32  # the columns left of a sparkline
 
 
 def print_top(page: Page, report: Report, curves: Sequence[Curve]) -> None:
-    page.line(status_verdict(report))
+    page.answer(report)
     for finding in problems(report.findings):
         title = (finding.title, SEVERITY_STYLES[finding.severity])
         page.line((moment(finding.since or 0), "dim"), "  ", title, (f"  {finding.rule}", "dim"), indent=2)

@@ -42,7 +42,8 @@ class Start:
 
 
 class LogFeed:
-    def __init__(self, file: BinaryIO, on_read: Callable[[int], None]) -> None:
+    def __init__(self, file: BinaryIO, on_read: Callable[[int], None], bandwidths: dict[str, float]) -> None:
+        self._bandwidths = bandwidths
         self.starts: dict[int, Start] = {}
         self._file, self._parser = LogFile(file, on_read), LogParser()
         self._moment: Moment | None = None
@@ -56,7 +57,9 @@ class LogFeed:
                 self._proof_of_points = {}
             for point in moment.points:
                 self._proof_of_points |= point.proof
-            yield _observation(moment, moment.time - before.time)
+            observation = _observation(moment, moment.time - before.time)
+            observation.bandwidths = self._bandwidths
+            yield observation
 
     def note_start(self, frame: Frame) -> None:
         """Takes the frame of the last observation, which also has the derived signals."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -42,6 +42,7 @@ class _Line(BaseModel):
     gpu_use: dict[Subject, GpuUse]
     process_use: dict[int, ProcessUse]
     last_readings: dict[Subject, tuple[float, Values]]
+    bandwidths: dict[str, Annotated[float, Field(ge=1e9, le=1e14)]] = {}
 
 
 class BadRecordingError(Exception):

@@ -1,0 +1,73 @@
+"""What each server's speed was last measured at, beside what it can be held against."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values
+
+_REPLIES, _GLIMPSES = 3, 30
+_MOST_SERVERS = 256
+
+
+class Measured(NamedTuple):
+    rate: float
+    expected: float | None = None  # at its depth
+    usual: float | None = None
+
+
+@dataclass
+class _Server:
+    values: Values
+    replies: deque[Measured] = field(default_factory=lambda: deque(maxlen=_REPLIES))
+    glimpses: deque[float] = field(default_factory=lambda: deque(maxlen=_GLIMPSES))  # of replies that have not ended
+
+    @property
+    def measured(self) -> Measured | None:
+        """The middle one of the last replies, so that neither a warm-up nor a hiccup speaks for all."""
+        if self.replies:
+            compared = [reply for reply in self.replies if reply.expected or reply.usual] or self.replies
+            ranked = sorted(compared, key=lambda reply: reply.rate / (reply.expected or reply.usual or 1))
+            return ranked[len(ranked) // 2]
+        return Measured(fmean(self.glimpses)) if any(self.glimpses) else None
+
+
+class Speeds:
+    """A measurement stands for as long as its server's setup does. Replies that share a server do not count."""
+
+    def __init__(self) -> None:
+        self._servers: dict[Subject, _Server] = {}
+
+    def take(self, frame: Frame, earlier: Iterable[Request] = ()) -> None:
+        """`earlier` are requests that ended before the frame, under the same setups."""
+        is_log = HOST not in frame.values  # whose last start may have had no request
+        for subject in frame.subjects(Side.SERVER):
+            values = frame.values[subject]
+            if is_log and not frame.points and "server.decode_rate" not in values:
+                continue
+            server = self._server(subject, values)
+            is_alone = values.get("server.phase") == "decode" and values.get("server.slots_busy", 1) == 1
+            if is_alone and "server.decode_rate" in values:
+                server.glimpses.append(float(values["server.decode_rate"]))
+        for request in (*earlier, *frame.requests):
+            rate = request.rate("decode") if request.values.get("request.alone") is not False else None
+            if rate and request.subject in self._servers:
+                expected, usual = (request.number(key) or None for key in ("expected_decode_rate", "decode_baseline"))
+                self._servers[request.subject].replies.append(Measured(rate, expected, usual))
+
+    def measured(self) -> dict[Subject, tuple[Values, Measured]]:
+        """With the server's signals as they last were."""
+        return {name: (each.values, speed) for name, each in self._servers.items() if (speed := each.measured)}
+
+    def _server(self, subject: Subject, values: Values) -> _Server:
+        server, setup = self._servers.get(subject), values.get("server.setup")
+        if server is None or (setup and setup != server.values.get("server.setup")):
+            server = self._servers[subject] = _Server(values)
+            if len(self._servers) > _MOST_SERVERS:
+                del self._servers[next(iter(self._servers))]
+        server.values = values if setup else server.values
+        return server
