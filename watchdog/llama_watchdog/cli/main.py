@@ -27,6 +27,7 @@ COMMANDS = (
     "alerts",
     "report",
     "doctor",
+    "fit",
     "run",
     "analyze",
     "probe",

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 _TRACE_LEVEL = 4
 
 
+class NoSuchModelError(Exception):
+    """Its text is for the user."""
+
+
 class Role(Enum):
     LLAMA_SERVER = "answers as llama-server does"
     FRONT = "takes the clients' requests, and passes them on to its children"
@@ -70,6 +74,10 @@ class Runtime(ABC):
 
     def model_name(self, options: Mapping[str, str]) -> str | None:
         """A better name for the model than the server's options give."""
+        return None
+
+    def stored_model(self, name: str) -> tuple[Path, list[str]] | None:
+        """A model's file and the command that runs it, if it keeps models by name. Raises NoSuchModelError."""
         return None
 
     def child_log(self, launcher: Process, port: int | None, has_log_file: bool) -> Output | LogStream:

@@ -19,6 +19,7 @@ from llama_watchdog.runtimes.llama_server.flags import read_options
 from llama_watchdog.runtimes.ollama import fixes
 from llama_watchdog.runtimes.ollama.api import OllamaApi, short_name
 from llama_watchdog.runtimes.ollama.log import ROWS
+from llama_watchdog.runtimes.ollama.models import file_of
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -96,6 +97,9 @@ class Ollama(Runtime):
                     if blob.name.replace("-", ":") in manifest.read_text(errors="replace"):
                         return f"{manifest.parent.name}:{manifest.name}"
         return None
+
+    def stored_model(self, name: str) -> tuple[Path, list[str]]:
+        return file_of(name), ["ollama", "run", name]
 
     def child_log(self, launcher: Process, port: int | None, has_log_file: bool) -> Output:
         return Output.OWN if has_log_file else Output.LAUNCHERS
