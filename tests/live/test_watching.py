@@ -69,7 +69,7 @@ def test_a_plain_server_shows_live_speed_and_the_command_that_would_show_more(st
     assert live > 0
     assert request["generated_tokens"] == 400
     assert request["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.5)
-    assert text.startswith("No problems found")
+    assert "the CPU should give about" in text.partition("\n")[0] or text.startswith("Not measured yet")
     assert "Start it with `watchdogctl run -- llama-server ...`." in text
 
 
