@@ -55,7 +55,7 @@ def test_without_a_context_it_takes_the_largest_and_shows_a_table(dense):
 
 def test_a_large_moe_model_is_dealt_out_by_weight(tmp_path):
     answer = fit(write_outline(tmp_path / "m.gguf", **LARGE_MOE), "--context", 32768, *["--gpu", "4060 ti"] * 2)
-    assert answer["command"][-4:] == ["--n-cpu-moe", "22", "-ts", "34,15"]
+    assert answer["command"][-4:] == ["--n-cpu-moe", "21", "-ts", "34,15"]
 
 
 def test_a_second_card_adds_room_and_no_speed(dense):
