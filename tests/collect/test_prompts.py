@@ -44,3 +44,12 @@ def test_a_deep_turn_that_is_read_at_about_the_speed_of_writing_is_no_lost_cache
 def test_a_wait_far_shorter_than_a_whole_reading_is_a_kept_cache_though_the_reply_was_too_short_to_time():
     assert repeated_tokens(None, (3000, 2.7), (3040, 0.2)) == 0
     assert repeated_tokens(None, (3000, 2.7), (3040, 0.9)) is None
+
+
+def test_a_request_that_no_poll_saw_has_kept_its_cache_if_it_was_over_so_soon():
+    prompts, first, second = Prompts(from_the_start=True), Figures(), Figures()
+    first.values |= {"request.alone": True, "request.first_token_time": 2.7}
+    second.values |= {"request.alone": True, "request.duration": 0.5}
+    prompts.estimate(first, 3000, None)
+    prompts.estimate(second, 3040, None)
+    assert second.number("cached_tokens") == 3000

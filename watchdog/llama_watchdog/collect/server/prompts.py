@@ -36,6 +36,9 @@ class Prompts:
         known = like if like <= length else 0
         wait = figures.number("first_token_time") if figures.values.get("request.alone") else None
         read = figures.number("prompt_tokens") or (wait and self._tokens_read(wait, length, known, decode_rate))
+        # A request that was over before any poll saw it shows no wait, but cannot have waited longer than it took.
+        if not (read or wait) and known and self._was_too_quick(figures.number("duration") or 0, length):
+            read = max(1, length - known)
         generated = figures.number("generated_tokens")
         if wait and (own_rate := figures.number("decode_rate")):
             self._times_faster = max(self._times_faster, (length - self._deepest) / (wait * own_rate))
@@ -75,4 +78,4 @@ class Prompts:
 
     def _was_too_quick(self, wait: float, length: int) -> bool:
         """To have read much of the prompt, at the pace at which it last read a whole one."""
-        return 0 < wait * self._whole_rate < _GOOD_PART * length
+        return 0 < wait * self._whole_rate < _MOSTLY / 2 * length
