@@ -42,7 +42,8 @@ def test_a_load_goes_by_its_port_and_never_to_another_model():
 
 def test_two_accounts_of_a_request_become_one_with_the_wait_before_the_runner():
     seen = request(4.0, first_token_time=1.0, generated_tokens=90)
-    assert merged(([request(6.5)], []), ([], [seen])) == [request(6.5, first_token_time=3.5, generated_tokens=90)]
+    whole = request(6.5, first_token_time=3.5, generated_tokens=90, queue_time=2.5)
+    assert merged(([request(6.5)], []), ([], [seen])) == [whole]
 
 
 def test_a_call_that_only_kept_a_model_loaded_is_no_request():

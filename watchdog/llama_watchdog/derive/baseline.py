@@ -6,7 +6,7 @@ from statistics import median
 
 from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Side, Subject, Values, digest, name_of
 
 ENOUGH = 5  # samples at one depth, for a baseline
@@ -57,12 +57,20 @@ def setup_of(frame: Frame, server: Subject, key: str | None = None) -> Setup | N
     return Setup(str(values["model.name"]), device, digest(key or values["server.setup"], size))
 
 
+def variant_of(frame: Frame, server: Subject) -> Variant:
+    values = frame.values.get(server, {})
+    driver = next((str(gpu["gpu.driver"]) for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
+    flags = settings_of(values)
+    if "server.local" not in values:  # a saved log may show this only in mid-run
+        flags.pop("config.batch", None)
+    return Variant(str(values.get("server.build", "")) or None, driver, tuple(flags.items()))
+
+
 def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
     """The request's speeds, if it ran alone, was large enough to measure, and was no warm-up."""
     server = request.subject
     values = frame.values.get(server, {})
-    build = str(values.get("server.build", "")) or None
-    driver = next((str(gpu["gpu.driver"]) for gpu in _gpus(frame, server) if "gpu.driver" in gpu), None)
+    build, driver, _ = request.variant or variant_of(frame, server)
     for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds():
         if tokens / rate >= _SHORTEST:
             yield Sample(phase, depth, rate, build, driver, settings_of(values), server)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from llama_watchdog.derive.attribution import attribute_gpus
+from llama_watchdog.derive.baseline import variant_of
 from llama_watchdog.derive.devices import expect_speeds
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.derive.placement import place_models
@@ -46,10 +47,14 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
     labels.add_to(observation)
     attribute_gpus(observation)
     memory.enrich(observation, longest_chats)
+    memory.loads.add_to(observation)
     place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
     expect_speeds(observation)
     _note_lost_sources(observation)
-    return Frame(seen.time, seen.elapsed, observation.values, observation.points)
+    _note_idle_power(observation)
+    frame = Frame(seen.time, seen.elapsed, observation.values, observation.points)
+    frame.points[:] = [_with_variant(point, frame) for point in frame.points]
+    return frame
 
 
 def _completed(point: Point, seen: Observation) -> Point:
@@ -58,6 +63,17 @@ def _completed(point: Point, seen: Observation) -> Point:
     model = seen.values.get(point.subject, {}).get("model.name")
     values = point.values | known({"request.repeat_time": point.repeat_time})
     return Request(point.subject, values, seen.time, None if model is None else str(model))
+
+
+def _with_variant(point: Point, frame: Frame) -> Point:
+    return replace(point, variant=variant_of(frame, point.subject)) if isinstance(point, Request) else point
+
+
+def _note_idle_power(observation: Observation) -> None:
+    is_busy = any(values.get("server.busy") and values.get("server.local") for values in observation.values.values())
+    for values in observation.values.values():
+        if "gpu.power" in values:
+            values["gpu.idle_power"] = 0.0 if is_busy else values["gpu.power"]
 
 
 def _note_lost_sources(observation: Observation) -> None:

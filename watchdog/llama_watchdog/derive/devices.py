@@ -32,7 +32,7 @@ def expect_speeds(observation: Observation) -> None:
         for request in observation.points:
             if request.subject == server and isinstance(request, Request) and request.rate("decode"):
                 signals = expected_signals(shape, values, devices, _middle(request), request.tokens("decode") / 2)
-                keys = ("expected_decode_rate", "assured_decode_rate")
+                keys = ("expected_decode_rate", "assured_decode_rate", "mended_decode_rate")
                 request.values.update(known({f"request.{key}": signals.get(f"server.{key}") for key in keys}))
 
 

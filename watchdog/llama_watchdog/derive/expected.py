@@ -33,7 +33,7 @@ _INPUTS = (
         f"server.{key}"
         for key in ("gpu_layers", "backend", "offloaded", "vram", "vram_spill", "cpu_bound", "gpu_share")
     ),
-    *("fit.kv", "fit.kv_gpu", "fit.weights_gpu"),
+    *("fit.kv", "fit.kv_gpu", "fit.weights_gpu", "fit.remedy", "fit.layers", "fit.cpu_expert_layers"),
 )
 
 
@@ -74,6 +74,7 @@ def _signals(
         "expected_decode_high": rate * high,
         "assured_decode_rate": case.assured(depth if is_known else None),
         "all_gpu_decode_rate": whole,
+        "mended_decode_rate": mended if (mended := case.mended(depth)) and mended > rate else None,
         "token_reads": read,
         "bandwidth": read / sum((share.weights + share.cache) / share.bandwidth for share in shares),
     }
@@ -131,6 +132,17 @@ class _Case(NamedTuple):
         full = amount(self.values, "config.slot_context") or amount(self.values, "config.context")
         rate = self.rate(full) if full and is_sized else None
         return rate and rate * (1 if full <= deepest else _WHEN_DEEP)
+
+    def mended(self, depth: float) -> float | None:
+        """The speed under the memory fit's remedy. Where that is unknown, all is taken to fit."""
+        if not self.devices.gpus:
+            return None
+        values, blocks = self.values, self.weights.layers
+        if values.get("fit.remedy") in ("layers", "model") and "fit.layers" not in values:
+            return None
+        layers = min(1.0, float(values.get("fit.layers", blocks + 1)) / (blocks + 1))
+        experts = min(layers, max(0.0, 1 - amount(values, "fit.cpu_expert_layers") / blocks))
+        return self._replace(place=OnGpu(layers, experts, layers)).rate(depth)
 
     def described(self) -> str:
         names = [card.name for card, _ in self.devices.gpus if self.place.layers]

@@ -3,22 +3,22 @@
 from collections import OrderedDict
 
 from llama_watchdog.derive.depth import DepthCurves
+from llama_watchdog.derive.loads import Loads
 from llama_watchdog.model.observation import Observation
-from llama_watchdog.model.points import Event, Request
+from llama_watchdog.model.points import FOR_FIGURES, Request
 from llama_watchdog.model.subjects import Side, Subject, Values
-from llama_watchdog.runtimes.registry import runtime_named
 
 _MOST_SETUPS = 256
+_DEEPER = 1000  # tokens
 
 
 class ServerMemory:
     def __init__(self) -> None:
         self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
-        self._starts: dict[Subject, object] = {}
-        self._last_started: dict[object, Subject] = {}  # by launcher
+        self.loads = Loads()
 
     def enrich(self, observation: Observation, longest_chats: dict[str, float]) -> None:
-        """Adds speed by depth and the longest chat to each server, and event.reload to the points.
+        """Adds speed by depth and the longest chat to each server.
 
         `longest_chats` is by model, and is updated with the new requests' depths.
         """
@@ -34,24 +34,23 @@ class ServerMemory:
             values |= curves.values
             if model and (deepest := longest_chats.get(model)):
                 values["server.deepest_context"] = max(deepest, float(values.get("server.deepest_context", 0)))
-            if self._is_reload(subject, values):
-                observation.points.append(Event(subject, {"event.reload": True}))
+            for request in observation.points:
+                if request.subject == subject and isinstance(request, Request):
+                    request.values.update(_fresh_speeds(request, values))
 
     def _curves_of(self, subject: Subject, values: Values) -> DepthCurves:
         key = (subject, values.get("server.setup"))
         if key not in self._curves:
             self._curves[key] = DepthCurves()
             if len(self._curves) > _MOST_SETUPS:
-                forgotten, _ = self._curves.popitem(last=False)
-                self._starts.pop(forgotten[0], None)
+                self._curves.popitem(last=False)
         self._curves.move_to_end(key)
         return self._curves[key]
 
-    def _is_reload(self, subject: Subject, values: Values) -> bool:
-        """Whether the server's launcher has started it again, with no other model started in between."""
-        started, launcher = values.get("server.started"), values.get("server.launcher")
-        if started is None or not runtime_named(launcher).is_launcher or self._starts.get(subject) == started:
-            return False
-        is_reload = self._last_started.get(launcher) == subject
-        self._starts[subject], self._last_started[launcher] = started, subject
-        return is_reload
+
+def _fresh_speeds(request: Request, server: Values) -> Values:
+    return {
+        f"request.fresh_{phase}_rate": server[f"server.fresh_{phase}_rate"]
+        for phase, depth, _, _ in request.speeds(FOR_FIGURES)
+        if depth > float(server.get(f"server.fresh_{phase}_depth", depth)) + _DEEPER
+    }

@@ -106,6 +106,7 @@ _GPU = [
     Signal("gpu.throttled_by_power", BOOLEAN, "The driver gives the power limit as a reason. Normal at full load."),
     Signal("gpu.power_brake", BOOLEAN, "The power supply or the board has pulled the hardware power brake."),
     Signal("gpu.power", WATTS, "Power draw."),
+    Signal("gpu.idle_power", WATTS, "Its power draw while no server works, and else 0."),
     Signal("gpu.power_limit", WATTS, "The power limit in force."),
     Signal("gpu.power_limit_default", WATTS, "The power limit that the card ships with."),
     Signal("gpu.utilization", SHARE, "Share of the time in which the card was computing."),
@@ -197,6 +198,7 @@ _SERVER = [
     Signal("server.gpu_found", BOOLEAN, "Its log shows that it sees a GPU, or that it sees none."),
     Signal("server.gpu_problem", TEXT, "Its complaint that a GPU was asked for or built in, and cannot be used."),
     Signal("server.gpu_layers", NUMBER, "The layers that are on a GPU, of model.layers."),
+    Signal("server.was_all_on_gpu", BOOLEAN, "All were, earlier in this start of it, as before a sleep. From its log."),
     Signal("server.graph_splits", NUMBER, "How often a prompt batch changes device. Many are no fault in themselves."),
     Signal("server.flash_attention", BOOLEAN, "Flash attention is in use, whether asked for or chosen by `auto`."),
     Signal("server.out_of_memory", BOOLEAN, "This start of it has run out of memory."),
@@ -204,6 +206,9 @@ _SERVER = [
         "server.logs_cache_hits", BOOLEAN, "Its log has each prompt's size and reuse. Only for Ollama's own runner."
     ),
     Signal("server.cut_prompt", TOKENS, "The size of the prompt that it works on, if it has cut that to fit."),
+    Signal("server.loads", NUMBER, "Its launcher's loads, or its own wakes, in the last three hours; up to ten."),
+    Signal("server.loading_for", SECONDS, "How long those took."),
+    Signal("server.load_share", SHARE, "Their share of the time that loads and requests took together."),
     Signal("server.debug_build", BOOLEAN, "It was built without optimisation, or with asserts."),
     Signal("server.deepest_context", TOKENS, "The deepest context or longest prompt since it started, or this week."),
     Signal(
@@ -214,6 +219,7 @@ _SERVER = [
     Signal("server.expected_decode_high", TOKEN_RATE, "Its high end."),
     Signal("server.assured_decode_rate", TOKEN_RATE, "The expected speed, only where under half of it is surely slow."),
     Signal("server.all_gpu_decode_rate", TOKEN_RATE, "The expected speed if all of the model were on its GPUs."),
+    Signal("server.mended_decode_rate", TOKEN_RATE, "The expected speed under fit.remedy, if that moves more there."),
     Signal("server.token_reads", BYTES, "The weights and cache that one token reads."),
     Signal("server.bandwidth", BYTE_RATE, "The peak bandwidth over which it reads them."),
     Signal("server.runs_on", TEXT, "The devices that the expected speed is for."),
@@ -321,6 +327,9 @@ _REQUEST = [
     Signal("request.decode_rate", TOKEN_RATE, "Generation speed. Meaningless for a reply of a few tokens."),
     Signal("request.expected_decode_rate", TOKEN_RATE, "What the server's devices should give at this depth."),
     Signal("request.assured_decode_rate", TOKEN_RATE, "The same, only where under half of it is surely slow."),
+    Signal("request.mended_decode_rate", TOKEN_RATE, "What it should give once more of the model is on the GPU."),
+    Signal("request.fresh_decode_rate", TOKEN_RATE, "For a deep request, the generation speed of shallow ones."),
+    Signal("request.fresh_prefill_rate", TOKEN_RATE, "And their prompt speed."),
     Signal("request.prefill_baseline", TOKEN_RATE, "The usual prompt speed of this setup at this depth."),
     Signal("request.decode_baseline", TOKEN_RATE, "The usual generation speed of this setup at this depth."),
     Signal("request.changed", TEXT, "A change of build, driver or flags that has not yet proved harmless, or none."),
@@ -335,9 +344,9 @@ _REQUEST = [
     Signal("request.drafted_tokens", TOKENS, "Tokens drafted for speculative decoding."),
     Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
     Signal("request.repeat_time", SECONDS, "The part of a long prompt's time that went into request.repeated_tokens."),
-    Signal(
-        "request.duration", SECONDS, "From its arrival to its end. llama-server's log leaves out any wait for a slot."
-    ),
+    Signal("request.duration", SECONDS, "From its arrival to its end. A saved log leaves out any wait for a slot."),
+    Signal("request.load_time", SECONDS, "The part of that in which it waited for its model to load or to wake."),
+    Signal("request.queue_time", SECONDS, "The part in which it waited for a slot."),
     Signal("request.first_token_time", SECONDS, "From its arrival to its first token."),
     Signal("request.kind", TEXT, "What it asked for.", ("completion", "embedding", "rerank")),
     Signal("request.outcome", TEXT, "How it ended.", ("finished", "cancelled", "failed")),
@@ -356,7 +365,12 @@ _PROBE = [
 
 _EVENT = [
     Signal("event.load", SECONDS, "A model finished loading; the value is how long that took."),
-    Signal("event.reload", BOOLEAN, "A launcher started the same model again, with no other in between."),
+    Signal(
+        "event.reload",
+        BOOLEAN,
+        "A launcher started the same model again, with no other in between; or a request woke it.",
+    ),
+    Signal("event.swap", BOOLEAN, "A launcher started a model again after it had started another."),
     Signal("event.crash", TEXT, "It aborted or was killed; the value is its last error."),
     Signal("event.out_of_memory", TEXT, "An allocation failed for good, or the kernel killed it for memory."),
     Signal("event.gpu_error", TEXT, "It lost its GPU."),

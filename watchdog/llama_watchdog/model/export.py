@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import (
@@ -44,7 +45,8 @@ def export(prefix: str, values: Values) -> dict[str, Value | None]:
 
 
 def request_figures(request: Request) -> Json:
-    return export("request", request.values) | {"estimated": request.estimated}
+    figures = export("request", request.values) | {"estimated": request.estimated}
+    return {"id": request.id} | figures | {"account": account_of(request)._asdict()}
 
 
 def request_json(request: Request) -> Json:
@@ -60,6 +62,8 @@ def to_json(item: object) -> Any:
             return item
         case list():
             return [to_json(each) for each in item]
+        case Account():
+            return item._asdict()
         case Status():
             return to_json(item.report) | {"delivery": to_json(item.delivery), "daemon": to_json(item.daemon)}
         case Report():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from llama_watchdog.model.subjects import Subject, Values
+from llama_watchdog.model.units import Value
 
 TOKENS_OF = {"prefill": "request.prompt_tokens", "decode": "request.generated_tokens"}
 # The fewest tokens of each phase whose rate says something about speed: over fewer, fixed costs swamp it.
@@ -25,6 +26,14 @@ class Event(Point):
     """Its values are event.* signals."""
 
 
+class Variant(NamedTuple):
+    """What a model ran with."""
+
+    build: str | None
+    driver: str | None
+    flags: tuple[tuple[str, Value], ...]  # signals and their values
+
+
 class Speed(NamedTuple):
     phase: str
     depth: float  # in the middle of the phase
@@ -36,9 +45,11 @@ class Speed(NamedTuple):
 class Request(Point):
     """Its values are request.* signals."""
 
-    # Sources leave these two out. The pipeline and the history fill them in.
+    # Sources leave these out. The pipeline and the history fill them in.
     time: float = 0.0
     model: str | None = None
+    variant: Variant | None = None
+    id: int | None = None  # its row in the history, or its place in a log or a recording
     is_request: ClassVar[bool] = True
 
     def number(self, key: str) -> float:

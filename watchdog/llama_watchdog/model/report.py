@@ -31,6 +31,9 @@ class FindingReport:
     explained_by: str | None = None
     cause_subject: Subject | None = None  # of the finding that explains it
     silenced: bool = False
+    time_lost: float | None = None
+    speedup: float | None = None  # what its fix should give
+    speedup_of: str | None = None  # prefill, decode, or the whole request
     since: float | None = None  # this and the next are known only for an alert that has waited its time
     seen_now: str | None = None
     lines: list[LogLine] | None = None  # its proof in a saved log
@@ -97,7 +100,7 @@ class BlindSpotReport:
 class Report:
     time: float
     answer: Answer
-    findings: list[FindingReport]  # the gravest first
+    findings: list[FindingReport]  # the gravest and costliest first, each cause before its effects
     checks: list[Check]
     servers: list[ServerReport]
     gpus: list[GpuReport]

@@ -45,6 +45,6 @@ def about(number: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:g}"
 
 
-def moment(timestamp: float) -> str:
+def moment(timestamp: float, with_seconds: bool = False) -> str:
     is_today = time.localtime(timestamp)[:3] == time.localtime()[:3]
-    return time.strftime("%H:%M" if is_today else "%d %b %H:%M", time.localtime(timestamp))
+    return time.strftime(("%H:%M" if is_today else "%d %b %H:%M") + ":%S" * with_seconds, time.localtime(timestamp))

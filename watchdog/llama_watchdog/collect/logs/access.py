@@ -78,8 +78,9 @@ def _combined(logged: Values, seen: Values) -> Values:
         values["request.outcome"] = logged["request.outcome"]
     estimated.discard("outcome")
     wait = float(seen.get("request.first_token_time", 0))
+    before_the_runner = float(values["request.duration"]) - float(seen["request.duration"])
+    values["request.queue_time"] = before_the_runner if before_the_runner > _SLACK else 0.0
     if wait:
-        before_the_runner = float(values["request.duration"]) - float(seen["request.duration"])
         values["request.first_token_time"] = wait + before_the_runner
     if "request.cached_tokens" in logged:
         values |= {name: logged[name] for key in _ABOUT_THE_PROMPT if (name := f"request.{key}") in logged}

@@ -22,6 +22,7 @@ class Connections:
     def __init__(self, host: str, port: int, largest_poll: int) -> None:
         """A request of up to `largest_poll` bytes has no body, and is somebody's poll."""
         self.sees_endings = False  # not every kernel reports them
+        self.follows_replies = True  # if not, it looks only when it is asked, or when a connection ends
         self._largest_poll = largest_poll
         self._family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._sockets, self._tracker = PortSockets(port), ExchangeTracker()
@@ -40,6 +41,13 @@ class Connections:
             if not self._is_closed:
                 self._look()
             return [copy(each) for each in self._in_flight()]
+
+    def not_taken(self) -> list[Exchange]:
+        """Those that go on, those whose end does not show yet, and those that `take` has still to give."""
+        with self._lock:
+            if not self._is_closed:
+                self._look()
+            return self._with_a_body([copy(each) for each in (*self._tracker.open.values(), *self._tracker.ended)])
 
     def take(self, is_busy: bool) -> tuple[list[Exchange], list[Exchange]]:
         """The exchanges that have ended since the last call, and those that go on."""
@@ -88,7 +96,7 @@ class Connections:
             self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
 
     def _pause(self) -> float | None:
-        if time.monotonic() > self._attentive_until:
+        if time.monotonic() > self._attentive_until or not self.follows_replies:
             return None
         known = [len(exchange.marks) >= _ENOUGH_MARKS for exchange in self._in_flight()]
         return _SELDOM if known and all(known) else _OFTEN

@@ -103,6 +103,10 @@ class Fleet:
         with_traffic = {server.subject for server in self._wanted if self._sources[server.identity].has_traffic}
         self._logs.start([writer for writer in writers.values() if writer], busy, with_traffic)
         self._logs.join(observation, time.monotonic() + patience)
+        sources = {server.subject: self._sources[server.identity] for server in self._wanted}
+        for point in observation.points:
+            if point.is_request and point.subject in sources:
+                sources[point.subject].add_arrival(point.values)
         for server in self._wanted:
             values, has_traffic = observation.values[server.subject], server.subject in with_traffic
             observation.blind_spots += log_blind_spots(server.subject, values, server.writer is not None, has_traffic)

@@ -67,6 +67,9 @@ class Poller(BasePoller):
         is_idle = self.seen.state in ("idle", "sleeping") and not self.points and not self._has_traffic()
         return is_idle and self._meter is not None and self._meter.is_still()
 
+    def with_arrival(self, logged: Values) -> Values:
+        return self._traffic.with_arrival(logged) if self._traffic else {}
+
     def guess(self) -> None:
         """In place of `poll`, for a server whose port cannot be reached."""
         assert self._meter
@@ -86,16 +89,21 @@ class Poller(BasePoller):
 
     def _take_requests(self, traffic: Traffic, has_worked: bool) -> None:
         props, ended, self._ended = self.seen.props, self._ended, None
-        if self.log_gives_requests or self._is_closed or (props and props.is_router):
+        if self._is_closed or (props and props.is_router):
             traffic.close()
+        traffic.slots = int(props.values.get("config.slots", 1)) if props else None
         if self.seen.state in ("sleeping", "loading"):
             traffic.note_load()
         traffic.pooling = str(self._process.config.get("config.pooling", "")) if self._process else None
         traffic.vocabulary = self.model.vocabulary if self.model else None
         traffic.context = float(props.values.get("config.slot_context", 0)) if props else None
-        self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))
-        self.seen = replace(self.seen, has_traffic=traffic.is_seen)
-        if traffic.is_seen and props and self.seen.metrics == Access.OFF and self.seen.state in ("idle", "busy"):
+        if self.log_gives_requests:
+            traffic.note_arrivals(self.seen.state == "busy" or has_worked or traffic.has_news)
+            self.points.extend(map(traffic.without_exchange, ended or ()))
+        else:
+            self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))
+        self.seen = replace(self.seen, has_traffic=traffic.is_seen and not self.log_gives_requests)
+        if self.seen.has_traffic and props and self.seen.metrics == Access.OFF and self.seen.state in ("idle", "busy"):
             self._note_queue(traffic.waiting if self.seen.state == "busy" else 0, props)
 
     def _note_queue(self, waiting: int, props: Props) -> None:

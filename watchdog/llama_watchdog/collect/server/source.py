@@ -106,6 +106,11 @@ class ServerSource:
     def has_traffic(self) -> bool:
         return self._poller.seen.has_traffic
 
+    def add_arrival(self, request: Values) -> None:
+        """A log times a request from its slot. This adds the time before that."""
+        if isinstance(self._poller, Poller) and "request.queue_time" not in request and "request.duration" in request:
+            request |= self._poller.with_arrival(request)
+
     def is_at_rest(self) -> bool:
         return self._polls.is_idle and self._poller.is_at_rest()
 

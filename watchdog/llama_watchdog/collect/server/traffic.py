@@ -12,6 +12,7 @@ from llama_watchdog.collect.server.prompts import Prompts, tokens_in
 from llama_watchdog.collect.server.requests import request_of
 from llama_watchdog.collect.server.slots import Task
 from llama_watchdog.collect.server.timing import Figures, is_refusal, time_request, without_reply
+from llama_watchdog.collect.server.waits import Arrivals, wait_for_a_slot
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.front import Framing
 
@@ -40,7 +41,9 @@ class Traffic:
         self.pooling: str | None = None  # the kind of request that it is set up for, if not completions
         self.vocabulary: int | None = None  # with these two, prompts are estimated
         self.context: float | None = None
+        self.slots: int | None = None
         self.in_flight: list[Exchange] = []
+        self._arrivals = Arrivals()
         self._framing = framing
         self._connections: Connections | None = None
         if port is not None:
@@ -89,7 +92,7 @@ class Traffic:
             self._worked_at = time.monotonic()
         ended, self.in_flight = self._connections.take(is_busy) if self._connections else ([], [])
         if not self.is_seen:
-            return [self._without_exchange(task) for task in tasks or ()]
+            return [self.without_exchange(task) for task in tasks or ()]
         exchanges = sorted(self._exchanges + ended, key=lambda exchange: exchange.start)
         matches = _match(self._tasks + (tasks or []), exchanges)
         self._tasks = [task for task in tasks or () if task not in matches.values()]
@@ -97,7 +100,22 @@ class Traffic:
         ready = [each for each in exchanges if each in matches or self._is_request(each, exchanges)]
         self._recent += (each for each in ready if each not in self._recent)
         ready = sorted((each for each in ready if each not in self._exchanges), key=lambda exchange: exchange.end)
+        self._arrivals.note(ended)  # a log's first requests come while this still runs
         return [point for exchange in ready for point in self._points(exchange, matches.get(exchange))]
+
+    def note_arrivals(self, is_busy: bool) -> None:
+        """In place of `requests`, once a log gives them."""
+        self._exchanges, self.in_flight = [], []
+        if self._connections:
+            self._connections.follows_replies = False
+            self._arrivals.note(self._connections.take(is_busy)[0])
+
+    def with_arrival(self, logged: Values) -> Values:
+        """The signals that a logged request gains from its connection. Any thread may call this."""
+        connections = self._connections
+        return (
+            self._arrivals.complete(logged, connections.not_taken(), self.slots) if connections and self.slots else {}
+        )
 
     def close(self) -> None:
         if self._connections:
@@ -105,7 +123,7 @@ class Traffic:
         # One that still waited for its task would be news for ever, and the daemon would never rest.
         self._connections, self._exchanges, self.in_flight = None, [], []
 
-    def _without_exchange(self, task: Task) -> Values:
+    def without_exchange(self, task: Task) -> Values:
         values = request_of(task) | {"request.kind": self._kind(task)}
         return values if self._kind(task) == "completion" else without_reply(values)
 
@@ -136,6 +154,9 @@ class Traffic:
             overflow: Values = {"event.context_overflow": "a prompt was refused"}
             return [figures.signals(), overflow] if is_too_long else [figures.signals()]
         figures.values["request.alone"] = not (task and task.had_company) and self._is_alone(exchange)
+        if self.slots:
+            queue = wait_for_a_slot(exchange, (*self._recent, *self.in_flight), self.slots)
+            figures.set("queue_time", queue, is_estimate=queue > 0)
         figures.set("first", self._is_first or None)
         self._is_first = False
         self._usual_rate = figures.number("decode_rate") or self._usual_rate

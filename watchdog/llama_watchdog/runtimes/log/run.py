@@ -197,6 +197,9 @@ class Run:
         if line.kind == "waking":
             self._is_waking = self._is_load_stale = True
         elif self._is_load_stale and line.kind in ("loading", "fit_begins", *_OPENS_A_LOAD):
+            placed = self._load.facts
+            if placed.number("server.gpu_layers") == (placed.number("model.layers") or -1):
+                self.startup.facts.set("server.was_all_on_gpu", True)
             self._load, self._is_load_over, self._is_load_stale = Load(), False, False
             self.startup.forget_fit()
         elif self._is_waking and line.kind == "slots":

@@ -39,7 +39,7 @@ _FLAG_IN_BRACKETS = re.compile(r" \((-[a-z]+|--[a-z-]+)[^()]*\)")
 # One letter is not enough to tell llama-server's flag from another program's.
 _LLAMA_SERVERS_OWN = re.compile(
     r"(?<![\w-])(?:-(?:ngl|ts|ub|np|fa|ctk|ctv|lv|nkvo)|--(?:n-cpu-moe|cache-ram|ctx-checkpoints|swa-full|numa|fit"
-    r"|list-devices|no-cache-prompt|no-kv-offload|spec-[\w-]+)|cache_prompt|GGML_CUDA_FA_\w+)(?![\w-])"
+    r"|list-devices|no-cache-prompt|no-kv-offload|reasoning-budget|models-max|sleep-idle-seconds|spec-[\w-]+)|cache_prompt|GGML_CUDA_FA_\w+)(?![\w-])"
 )
 
 
