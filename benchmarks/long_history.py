@@ -97,7 +97,9 @@ def _add_requests(connection: sqlite3.Connection, rng: random.Random, times: lis
             rate = _usual(usual, depth) * rng.uniform(0.9, 1.05)
             values |= {f"{phase}_rate": rate, f"{phase}_time": tokens / rate, f"{phase}_baseline": _usual(usual, depth)}
         signals = json.dumps({f"request.{name}": value for name, value in values.items()})
-        connection.execute("INSERT INTO requests VALUES (NULL, ?, ?, ?, 'setup', ?)", (time, subject, model, signals))
+        connection.execute(
+            "INSERT INTO requests VALUES (NULL, ?, ?, ?, 'setup', ?, NULL)", (time, subject, model, signals)
+        )
 
 
 def _add_baselines(connection: sqlite3.Connection, rng: random.Random, time: float) -> None:

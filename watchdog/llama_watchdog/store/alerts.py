@@ -59,6 +59,8 @@ def _progress(alert: Alert) -> dict[str, object]:
 
 def _finding(text: str) -> Finding:
     fields = json.loads(text)
+    if "costs" not in fields and fields["rule"] == "prompt-cache-miss":
+        fields["costs"] = ["repeated"]
     return Finding(**fields | {"severity": Severity(fields["severity"])})
 
 

@@ -72,6 +72,10 @@ class Curve:
     def mean(self) -> float:
         return sum(cell[2] for cell in self._cells.values()) / sum(cell[3] for cell in self._cells.values())
 
+    def total(self) -> float:
+        """Its values times the seconds for which they stood."""
+        return sum(cell[2] for cell in self._cells.values())
+
     def __bool__(self) -> bool:
         return bool(self._cells)
 

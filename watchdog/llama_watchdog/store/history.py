@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import PastPoint, Point, Request
+from llama_watchdog.model.points import PastPoint, Point, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
 from llama_watchdog.store.database import Database
@@ -70,9 +70,23 @@ def load_bookmarks(connection: sqlite3.Connection) -> Bookmarks:
 
 
 def load_requests(connection: sqlite3.Connection, since: float, until: float = math.inf) -> Iterator[Request]:
-    query = "SELECT time, subject, model, signals FROM requests WHERE time >= ? AND time < ? ORDER BY time, id"
-    for time, subject, model, signals in connection.execute(query, (since, until)):
-        yield Request(subject, json.loads(signals), time, model)
+    return _requests(connection, "time >= ? AND time < ? ORDER BY time, id", since, until)
+
+
+def load_request(connection: sqlite3.Connection, id_: int | None) -> Request | None:
+    """Without an id, the last one."""
+    condition = "true ORDER BY time DESC, id DESC LIMIT 1" if id_ is None else "id = ?"
+    return next(_requests(connection, condition, *([] if id_ is None else [id_])), None)
+
+
+def _requests(connection: sqlite3.Connection, condition: str, *arguments: float) -> Iterator[Request]:
+    variants = {
+        id_: Variant(build, driver, tuple(json.loads(flags).items()))
+        for id_, build, driver, flags in connection.execute("SELECT * FROM variants")
+    }
+    query = f"SELECT time, subject, model, signals, variant, id FROM requests WHERE {condition}"
+    for time, subject, model, signals, variant, id_ in connection.execute(query, arguments):
+        yield Request(subject, json.loads(signals), time, model, variants.get(variant), id_)
 
 
 def load_deepest(connection: sqlite3.Connection, now: float) -> dict[str, float]:
@@ -115,11 +129,19 @@ def _save_samples(
 def _save_points(connection: sqlite3.Connection, frame: Frame, points: list[tuple[float, Point]]) -> None:
     for time, point in points:
         row = (time, point.subject, json.dumps(point.values))
-        if point.is_request:
+        if isinstance(point, Request):
             server = frame.values.get(point.subject, {})
             connection.execute(
-                "INSERT INTO requests (time, subject, signals, model, setup) VALUES (?, ?, ?, ?, ?)",
-                (*row, server.get("model.name"), server.get("server.setup")),
+                "INSERT INTO requests (time, subject, signals, model, setup, variant) VALUES (?, ?, ?, ?, ?, ?)",
+                (*row, server.get("model.name"), server.get("server.setup"), _variant_id(connection, point.variant)),
             )
         else:
             connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", row)
+
+
+def _variant_id(connection: sqlite3.Connection, variant: Variant | None) -> int | None:
+    if variant is None:
+        return None
+    row = (variant.build, variant.driver, json.dumps(dict(variant.flags)))
+    found = connection.execute("SELECT id FROM variants WHERE build IS ? AND driver IS ? AND flags = ?", row).fetchone()
+    return found[0] if found else connection.execute("INSERT INTO variants VALUES (NULL, ?, ?, ?)", row).lastrowid

@@ -89,4 +89,9 @@ MIGRATIONS = [
         AND abs(iif(baselines.phase = 'decode', decode_rate, prefill_rate) - baselines.rate) < 1e-6 * baselines.rate
     );
     """,
+    """
+    -- What a model ran with. `flags` is a JSON object keyed by signal name. Older requests have no variant.
+    CREATE TABLE variants (id INTEGER PRIMARY KEY, build TEXT, driver TEXT, flags TEXT NOT NULL);
+    ALTER TABLE requests ADD COLUMN variant INTEGER REFERENCES variants;
+    """,
 ]
