@@ -115,9 +115,9 @@ tests:
 
   partial-offload:
     a context that crowds layers out, in one message:
-      - {<<: *partial, fit.remedy: context, fit.remedy_context: 12288, server.deepest_context: 7900, expect: firing}
-      - {says: "Lower the context to 12,288 tokens", sets: {context: 12288, gpu_layers: all}, others: {context-oversized: explained}}
-      - {server.gpu_layers: 41, expect: resolved, messages: 2}
+      - {<<: *partial, fit.remedy: context, fit.remedy_context: 12288, server.deepest_context: 7900, expect: explained}
+      - {says: "Lower the context to 12,288 tokens", sets: {context: 12288, gpu_layers: all}, others: {context-oversized: firing}}
+      - {server.gpu_layers: 41, expect: resolved, messages: 0}
     a context that would fit is not advised if chats need more:
       - {<<: *partial, fit.context: 12288, server.deepest_context: 40000, sets: {}, says: smaller quantisation}
     a hidden offload shows by the VRAM that it holds:

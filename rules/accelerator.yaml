@@ -15,6 +15,7 @@ rules:
     when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
     explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, too-many-threads, cpu-only, gpu-underused, model-too-large, context-oversized]
     slows: [prefill, decode]
+    costs: placement
     needs_gpu: true
     title: "{server.label} runs on the CPU, not the GPU"
     evidence:
@@ -75,8 +76,9 @@ rules:
       cannot_fit: fit.remedy in ["layers", "model"]
     # The layers decide. Where the log hides them, the launcher or the server's VRAM does.
     when: default(some_layers_on_cpu, default(launcher_says_so, some_weights_on_cpu) and not experts_kept_there)
-    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, context-oversized, gpu-underused]
+    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, gpu-underused]
     slows: [prefill, decode]
+    costs: placement
     needs_gpu: true
     title: "Part of {server.label} runs on the CPU"
     evidence:
@@ -129,6 +131,7 @@ rules:
     when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
     explains: [below-expected, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
     slows: [prefill, decode]
+    costs: placement
     needs_gpu: true
     title: "The KV cache of {server.label} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."

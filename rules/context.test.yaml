@@ -58,7 +58,10 @@ tests:
 
   context-oversized:
     a cache for 131,072 tokens, of which 849 were used:
-      - {<<: *crowded, server.deepest_context: 849, expect: explained, sets: {context: 8192}}
+      - {<<: *crowded, server.deepest_context: 849, expect: firing, sets: {context: 8192}, others: {partial-offload: explained}}
+      - {fit.remedy: context, fit.remedy_context: 12288, sets: {context: 12288, gpu_layers: all}}
+    quiet - all layers had room with this very context:
+      - {<<: *crowded, server.was_all_on_gpu: true, server.deepest_context: 849, expect: quiet}
     with no layer left on the GPU it is part of that message:
       - {<<: *crowded, server.gpu_layers: 0, server.gpu_found: true, expect: explained}
     quiet - unused, but everything fits:

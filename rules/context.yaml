@@ -25,6 +25,8 @@ rules:
       or is_long_chat and (decode_halved
         or decode_slowed and server.deep_decode_rate < params.quick and not default(config.speculative, false))
     clear_for: 1m
+    explains: [first-token-slow, prefill-slow]
+    costs: depth
     title: "A long chat slows {server.label} down"
     evidence:
       - if: decode_slowed
@@ -80,22 +82,36 @@ rules:
       twice_used: 2 * server.deepest_context
       right_size: twice_used * config.context / per_chat
       outweighs_model: fit.kv > model.size
+      no_size_fits: default(fit.remedy not in ["context", "cache"], true)
     when: >
       config.context >= params.large
       and (server.gpu_layers < model.layers and default(server.gpu_found, server.gpu_layers > 0)
            or default(server.out_of_memory, false))
       and default(fit.context >= params.enough / 2 or outweighs_model, true)
+      and (default(server.out_of_memory, false) or not default(server.was_all_on_gpu, false) and default(fit.remedy != "none", true))
       and fit.kv > params.of_the_weights * model.size
       and default(server.deepest_context < params.used * per_chat, outweighs_model)
+    explains: [partial-offload]
     slows: [prefill, decode]
+    costs: placement
     title: "The context of {server.label} crowds the model out of VRAM"
     evidence:
       - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."
+      - "{server.gpu_layers} of {model.layers} layers are on the GPU."
       - "The longest chat used {server.deepest_context}."
+      - "With all of it on the GPU, expect about {server.all_gpu_decode_rate}."
     fix:
-      - if: twice_used > params.enough
+      - if: fit.remedy == "context"
+        text: "Lower the context to {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", gpu_layers: all, tensor_split: &split '{default(fit.tensor_split, "")}'}
+      - if: fit.remedy == "cache"
+        text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
+        set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
+      - if: fit.remedy in ["context", "cache"] and known(fit.tensor_split)
+        text: "Deal the layers out with -ts {fit.tensor_split}, since the usual shares would overfill one GPU."
+      - if: no_size_fits and twice_used > params.enough
         text: "Lower the context to {right_size}, which gives each chat twice the most that was used."
         set: {context: "{right_size}"}
-      - if: not default(twice_used > params.enough, false)
+      - if: no_size_fits and not default(twice_used > params.enough, false)
         text: "Lower the context to {params.enough}, or to what your chats need."
         set: {context: "{params.enough}"}

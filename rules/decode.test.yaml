@@ -215,6 +215,33 @@ tests:
     quiet - a tiny model that is quick all the same:
       - {<<: *crawls, request.decode_rate: 300, request.assured_decode_rate: 900, requests: 5, expect: quiet}
 
+  slots-share-speed:
+    essential - shared replies beside one that ran alone:
+      - &by_itself {server.busy: true, request.generated_tokens: 200, request.decode_rate: 40, request.alone: true}
+      - &shared {<<: *by_itself, request.decode_rate: 15, request.alone: false, requests: 3, for: 10s}
+      - {severity: info, says: [15 tok/s, 40 tok/s], messages: 0}
+      - *fires
+    gap - in the speed of one alone:
+      - {<<: *shared, server.assured_decode_rate: unknown, expect: quiet}
+      - {server.assured_decode_rate: 40, expect: firing}
+      - {server.assured_decode_rate: unknown, for: 15m, expect: firing}
+    quiet - company that costs little:
+      - *by_itself
+      - {<<: *shared, request.decode_rate: 35, expect: quiet}
+
+  long-replies:
+    essential - it needs no more than this:
+      - &long {server.busy: true, request.generated_tokens: 3000, request.decode_rate: 40, requests: 3, for: 4m}
+      - {severity: info, says: 1 min 15 s, messages: 0}
+      - *fires
+    gap - in request.decode_rate:
+      - {<<: *long, request.decode_rate: unknown, expect: quiet}
+      - {<<: *long, expect: firing}
+      - {<<: *long, request.decode_rate: unknown, expect: firing}
+    quiet - long replies that are slow too, or soon over:
+      - {<<: *long, request.expected_decode_rate: 90, requests: 5, expect: quiet}
+      - {<<: *long, request.decode_rate: 150, requests: 5, expect: quiet}
+
   sampler-cost:
     essential - plain and costly requests beside their baseline:
       - &plain {server.busy: true, server.sampler: plain, request.decode_rate: 40, request.decode_baseline: 40, requests: 5}

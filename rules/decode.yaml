@@ -252,6 +252,44 @@ rules:
         text: "During a reply, check that the memory clock is near its maximum: nvidia-smi -q -d CLOCK"
       - Try a newer build, or another back end for this card. Then reboot, which resets a card that is stuck at a low clock.
 
+  - id: slots-share-speed
+    description: Replies that run side by side share the hardware, so each is slower, while together they are faster.
+    severity: info
+    params: {slowed_to: 70%}
+    let:
+      is_fair: request.generated_tokens >= 16
+      shared: median(request.decode_rate where is_fair and not request.alone, 5 requests)
+      alone: default(median(request.decode_rate where is_fair and request.alone, 10 requests), server.assured_decode_rate)
+      together: max(server.decode_rate where server.slots_busy > 1, 5m)
+    while: server.busy
+    when: >
+      count(not request.alone where is_fair, 5 requests) >= 3 and shared < params.slowed_to * alone
+    title: "Replies on {server.label} are slower because several run at once"
+    evidence:
+      - "Each gets {shared}; one alone gets {alone}."
+      - "Together they reach {together}."
+    fix: Nothing is broken. For quicker single replies, use fewer slots (-np), and the others wait their turn.
+
+  - id: long-replies
+    description: Generation is not slow, and the wait is the length of the replies, as with a model that reasons.
+    severity: info
+    params: {long: 1000 tokens, wait: 30s, usual: 70%, readable: 15 tok/s}
+    let:
+      length: median(request.generated_tokens, 5 requests)
+      writing: median(request.generated_tokens / request.decode_rate, 5 requests)
+      is_right: >
+        default(request.decode_rate >= params.usual * default(request.expected_decode_rate, request.decode_baseline),
+                request.decode_rate >= params.readable)
+    while: server.busy
+    when: >
+      length >= params.long and writing > params.wait and count(is_right, 5 requests) >= 3
+      and default(writing > median(request.first_token_time, 5 requests), true)
+    title: "{server.label} is not slow, but its replies are long"
+    evidence: "A typical one has {length}, which take {writing} at {median(request.decode_rate, 5 requests)}."
+    fix:
+      - Ask for shorter replies, or limit them with max_tokens in the client.
+      - If the model reasons, turn that down in the client, or start llama-server with --reasoning-budget 0.
+
   - id: model-too-large
     description: >
       No setting makes the model fit: less than half of it has room on a GPU that others leave free, or with no GPU it

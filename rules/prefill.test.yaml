@@ -127,9 +127,9 @@ tests:
       - {config.cache_types_native: false, server.flash_attention: true, server.backend: vulkan, expect: quiet}
 
   prompt-cache-miss:
-    a prompt that the server recognised, with the seconds lost:
-      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000, request.repeat_time: 30s}
-      - {expect: firing, says: [30 s, --swa-full]}
+    a prompt that the server recognised:
+      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
+      - {expect: firing, says: ["3,000 tokens", --swa-full]}
       - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: resolved}
     growing prompts that keep getting no reuse:
       - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}

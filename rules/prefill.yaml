@@ -19,7 +19,9 @@ rules:
     slows: prefill
     title: "{server.label} reads prompts slowly"
     evidence:
-      - "The last was read at {request.prefill_rate}; usual at its depth is {request.prefill_baseline}."
+      - >
+        The last large one was read at {max(request.prefill_rate where known(request.prefill_baseline), 1 request)};
+        usual at its depth is {max(request.prefill_baseline, 1 request)}.
       - >
         Large prompts are read at {median(request.prefill_rate where is_large, 3 requests)},
         and replies written at {median(request.decode_rate where request.generated_tokens >= 8, 3 requests)}.
@@ -188,38 +190,47 @@ rules:
       A long prompt that the server has seen is processed again. Either the server says that it recognised the text,
       or prompt after prompt extends the last one and still gets no reuse, as when a header changes with each request.
       Lengths alone can agree by chance, so that takes two in a row for identical prompts, or very long ones that
-      grow only a little; else four.
+      grow only a little; else four. It is quiet if that takes under a tenth of the time.
     params:
-      {long: 500 tokens, without_timings: 3000 tokens, very_long: 4096 tokens, of_the_prompt: 25%, mostly: 75%, lost: 2s}
+      long: 500 tokens
+      without_timings: 3000 tokens
+      very_long: 4096 tokens
+      of_the_prompt: 25%
+      mostly: 75%
+      lost: 2s
+      of_the_time: 10%
     let:
       is_long: request.prompt_tokens >= params.long
       missed_much: >
         request.missed_tokens >= params.long
         and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens)
       time_missed: sum(request.missed_tokens / request.prefill_rate where missed_much, 5m)
-      read_again: request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
+      matters: default(time_missed > params.of_the_time * sum(request.duration, 5m), true)
+      read_again: >
+        request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
+        and default(request.prefill_time > params.of_the_time * request.duration, true)
+      is_culprit: default(missed_much, false) or default(read_again, false)
       barely_grew: >
         request.prompt_growth == 0
         or request.prompt_tokens >= params.very_long and request.prompt_growth < 10% * request.prompt_tokens
       in_a_row: >
         count(read_again and barely_grew where is_long and request.alone, 2 requests) == 2
         or count(read_again where is_long and request.alone, 4 requests) == 4
-      server_knew_it: request.missed_tokens >= params.long or known(server.reprocessing)
+      server_knew_it: max(request.missed_tokens where is_culprit, 1 request) >= params.long or known(server.reprocessing)
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
-      default(server.reprocessing >= params.without_timings, false) or time_missed > params.lost
+      default(server.reprocessing >= params.without_timings, false) or time_missed > params.lost and matters
       or count(is_long, 5 requests) > 0 and in_a_row
     # Unknown until a request shows its reuse, so that time alone is no cure.
     clear: min(request.cached_tokens, 5m) >= 0
     explains: [first-token-slow]
+    costs: repeated
     title: "{server.label} processes the same prompt again"
     evidence:
       - "It was forced to process {server.reprocessing} again."
       - >
-        The last long prompt had {max(request.prompt_tokens where is_long, 1 request)}
-        processed and {max(request.cached_tokens where is_long, 1 request)} reused.
-      - if: sum(request.repeat_time, 1h) > 0
-        text: Reading prompts again has cost {sum(request.repeat_time, 1h)} in its last hour of work.
+        The last such prompt had {max(request.prompt_tokens where is_culprit, 1 request)}
+        processed and {max(request.cached_tokens where is_culprit, 1 request)} reused.
     fix:
       - if: not default(server_knew_it, false)
         text: >
@@ -246,6 +257,7 @@ rules:
     clear: server.queued == 0
     clear_for: 2m
     explains: [first-token-slow]
+    costs: queue
     title: "Requests keep waiting for a slot on {server.label}"
     evidence:
       - "Up to {most_queued} waited at once; the slots number {config.slots}."

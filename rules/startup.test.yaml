@@ -39,6 +39,12 @@ tests:
     quiet - reloads that are far apart, and loads that are no reload:
       - {repeat: 4, steps: [{event.reload: true, for: 16m}], expect: quiet}
       - {repeat: 5, steps: [{event.load: 3s, for: 1m}], expect: quiet}
+    loads that are far apart, and take much of the time:
+      - {server.loads: 3, server.load_share: 70%, server.loading_for: 30s}
+      - {repeat: 2, steps: [{event.reload: true, for: 25m}], expect: firing, says: 70%}
+    quiet - many reloads that cost little beside the work:
+      - {server.loads: 5, server.load_share: 3%, server.loading_for: 30s}
+      - {repeat: 4, steps: [{event.reload: true, for: 5m}], expect: quiet}
     essential - it needs no more than this:
       - &reloads {repeat: 3, steps: [{event.reload: true, for: 1m}]}
       - *fires
@@ -47,8 +53,20 @@ tests:
       - {gone: server, for: 1m, expect: quiet}
       - {<<: *reloads, expect: firing}
       - {gone: server, for: 5m, expect: firing, messages: 1}
-    # A wake is no reload: tests/analysis/test_captures.py::test_sleep_and_swaps_are_no_fault
-    # Nor is a swap: tests/analysis/test_formats.py::test_ollama_reloading_one_model_and_swapping_between_two
+
+  model-swapping:
+    essential - it needs no more than this:
+      - &swaps {event.swap: true, server.loads: 4, server.load_share: 60%}
+      - *fires
+    gap - in server.load_share:
+      - {<<: *swaps, server.load_share: unknown, expect: quiet}
+      - {<<: *swaps, expect: firing, messages: 1}
+      - {gone: server, for: 5m, expect: firing, messages: 1}
+    in the launcher's terms:
+      - {<<: *swaps, server.launcher: router, expect: firing, says: --models-max, never_says: OLLAMA}
+    quiet - a swap now and then, and swaps between long spells of work:
+      - {<<: *swaps, server.loads: 3, expect: quiet}
+      - {<<: *swaps, server.load_share: 5%, expect: quiet}
 
   model-file-damaged:
     it explains the crash that follows:

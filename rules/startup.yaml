@@ -10,6 +10,7 @@ rules:
     when: >
       count(event.load where event.load > params.least
             and default(load_rate < params.slower_than, event.load > params.without_size), 10m) > 0
+    costs: load
     title: "{server.label} took {event.load} to load"
     evidence:
       - "That is {load_rate} for {model.size}; an NVMe disk gives ten times that."
@@ -19,22 +20,54 @@ rules:
 
   - id: model-reloading
     description: >
-      A launcher keeps starting the same model, so requests wait for a load. A wake from sleep, and swaps between
-      different models, do not count.
-    params: {times: 3}
+      The same model is loaded or woken again and again, and that takes a real share of the time. It takes `times`
+      loads that add up to `lost` within three hours, or else as many reloads within half an hour.
+    params: {times: 3, share: 25%, lost: 10s}
     let:
-      reloads: count(event.reload, 30m)
-    when: reloads >= params.times
+      costs_much: server.loads >= params.times and server.load_share > params.share and server.loading_for > params.lost
+    when: >
+      count(event.reload, 3h) >= params.times - 1
+      and (default(costs_much, false) or count(event.reload, 30m) >= params.times and default(server.load_share > params.share, true))
     explains: [first-token-slow]
+    costs: load
     title: "{server.label} is loaded again and again"
     evidence:
-      - "It was loaded again {reloads} times within half an hour."
+      - if: not known(server.load_share)
+        text: "It was loaded again {count(event.reload, 30m)} times within half an hour."
+      - "Loading takes {server.load_share} of the time."
       - "The last load took {event.load}."
     fix:
       - if: server.launcher == "ollama"
-        text: Have all clients ask for one num_ctx, since a different one reloads the model, and raise OLLAMA_KEEP_ALIVE.
-      - if: default(server.launcher != "ollama", true)
+        text: Raise OLLAMA_KEEP_ALIVE, and have all clients ask for one num_ctx, since a different one reloads the model.
+      - if: known(config.sleep_after)
+        text: "Raise --sleep-idle-seconds, which is {number(config.sleep_after)}, or leave it out."
+      - if: default(server.launcher != "ollama", true) and not known(config.sleep_after)
         text: Raise the time for which the launcher keeps an idle model (ttl in llama-swap).
+
+  - id: model-swapping
+    description: >
+      A launcher's models push each other out, and loading them takes a real share of the time. A swap now and then
+      is what a launcher is for.
+    about: host
+    params: {loads: 4, share: 25%}
+    when: >
+      count(event.swap, 3h) > 0 and server.loads >= params.loads
+      and server.load_share > params.share
+    explains: [first-token-slow]
+    costs: load
+    title: Models take turns, and each turn waits for a load
+    evidence:
+      - "The last {server.loads} loads took {server.loading_for}, which is {server.load_share} of the time."
+    fix:
+      - if: server.launcher == "ollama"
+        text: >
+          If they fit together, raise OLLAMA_MAX_LOADED_MODELS. A smaller num_ctx makes room; watchdogctl fit tells
+          what each takes.
+      - if: server.launcher == "router"
+        text: If they fit together, raise the router's --models-max; watchdogctl fit tells what each takes.
+      - if: server.launcher == "llama-swap"
+        text: 'If they fit together, put them in one group with swap: false; watchdogctl fit tells what each takes.'
+      - Or send one model's requests together, or use one model for both tasks, such as a chat and its titles.
 
   - id: model-file-damaged
     description: >

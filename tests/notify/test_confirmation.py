@@ -9,6 +9,7 @@ from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.notify.confirmation import Confirmations
+from tests.support.reports import finding
 
 RULES = load_rules()
 
@@ -25,10 +26,9 @@ class Story:
         self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points), ())
         return self.confirmations.take_verdicts(start)
 
-    def resolve(self, rule="too-many-threads"):
-        return self.confirmations.begin(
-            Alert(Finding(rule, Severity.WARNING, "server:a", "", [], [], {}, "server:a"), 5)
-        )
+    def resolve(self, rule="too-many-threads", **promise):
+        alert = Alert(Finding(rule, Severity.WARNING, "server:a", "", [], [], {}, "server:a"), 5)
+        return self.confirmations.begin(alert, finding(rule, **promise))
 
 
 @pytest.fixture
@@ -46,6 +46,13 @@ def test_speeds_are_compared_at_like_depth(story):
     (verdict,) = story.serve(10, (45, 7900), threads=8)
     assert verdict.title() == "Fixed: decode on a went from 11.5 tok/s to 45 tok/s"
     assert story.serve(10, (45, 7900), threads=8) == []
+
+
+def test_the_promised_gain_stands_beside_the_real_one(story):
+    story.serve(10, threads=8)
+    story.resolve(speedup=3.5, speedup_of="decode")
+    (verdict,) = story.serve(10, (45, 7900), threads=8)
+    assert verdict.lines()[-1] == "That is 3.9 times as fast; 3.5 was promised."
 
 
 def test_it_says_that_it_did_not_help_but_not_from_one_request(story):

@@ -7,8 +7,10 @@ from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
+from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
+from llama_watchdog.model.wording import about
 
 _HELPED = 1.1  # a smaller speed-up is within what two runs differ by
 _PATIENCE = 86400.0
@@ -22,6 +24,7 @@ class Trial:
     server: Subject
     restart: Restart
     phases: tuple[str, ...]  # the phases that the alert slows, and that were measured before the restart
+    promised: tuple[str | None, float | None] = (None, None)  # a phase, and the factor that its fix should give
 
     def changes(self) -> str:
         changes = self.restart.changes()
@@ -41,7 +44,12 @@ class Verdict:
         return f"Fixed: {best.phase} on {name} went from {_rate(best.before)} to {_rate(best.after)}"
 
     def lines(self) -> list[str]:
-        return [self.trial.changes(), *map(_speeds, self.comparisons)]
+        return [self.trial.changes(), *map(_speeds, self.comparisons), *self._promise()]
+
+    def _promise(self) -> list[str]:
+        phase, promised = self.trial.promised
+        real = [each.after / each.before for each in self.comparisons if each.phase == phase]
+        return [f"That is {about(real[0])} times as fast; {about(promised)} was promised."] if real and promised else []
 
 
 def _rate(rate: float) -> str:
@@ -62,16 +70,18 @@ class Confirmations:
     def set_rules(self, rules: Iterable[Rule]) -> None:
         self._rules = {rule.id: rule for rule in rules}
 
-    def begin(self, resolved: Alert) -> Trial | None:
+    def begin(self, resolved: Alert, finding: FindingReport) -> Trial | None:
         server, rule = resolved.finding.server, self._rules.get(resolved.rule)
         restart = self.restarts.since(server, resolved.since) if server else None
         if not (server and rule and restart and (rule.spec.slows or restart.changes())):
             return None
-        trial = Trial(resolved, server, restart, tuple(filter(restart.before.speeds, rule.spec.slows)))
+        phases = tuple(filter(restart.before.speeds, rule.spec.slows))
+        trial = Trial(resolved, server, restart, phases, (finding.speedup_of, finding.speedup))
         # One restart may end several alerts, and has one verdict.
         twin = next((other for other in self._open if other.restart.after is restart.after), None)
         if twin:
-            self._open[self._open.index(twin)] = replace(twin, phases=tuple(dict.fromkeys(twin.phases + trial.phases)))
+            both, promised = tuple(dict.fromkeys(twin.phases + phases)), (twin if twin.promised[1] else trial).promised
+            self._open[self._open.index(twin)] = replace(twin, phases=both, promised=promised)
         elif trial.phases:
             self._open.append(trial)
         return trial

@@ -75,7 +75,8 @@ class Dispatcher:
         targets = {_LOG: Severity.INFO} | {key: each.recipient.min_severity for key, each in self.couriers.items()}
         self._unsaved_endings = (self._unsaved_endings + over)[-_MOST_UNSAVED:]
         self._repeats.take(active, over, frame)
-        trials = {alert: self.confirmations.begin(alert) for alert in over if alert.state == State.RESOLVED}
+        resolved = (alert for alert in over if alert.state == State.RESOLVED)
+        trials = {alert: self.confirmations.begin(alert, monitor.advise(alert)) for alert in resolved}
         for notice in take_notices(active, over, targets):
             if notice.resolved:
                 finding = monitor.advise(notice.alert)

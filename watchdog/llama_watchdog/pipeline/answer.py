@@ -46,7 +46,7 @@ def answer_of(frame: Frame, speeds: Measurements, rules: Sequence[Rule], finding
 
 
 def _cause_of_slowness(rules: Sequence[Rule], findings: Sequence[FindingReport]) -> FindingReport | None:
-    slowing = {rule.id for rule in rules if rule.spec.slows}
+    slowing = {rule.id for rule in rules if rule.costs}
     return next((each for each in (*problems(findings), *findings) if each.is_problem and each.rule in slowing), None)
 
 

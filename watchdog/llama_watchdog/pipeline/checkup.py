@@ -9,7 +9,7 @@ from llama_watchdog.model.report import Check, FindingReport, Report
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.feeds.history import leading_up_to, stored_observations
 from llama_watchdog.pipeline.monitor import Monitor
-from llama_watchdog.pipeline.selection import Lasting, Selection, gravest_first
+from llama_watchdog.pipeline.selection import Lasting, Selection
 from llama_watchdog.store.database import Database
 
 _RECALLED = 3600.0
@@ -35,12 +35,19 @@ def check_up(
     if not report.requests:  # the history lags, so the daemon's last requests are newer
         last = [server.last_request for server in daemons.servers if server.last_request] if daemons else []
         monitor.speeds.take(monitor.frame, [*recalled.requests, *last])
-    return replace(report, answer=monitor.answer(report.findings))
+    findings = monitor.in_order(report.findings)
+    return replace(report, findings=findings, answer=monitor.answer(findings))
 
 
 def _with_findings(report: Report, others: Sequence[FindingReport], rules: Sequence[Rule]) -> Report:
     ids, found = {rule.id for rule in rules}, {(finding.rule, finding.subject) for finding in report.findings}
     news = [finding for finding in others if finding.rule in ids and (finding.rule, finding.subject) not in found]
-    findings, failed = gravest_first([*report.findings, *news]), {finding.rule for finding in news}
+    bills = {(each.rule, each.subject): each for each in others if each.time_lost}  # which cover more time
+    own = [_with_bill(each, bills.get((each.rule, each.subject), each)) for each in report.findings]
+    findings, failed = [*own, *news], {finding.rule for finding in news}
     checks = [Check(check.rule, "fail") if check.rule in failed else check for check in report.checks]
     return replace(report, findings=findings, checks=checks)
+
+
+def _with_bill(finding: FindingReport, billed: FindingReport) -> FindingReport:
+    return replace(finding, time_lost=billed.time_lost, speedup=billed.speedup, speedup_of=billed.speedup_of)

@@ -14,6 +14,7 @@ from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage
+from llama_watchdog.pipeline.costs import Ledger, in_order
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
@@ -33,6 +34,7 @@ class Monitor:
         self.engine = Engine(rules, alerts, selection.fires_at_once)
         self.coverage = Coverage(rules)
         self.speeds = Speeds()
+        self._rules, self._ledger = {rule.id: rule for rule in rules}, Ledger()
         self.frame = Frame(0.0, 0.0, {})  # the last one judged
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
@@ -42,6 +44,7 @@ class Monitor:
         self._last_requests: dict[Subject, Request] = {}
 
     def set_rules(self, rules: Sequence[Rule]) -> None:
+        self._rules = {rule.id: rule for rule in rules}
         self.engine.set_rules(rules)
         self.coverage.set_rules(rules)
 
@@ -59,7 +62,23 @@ class Monitor:
     def advise(self, alert: Alert) -> FindingReport:
         """An alert as it is shown and sent. One command mends it and what else is wrong with its server."""
         others = self.engine.alerts if alert.is_active else ()
-        return advise(alert, others, self._launches.get(alert.finding.server or ""))
+        return self._priced(advise(alert, others, self._launches.get(alert.finding.server or "")))
+
+    def in_order(self, findings: Sequence[FindingReport]) -> list[FindingReport]:
+        """Where a misplaced model's cost is unknown, it is ranked as half of its server's work."""
+        guesses = {}
+        for finding in (each for each in findings if each.rule in self._rules):
+            rule, work = self._rules[finding.rule], self._ledger.work.get(finding.subject, 0.0)
+            is_misplaced = "placement" in rule.costs and not finding.time_lost
+            guesses[finding.rule, finding.subject] = (
+                work / 2 * is_misplaced,
+                len(rule.spec.explains) + 100 * is_misplaced,
+            )
+        return in_order(findings, guesses)
+
+    def _priced(self, finding: FindingReport) -> FindingReport:
+        costs = self._rules[finding.rule].costs if finding.rule in self._rules else ()
+        return self._ledger.priced(finding, costs, self.frame.values.get(finding.subject, {}))
 
     def answer(self, findings: Sequence[FindingReport]) -> Answer:
         return answer_of(self.frame, self.speeds.measured(), self.coverage.rules, findings)
@@ -72,8 +91,11 @@ class Monitor:
             frame = derive_frame(observation, self._memory, self._experience.longest_chats, self._labels)
             lessons = self._experience.add_baselines(frame, observation.former_setups)
         _keep_windows_of_former_setups(self.engine.alerts, observation)
+        if not self._selection.fires_at_once:  # the others list an alert that comes and goes as one
+            self._ledger.close(self.ended)
         self.ended = self.engine.step(frame)
         active = self.engine.alerts
+        self._ledger.take(frame.requests, active)
         if active or self.ended:
             mark_silenced([*active, *self.ended], self._experience.read_silences())
         if lessons:
@@ -100,6 +122,8 @@ class Monitor:
     def _report(self, requests: PackedRequests) -> Report:
         frame, active = self.frame, self.engine.alerts
         findings = self._selection.findings(active, self.advise)
+        if not self._selection.is_chronological:
+            findings = self.in_order([self._priced(finding) for finding in findings])
         checks = self.coverage.checks(findings, active, self.engine.decided)
         return Report(
             time=frame.time,

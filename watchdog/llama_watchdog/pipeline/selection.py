@@ -18,21 +18,18 @@ _GLANCE = 10.0  # seconds; a watch this short cannot tell a passing reading from
 _OWNER = {"owner": Severity.WARNING}
 
 
-def gravest_first(findings: Sequence[FindingReport]) -> list[FindingReport]:
-    return sorted(findings, key=lambda finding: -finding.severity.rank)
-
-
 class Selection:
     """The alerts that stand now, each having waited for as long as its rule asks. It is the daemon's."""
 
     fires_at_once = False
+    is_chronological = False  # its list keeps the order of time, and not that of cost
 
     def take(self, active: list[Alert], ended: list[Alert], frame: Frame, advise: Advise) -> None:
         """Called for each frame."""
 
     def findings(self, active: list[Alert], advise: Advise) -> list[FindingReport]:
         firing = sorted((alert for alert in active if alert.state == State.FIRING), key=lambda alert: alert.since)
-        return gravest_first([advise(alert) for alert in firing])
+        return [advise(alert) for alert in firing]
 
 
 class Lasting(Selection):
@@ -56,7 +53,7 @@ class Lasting(Selection):
         else:
             seen = self._ended | {(each.rule, each.subject): (self._held_for(each), advise(each)) for each in active}
             found = [each for held, each in seen.values() if held >= min(self._waits[each.rule], self._watched / 3)]
-        return gravest_first([replace(finding, since=None, seen_now=None) for finding in found])
+        return [replace(finding, since=None, seen_now=None) for finding in found]
 
     def _held_for(self, alert: Alert) -> float:
         earlier = self._ended.get((alert.rule, alert.subject))
@@ -89,7 +86,7 @@ class EverHeld(Selection):
                 self._kept[key] = worded, _with_cause(before, advise(alert))
 
     def findings(self, active: list[Alert], advise: Advise) -> list[FindingReport]:
-        return gravest_first([report for _, report in self._kept.values()])
+        return [report for _, report in self._kept.values()]
 
 
 def _is_better(new: Finding, old: Finding, rule: Rule) -> bool:
@@ -106,6 +103,8 @@ def _with_cause(report: FindingReport, other: FindingReport | None) -> FindingRe
 
 class Episodes(Selection):
     """For a backtest: each alert that the daemon would have raised, as worded then, and whether it would be sent."""
+
+    is_chronological = True
 
     def __init__(self) -> None:
         self._repeats = Repeats()

@@ -5,11 +5,19 @@ from collections.abc import Container, Sequence
 
 from llama_watchdog.model.report import Check, FindingReport, Report, problems
 from llama_watchdog.model.subjects import Severity
-from llama_watchdog.model.wording import plural
+from llama_watchdog.model.units import SECONDS, format_value
+from llama_watchdog.model.wording import about, plural
 from llama_watchdog.runtimes.llama_server.flags import MASK
 from llama_watchdog.runtimes.shell import shell_line
 
 SAME_COMMAND = "  (the command above does this too)"
+
+
+def cost_lines(finding: FindingReport) -> list[str]:
+    lost = f"It has cost {format_value(finding.time_lost, SECONDS)}." if finding.time_lost else ""
+    what = "such requests" if finding.speedup_of == "request" else finding.speedup_of
+    gain = f"The fix should make {what} about {about(finding.speedup)} times as fast." if finding.speedup else ""
+    return [" ".join(filter(None, (lost, gain)))] if lost or gain else []
 
 
 def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[str, bool]]:

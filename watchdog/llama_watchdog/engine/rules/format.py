@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from llama_watchdog.model.subjects import Severity, Side
 from llama_watchdog.userfiles.schema import Duration, OneOrMore, Schema, SeverityName, one_of
 
+LOSSES = ("load", "queue", "repeated", "placement", "depth")
+
 
 def _rule_id(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,79}", text):
@@ -51,6 +53,9 @@ class RuleSpec(Schema):
     hint_if: str | None = None
     explains: Annotated[list[str], OneOrMore] = Field(default_factory=list)
     slows: Annotated[list[Annotated[str, BeforeValidator(one_of("phase", ("prefill", "decode")))]], OneOrMore] = Field(
+        default_factory=list
+    )
+    costs: Annotated[list[Annotated[str, BeforeValidator(one_of("kind of loss", LOSSES))]], OneOrMore] = Field(
         default_factory=list
     )
     taints_baseline: bool = False

@@ -21,6 +21,8 @@ class Finding:
     fix: list[str]
     settings: dict[str, str] = field(default_factory=dict)  # server settings to change, named as in config.*
     server: Subject | None = None  # the server that the settings are for
+    # The kinds of loss that it is charged with. The default is for alerts that were stored without any.
+    costs: Sequence[str] = ("prefill", "decode")
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ class Rule:
         return self.spec.id
 
     @property
+    def costs(self) -> list[str]:
+        return [*self.spec.slows, *self.spec.costs]
+
+    @property
     def judges_a_probe(self) -> bool:
         """Only `probe` runs such a rule, since nothing else has its signals."""
         return self.depends_on(("probe.",))
@@ -104,4 +110,5 @@ class Rule:
             # Steps are alternatives in order of preference, so the command follows the first that sets anything.
             settings=next((step.settings for step in steps if step.settings), {}),
             server=server,
+            costs=self.costs,
         )

@@ -1,0 +1,201 @@
+"""Charges each lost second to one finding, and puts findings in order."""
+
+import math
+import sqlite3
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from llama_watchdog.derive.losses import WAITS, losses_of
+from llama_watchdog.engine.alerts.alert import Alert, State
+from llama_watchdog.engine.rules.rule import Finding
+from llama_watchdog.model.account import account_of
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.report import FindingReport
+from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
+from llama_watchdog.store.alerts import load_alert_records
+
+Key = tuple[str, Subject]
+
+# The requests that raise an alert come before it: a few slow ones, or waits that are far apart.
+_LEAD_UP = {"prefill": 300.0, "decode": 300.0, "load": 3 * 3600.0}
+_USUAL_LEAD_UP = 3600.0
+_MOST_UNCLAIMED, _LATEST = 200, 5
+_LEAST_GAIN = 1.05
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """A warning, with the time in which it stood."""
+
+    finding: Finding
+    since: float
+    ended: float | None = None
+    explained_by: str | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.finding.rule, self.finding.subject
+
+    def covers(self, request: Request, kind: str | None = None) -> bool:
+        finding = self.finding
+        began = self.since - (_LEAD_UP.get(kind, _USUAL_LEAD_UP) if kind else 0.0)
+        is_shared = finding.subject == HOST or (finding.server is None and not finding.subject.startswith(Side.SERVER))
+        is_its = is_shared or request.subject in (finding.server, finding.subject)
+        return is_its and began <= request.time <= (self.ended or math.inf)
+
+
+def stored_claims(connection: sqlite3.Connection, since: float) -> list[Claim]:
+    return [
+        Claim(each.finding, each.since, each.ended, each.explained_by) for each in load_alert_records(connection, since)
+    ]
+
+
+def payer(request: Request, kind: str, claims: Sequence[Claim]) -> Claim | None:
+    """The root cause of the warning that began last, since a loss against the usual is the doing of what changed."""
+    warnings = [claim for claim in claims if claim.finding.severity != Severity.INFO]
+    able = [claim for claim in warnings if kind in claim.finding.costs and claim.covers(request, kind)]
+    claim = max(able, key=lambda claim: (claim.covers(request), claim.since), default=None)
+    for _ in warnings:
+        causes = (each for each in warnings if claim and each.finding.rule == claim.explained_by)
+        claim = next((cause for cause in causes if cause.covers(request, kind)), claim)
+    return claim
+
+
+def charges(request: Request, claims: Sequence[Claim]) -> dict[Claim, dict[str, float]]:
+    """What each warning cost this request, by kind."""
+    charged: dict[Claim, dict[str, float]] = defaultdict(dict)
+    for kind, seconds in losses_of(request).items() if claims else ():
+        if claim := payer(request, kind, claims):
+            charged[claim][kind] = seconds
+    return charged
+
+
+def time_lost(requests: Iterable[Request], claims: Sequence[Claim]) -> dict[Claim, float]:
+    """A warning that no request could be held against is left out."""
+    lost: dict[Claim, float] = defaultdict(float)
+    for request in requests if claims else ():
+        near = [claim for claim in claims if claim.covers(request, "load")]  # which has the longest lead-up
+        for claim, losses in charges(request, near).items():
+            lost[claim] += sum(losses.values())
+    return dict(lost)
+
+
+@dataclass
+class Bill:
+    time_lost: float = 0.0
+    latest: deque[tuple[Request, dict[str, float]]] = field(default_factory=lambda: deque(maxlen=_LATEST))
+
+    def add(self, request: Request, losses: dict[str, float]) -> None:
+        self.time_lost += sum(losses.values())
+        if any(losses.values()):
+            self.latest.append((request, losses))
+
+    def priced(self, finding: FindingReport, promise: tuple[float, str] | None = None) -> FindingReport:
+        gain = self._gain() or promise
+        speedup, of = (round(gain[0], 2), gain[1]) if gain and gain[0] >= _LEAST_GAIN else (None, None)
+        return replace(finding, time_lost=self.time_lost, speedup=speedup, speedup_of=of)
+
+    def _gain(self) -> tuple[float, str] | None:
+        """The factor that a cure should give, and of what: a phase's speed, or for a wait the whole request's."""
+        lost: dict[str, float] = defaultdict(float)
+        spent: dict[str, float] = defaultdict(float)
+        for request, losses in self.latest:
+            account = account_of(request)
+            times = {"request": account.total, "prefill": account.prefill or 0, "decode": account.decode or 0}
+            for kind, seconds in losses.items():
+                lost["request" if kind in WAITS else _phase_of(kind, request)] += seconds
+            for what, seconds in times.items():
+                spent[what] += seconds
+        what = max(lost, key=lambda what: lost[what], default="")
+        return (spent[what] / (spent[what] - lost[what]), what) if what and spent[what] > lost[what] else None
+
+
+def _phase_of(kind: str, request: Request) -> str:
+    is_long_prompt = kind == "depth" and "request.fresh_prefill_rate" in request.values
+    return "request" if is_long_prompt else "prefill" if kind == "prefill" else "decode"
+
+
+class Ledger:
+    """The bills of the alerts that a monitor has seen."""
+
+    def __init__(self) -> None:
+        self._bills: dict[Key, Bill] = {}
+        self._unclaimed: deque[tuple[Request, dict[str, float]]] = deque(maxlen=_MOST_UNCLAIMED)
+        self._firing: dict[Key, str | None] = {}
+        self.work: dict[Subject, float] = defaultdict(float)
+
+    def take(self, requests: Iterable[Request], active: Sequence[Alert]) -> None:
+        alerts = [alert for alert in active if alert.state == State.FIRING]
+        claims = [Claim(alert.finding, alert.since, None, alert.explained_by) for alert in alerts]
+        firing = {claim.key: claim.explained_by for claim in claims}
+        unsettled = [(request, losses_of(request)) for request in requests]
+        for request, _ in unsettled:
+            self.work[request.subject] += request.number("duration")
+        if firing != self._firing and claims:
+            unsettled[:0] = self._unclaimed
+            self._unclaimed.clear()
+            self._hand_up(claims)
+        self._firing = firing
+        for request, losses in unsettled:
+            self._settle(request, losses, claims)
+
+    def close(self, ended: Iterable[Alert]) -> None:
+        for alert in ended:
+            self._bills.pop((alert.rule, alert.subject), None)
+
+    def priced(self, finding: FindingReport, costs: Sequence[str], server: Values) -> FindingReport:
+        """`server` has its signals, which promise a gain even before a request has been seen."""
+        bill = self._bills.get((finding.rule, finding.subject))
+        priced = (bill or Bill()).priced(finding, None if finding.explained_by else _promised(costs, server))
+        return priced if bill else replace(priced, time_lost=None)
+
+    def _settle(self, request: Request, losses: dict[str, float], claims: Sequence[Claim]) -> None:
+        owed: dict[Key | None, dict[str, float]] = defaultdict(dict)
+        for kind, seconds in losses.items():
+            claim = payer(request, kind, claims) if claims else None
+            owed[claim.key if claim else None][kind] = seconds
+        for key, part in owed.items():
+            if key:
+                self._bills.setdefault(key, Bill()).add(request, part)
+            elif any(part.values()):
+                self._unclaimed.append((request, part))
+
+    def _hand_up(self, claims: Sequence[Claim]) -> None:
+        """A cause may be found only after its symptom has been charged."""
+        for claim in reversed(claims):
+            warnings = (each for each in claims if each.finding.severity != Severity.INFO)
+            cause = next((each for each in warnings if each.finding.rule == claim.explained_by), None)
+            if cause and (bill := self._bills.pop(claim.key, None)):
+                own = self._bills.setdefault(cause.key, Bill(latest=bill.latest))
+                own.time_lost += bill.time_lost
+
+
+def _promised(costs: Sequence[str], server: Values) -> tuple[float, str] | None:
+    now, mended = (float(server.get(f"server.{key}_decode_rate", 0)) for key in ("expected", "mended"))
+    if "placement" in costs and now and mended:
+        return mended / now, "decode"
+    live, assured = (float(server.get(f"server.{key}", 0)) for key in ("decode_rate", "assured_decode_rate"))
+    is_alone = server.get("server.slots_busy") == 1
+    return (assured / live, "decode") if "decode" in costs and is_alone and 0 < live < assured / 2 else None
+
+
+def in_order(findings: Sequence[FindingReport], guesses: Mapping[Key, tuple[float, int]]) -> list[FindingReport]:
+    """The gravest and costliest first, each cause before its effects.
+
+    `guesses` has seconds for a finding whose cost is unknown, and how far-reaching its rule is, to break a tie.
+    """
+
+    def weight(finding: FindingReport) -> tuple[int, bool, float, int]:
+        guess, reach = guesses.get((finding.rule, finding.subject), (0.0, 0))
+        gravest = max(each.severity.rank for each in _with_effects(finding, findings))
+        return gravest, not finding.silenced, max(finding.time_lost or 0, guess), reach
+
+    roots = [finding for finding in findings if not any(other.explains(finding) for other in findings)]
+    ordered = [each for root in sorted(roots, key=weight, reverse=True) for each in _with_effects(root, findings)]
+    return list({id(each): each for each in (*ordered, *findings)}.values())
+
+
+def _with_effects(cause: FindingReport, findings: Sequence[FindingReport], depth: int = 0) -> list[FindingReport]:
+    effects = [each for each in findings if cause.explains(each)] if depth < len(findings) else []
+    return [cause, *(each for effect in effects for each in _with_effects(effect, findings, depth + 1))]
