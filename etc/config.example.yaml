@@ -48,6 +48,9 @@
 ## A summary at 09:00: daily, or weekly on Mondays. The default is none.
 # digest: weekly
 
+## What a kWh costs, in any currency. The digest then prices the GPUs' energy.
+# price_per_kwh: 0.3
+
 ## Above this, the oldest history is deleted early.
 # max_history_size: 256MiB
 

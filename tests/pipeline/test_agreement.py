@@ -101,7 +101,7 @@ def test_one_cache_miss_costs_the_same_in_the_status_and_the_digest(ctl, start_d
     daemons, _ = start_daemon(seen)
     (finding,) = ctl("status", state="state")["findings"]
     daemons.pop().close()  # which saves the history
-    assert "has cost 14 s" in finding["evidence"][-1]
+    assert finding["time_lost"] == 14
     assert ctl("digest", state="state")["causes"] == [{"rule": "prompt-cache-miss", "alerts": 1, "time_lost": 14}]
 
 

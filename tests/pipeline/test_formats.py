@@ -152,7 +152,7 @@ def test_ollama_reloading_one_model_and_swapping_between_two():
         )
 
     assert rules_in(analyze(load("a") * 4)) == {"model-reloading"}
-    assert rules_in(analyze((load("a") + load("b")) * 4)) == set()
+    assert rules_in(analyze((load("a") + load("b")) * 4)) == {"model-swapping"}
 
 
 LOADING = start().partition("llama_context: n_ctx")[0]

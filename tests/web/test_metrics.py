@@ -16,8 +16,10 @@ from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model import units
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.export import export, status_from_json
+from llama_watchdog.model.observation import Frame
 from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database
+from llama_watchdog.store.history import History
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.store.retention import RECORDS_KEPT, keep_bounded
 from llama_watchdog.store.snapshot import SnapshotWriter
@@ -311,3 +313,17 @@ def test_servers_without_end_share_one_series(machine):
         machine.request(f"server:{port}")
     scrape = machine.scrape()
     assert (len(scrape.find("requests_total")), scrape("requests_total", server="(others)")) == (MOST_SERVERS + 1, 5)
+
+
+def test_the_account_and_the_energy_are_counted_once(machine):
+    now = time.time()
+    machine.request(duration=10, queue_time=4, prefill_time=1, decode_time=5)
+    with closing(Database(machine.folder)) as database:
+        history = History(database)
+        for tick in range(6):
+            history.add(Frame(now + 2 * tick, 2, {"gpu:0": {"gpu.power": 300, "gpu.idle_power": 0}}))
+            history.save()
+            page = machine.scrape()
+    assert [page("request_account_seconds_total", part=part) for part in ("queue", "decode", "other")] == [4, 5, 0]
+    assert machine.scrape()("gpu_energy_joules_total") == pytest.approx(3000, rel=0.001)
+    assert page("gpu_idle_energy_joules_total") == 0

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from llama_watchdog.config.load import Config
     from llama_watchdog.store.reader import StateReader
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Command = TypeVar("Command", bound=Callable[..., int | None])
 
 FINE, FAILED, BAD_INPUT, NO_DAEMON = 0, 1, 2, 3
 

@@ -56,6 +56,12 @@ def _history_size(value: Any) -> float:
     return size
 
 
+def _price(value: Any) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?|\.\d+", str(value).strip()):
+        raise ValueError("give a number with a decimal point and no currency, such as 0.30")
+    return float(value)
+
+
 def _bandwidths(value: Any) -> Any:
     if isinstance(value, str):
         try:
@@ -242,6 +248,9 @@ class Settings(Schema, BaseSettings):
     )
     digest: Annotated[Literal["daily", "weekly"] | None, BeforeValidator(_digest)] = Field(
         None, description="A summary at 09:00: daily, or weekly on Mondays. The default is none.", examples=["weekly"]
+    )
+    price_per_kwh: Annotated[float, BeforeValidator(_price)] | None = Field(
+        None, description="What a kWh costs, in any currency. The digest then prices the GPUs' energy.", examples=[0.3]
     )
     max_history_size: Annotated[float, BeforeValidator(_history_size)] = Field(
         256.0 * MIB, description="Above this, the oldest history is deleted early.", examples=["256MiB"]

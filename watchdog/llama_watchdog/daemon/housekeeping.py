@@ -45,7 +45,8 @@ class Housekeeping:
         with self._troubles.reporting("bound the history"):
             keep_bounded(self._database, time.time(), self.settings.max_history_size)
         with self._troubles.reporting("make the digest"):
-            if self.settings.digest and (digest := self._digests.take(self.settings.digest, time.time())):
+            period, price = self.settings.digest, self.settings.price_per_kwh
+            if period and (digest := self._digests.take(period, time.time(), price)):
                 self.due_digests.append(digest)
 
 
@@ -54,7 +55,7 @@ class Digests:
         self._database, self._host = database, host
         self._done_at: float | None = None
 
-    def take(self, period: str, now: float) -> Message | None:
+    def take(self, period: str, now: float, price_per_kwh: float | None = None) -> Message | None:
         """The digest of the last whole period, however late. None if it has been taken, or nothing happened."""
         local = datetime.fromtimestamp(now) - timedelta(hours=_HOUR)
         day = local - timedelta(days=local.weekday() if period == "weekly" else 0)
@@ -62,7 +63,8 @@ class Digests:
         with self._database.transaction() as connection:
             if (self._done_at or last_created(connection, _TOPIC) or 0) >= end.timestamp():
                 return None
-            digest = build_digest(connection, (end - timedelta(days=_DAYS[period])).timestamp(), end.timestamp())
+            start = end - timedelta(days=_DAYS[period])
+            digest = build_digest(connection, start.timestamp(), end.timestamp(), price_per_kwh)
         self._done_at = now
         title = f"The last {'day' if period == 'daily' else 'week'} of llama-server on {self._host}"
         return Message(_TOPIC, "info", False, title, "\n".join(lines)) if (lines := digest_lines(digest)) else None

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.account import Account, account_of, summed
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
@@ -32,6 +33,7 @@ class Analysis:
     report: Report
     starts: list[Start]
     speeds: list[SpeedBand]
+    account: Account
     untold: list[Untold]
     notes: list[str]  # on what could not be read
 
@@ -49,7 +51,8 @@ def analyze(
         raise BadInputError.at(place, "; ".join([cause, *feed.notes()]))
     starts = list(feed.starts.values())
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
-    return Analysis(report, starts, speeds, list(_untold(starts, report.requests)), feed.notes())
+    account = summed(map(account_of, report.requests))
+    return Analysis(report, starts, speeds, account, list(_untold(starts, report.requests)), feed.notes())
 
 
 def _untold(starts: list[Start], requests: Collection[Request]) -> Iterator[Untold]:

@@ -1,22 +1,22 @@
-"""A period in figures: requests, speeds, and the time lost by cause."""
+"""A period in figures: requests, speeds, where the time went, what it was lost to, and energy."""
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from llama_watchdog.model.points import Request
-from llama_watchdog.model.subjects import Severity, Side
+from llama_watchdog.model.account import PART_NAMES, Account, account_of, summed
+from llama_watchdog.model.points import TOKENS_OF, Request
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
-from llama_watchdog.model.wording import plural, printable
-from llama_watchdog.store.alerts import AlertRecord, load_alert_records
+from llama_watchdog.model.wording import about, plural, printable
+from llama_watchdog.pipeline.costs import Claim, stored_claims, time_lost
+from llama_watchdog.store.energy import load_energy
 from llama_watchdog.store.history import load_requests
 
-_USUAL = {"prefill": "prefill_baseline", "decode": "decode_before"}
 _FIGURES = ("prompt_tokens", "generated_tokens", "prefill_rate", "decode_rate")
-_CACHE_RULE = "prompt-cache-miss"
-_LEAD_UP = 3600.0  # the misses that raised that alert came before it, and its evidence counts this far back
+_COSTLIEST = 3
+_KWH = 3.6e6  # joules
 
 
 @dataclass(frozen=True)
@@ -41,25 +41,37 @@ class Cause:
 class Digest:
     models: list[ModelWork]
     causes: list[Cause]  # the costliest first
+    account: Account
+    energy: float | None  # in joules, as are the next two
+    idle_energy: float | None
+    energy_per_thousand_tokens: float | None  # that were generated
+    energy_price: float | None
 
 
-def build_digest(connection: sqlite3.Connection, since: float, until: float) -> Digest:
-    alerts = [
-        alert
-        for alert in load_alert_records(connection, since)
-        if alert.finding.severity != Severity.INFO and not alert.explained_by and alert.since < until
-    ]
+def build_digest(connection: sqlite3.Connection, since: float, until: float, price_per_kwh: float | None) -> Digest:
+    requests = list(load_requests(connection, since, until))
     by_model: dict[str, list[Request]] = defaultdict(list)
-    lost: dict[str, float] = defaultdict(float)
-    for request in load_requests(connection, since, until):
+    for request in requests:
         by_model[request.model or "an unnamed model"].append(request)
-        for rule, seconds in _losses(request, alerts):
-            lost[rule] += seconds
-    causes = [
-        Cause(rule, count, lost.get(rule)) for rule, count in Counter(each.finding.rule for each in alerts).items()
-    ]
-    models = [_work(name, requests) for name, requests in by_model.items()]
-    return Digest(models, sorted(causes, key=lambda cause: -(cause.time_lost or 0)))
+    models = [_work(name, its_own) for name, its_own in by_model.items()]
+    causes = _causes(requests, [claim for claim in stored_claims(connection, since) if claim.since < until])
+    account = summed(map(account_of, requests))
+    if not (gpus := load_energy(connection, since, until).values()):
+        return Digest(models, causes, account, None, None, None, None)
+    energy, idle = map(sum, zip(*gpus, strict=True))
+    tokens = sum(work.generated_tokens for work in models)
+    price = None if price_per_kwh is None else energy / _KWH * price_per_kwh
+    return Digest(models, causes, account, energy, idle, 1000 * (energy - idle) / tokens if tokens else None, price)
+
+
+def _causes(requests: list[Request], claims: list[Claim]) -> list[Cause]:
+    lost: dict[str, float] = defaultdict(float)
+    for claim, seconds in time_lost(requests, claims).items():
+        lost[claim.finding.rule] += seconds
+    roots = (each for each in claims if not each.explained_by or each.finding.rule in lost)
+    counts = Counter(each.finding.rule for each in roots if each.finding.severity != Severity.INFO)
+    causes = [Cause(rule, count, lost.get(rule)) for rule, count in counts.items()]
+    return sorted(causes, key=lambda cause: -(cause.time_lost or 0))
 
 
 def _work(model: str, requests: list[Request]) -> ModelWork:
@@ -67,44 +79,48 @@ def _work(model: str, requests: list[Request]) -> ModelWork:
         rates = [rate for request in requests if (rate := request.rate(phase))]
         return median(rates) if rates else None
 
-    read, written = (round(sum(request.tokens(phase) for request in requests)) for phase in _USUAL)
+    read, written = (round(sum(request.tokens(phase) for request in requests)) for phase in TOKENS_OF)
     estimates = {key for request in requests for key in request.estimated}
     estimated = [key for key in _FIGURES if key in estimates]
     return ModelWork(model, len(requests), read, written, typical("prefill"), typical("decode"), estimated)
 
 
-def _losses(request: Request, alerts: Sequence[AlertRecord]) -> Iterator[tuple[str, float]]:
-    """What it took beyond the usual goes to the earliest alert that stood over its server then."""
-    standing = [alert.finding.rule for alert in alerts if _stood_over(alert, request)]
-    if _CACHE_RULE in standing and request.repeat_time is not None:
-        yield _CACHE_RULE, request.repeat_time
-    cause = next((rule for rule in standing if rule != _CACHE_RULE), None)
-    for phase, usual in _USUAL.items():
-        if cause and (rate := request.rate(phase)) and (usual_rate := request.number(usual)):
-            yield cause, max(0.0, request.tokens(phase) * (1 / rate - 1 / usual_rate))
-
-
-def _stood_over(alert: AlertRecord, request: Request) -> bool:
-    finding = alert.finding
-    began = alert.since - (_LEAD_UP if finding.rule == _CACHE_RULE else 0.0)
-    is_shared = finding.server is None and not finding.subject.startswith(Side.SERVER)
-    return began <= request.time <= (alert.ended or request.time) and (is_shared or finding.server == request.subject)
-
-
 def _work_line(work: ModelWork) -> str:
-    about = {key: "about " * (key in work.estimated) for key in _FIGURES}
+    mark = {key: "about " * (key in work.estimated) for key in _FIGURES}
     speeds = {"prefill": work.prefill_rate, "decode": work.decode_rate}
-    rates = [f"{key} {about[f'{key}_rate']}{format_value(rate, TOKEN_RATE)}" for key, rate in speeds.items() if rate]
+    rates = [f"{key} {mark[f'{key}_rate']}{format_value(rate, TOKEN_RATE)}" for key, rate in speeds.items() if rate]
     counts = [plural(work.requests, "request")]
     if work.generated_tokens:
-        counts.append(f"{about['generated_tokens']}{plural(work.generated_tokens, 'token')} generated")
+        counts.append(f"{mark['generated_tokens']}{plural(work.generated_tokens, 'token')} generated")
     return f"{printable(work.model)}: {', '.join(counts)}{'; typically ' if rates else ''}{', '.join(rates)}."
+
+
+def _account_line(account: Account) -> str:
+    shares = {PART_NAMES[part]: seconds / account.total for part, seconds in account._asdict().items() if seconds}
+    parts = [
+        f"{share:.0%} {name}" for name, share in sorted(shares.items(), key=lambda item: -item[1]) if share >= 0.005
+    ]
+    return f"Requests took {format_value(account.total, SECONDS)}: {', '.join(parts)}."
+
+
+def _energy_line(digest: Digest) -> str:
+    def watt_hours(joules: float | None) -> str:
+        return f"{about((joules or 0) / _KWH)} kWh" if (joules or 0) >= _KWH else f"{about((joules or 0) / 3600)} Wh"
+
+    price = "" if digest.energy_price is None else f", which costs {digest.energy_price:,.2f}"
+    each = digest.energy_per_thousand_tokens
+    per_token = f", and at work {watt_hours(each)} for each thousand tokens" if each else ""
+    return f"The GPUs drew {watt_hours(digest.energy)}{price}: {watt_hours(digest.idle_energy)} while idle{per_token}."
 
 
 def digest_lines(digest: Digest) -> list[str]:
     lines = list(map(_work_line, digest.models))
-    for cause in digest.causes:
+    lines += [_account_line(digest.account)] if digest.account.total else []
+    for cause in digest.causes[:_COSTLIEST]:
         lost = cause.time_lost
         cost = "its cost was not measured" if lost is None else f"it cost {format_value(lost, SECONDS)}"
         lines.append(f"{cause.rule}: {plural(cause.alerts, 'alert')}; {cost}.")
-    return lines + ([] if digest.causes or not lines else ["There were no alerts."])
+    if others := digest.causes[_COSTLIEST:]:
+        lines.append(f"Also: {', '.join(cause.rule for cause in others)}.")
+    lines += [] if digest.causes or not lines else ["There were no alerts."]
+    return lines + ([_energy_line(digest)] if lines and digest.energy else [])

@@ -6,18 +6,20 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
 
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.points import TOKENS_OF, Request
+from llama_watchdog.model.points import TOKENS_OF, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
+from llama_watchdog.pipeline.comparison import UNRECORDED, changes_between
 
 _NUMBERS = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit.is_numeric]
 _OTHERS = [name for name in SIGNALS if name.startswith("request.") and name not in _NUMBERS]
 _DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
 
-_Labels = tuple[Subject, str | None, tuple[Value | None, ...]]
+_Labels = tuple[Subject, str | None, Variant | None, tuple[Value | None, ...]]
 
 
 class PackedRequests(Collection[Request]):
@@ -30,7 +32,7 @@ class PackedRequests(Collection[Request]):
 
     def extend(self, requests: Iterable[Request]) -> None:
         for request in requests:
-            labels = (request.subject, request.model, tuple(map(request.values.get, _OTHERS)))
+            labels = (request.subject, request.model, request.variant, tuple(map(request.values.get, _OTHERS)))
             self._labels.append(self._shared.setdefault(labels, labels))
             self._numbers.extend([request.time, *(float(request.values.get(name, math.nan)) for name in _NUMBERS)])
 
@@ -42,11 +44,11 @@ class PackedRequests(Collection[Request]):
 
     def __iter__(self) -> Iterator[Request]:
         width = len(_NUMBERS) + 1
-        for index, (subject, model, others) in enumerate(self._labels):
+        for index, (subject, model, variant, others) in enumerate(self._labels):
             time, *numbers = self._numbers[index * width : (index + 1) * width]
             values: Values = {name: each for name, each in zip(_NUMBERS, numbers, strict=True) if not math.isnan(each)}
             values |= {name: each for name, each in zip(_OTHERS, others, strict=True) if each is not None}
-            yield Request(subject, values, time, model)
+            yield Request(subject, values, time, model, variant, index + 1)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class SpeedBand:
     requests: int
     prefill_rate: float | None
     decode_rate: float | None
+    variant: str | None = None  # what tells it from the same model's other builds and flags
 
 
 class _Band:
@@ -74,9 +77,9 @@ class _Band:
             if rate := request.rate(phase):
                 self._rates[phase, bool(request.number("alone"))].append(rate)
 
-    def summary(self, name: str) -> SpeedBand:
+    def summary(self, name: str, variant: str | None) -> SpeedBand:
         low, high = (int(end(self._depths)) if self._depths else None for end in (min, max))
-        return SpeedBand(name, low, high, self._count, self._median("prefill"), self._median("decode"))
+        return SpeedBand(name, low, high, self._count, self._median("prefill"), self._median("decode"), variant)
 
     def _median(self, phase: str) -> float | None:
         """Of the requests that ran alone, if any did."""
@@ -85,8 +88,17 @@ class _Band:
 
 
 def speeds_by_depth(named_requests: Iterable[tuple[str, Request]]) -> list[SpeedBand]:
-    bands: dict[tuple[str, int], _Band] = defaultdict(_Band)
+    """Two builds, drivers or sets of flags never share a median."""
+    bands: dict[tuple[str, int, int], _Band] = defaultdict(_Band)
+    variants: dict[str, dict[Variant, int]] = defaultdict(dict)
     for name, request in named_requests:
+        number = variants[name].setdefault(request.variant or UNRECORDED, len(variants[name]))
         band = bisect_left(_DEPTH_BANDS, request.number("depth")) if "request.depth" in request.values else -1
-        bands[name, band].add(request)
-    return [bands[key].summary(key[0]) for key in sorted(bands)]
+        bands[name, number, band].add(request)
+    words = {name: _told_apart(list(each)) for name, each in variants.items()}
+    return [bands[key].summary(key[0], words[key[0]][key[1]]) for key in sorted(bands)]
+
+
+def _told_apart(variants: list[Variant]) -> list[str | None]:
+    later = [", ".join(changes_between(*pair)) or "later" for pair in pairwise(variants)]
+    return ["at first", *later] if later else [None]

@@ -33,7 +33,7 @@ class Metrics:
             add_signals(page, status.report)
         with self._lock:
             page.gauge("history_readable", "The database can be read, so counters advance.", {}, self._counters.read())
-            self._counters.add_to(page, status.report.servers if status else [])
+            self._counters.add_to(page, status.report.servers if status else [], status.report.gpus if status else [])
         return page.render()
 
 

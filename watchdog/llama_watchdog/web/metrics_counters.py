@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.report import ServerReport
-from llama_watchdog.model.subjects import Subject, Values, name_of
+from llama_watchdog.model.report import GpuReport, ServerReport
+from llama_watchdog.model.subjects import Side, Subject, Values, name_of, subject_of
+from llama_watchdog.store.energy import load_energy
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
 from llama_watchdog.web.metrics_page import Labels, Page
@@ -22,6 +24,8 @@ MOST_SERVERS = 100
 _OTHERS = "(others)"
 
 _TOKENS = [name for name in SIGNALS if name.startswith("request.") and name.endswith("_tokens")]
+_WORDS = ("request.kind", "request.estimated")
+_AFTER_A_TICK = 1e-6
 _EVENTS = [name for name in SIGNALS if name.startswith("event.")]
 
 
@@ -67,9 +71,12 @@ class _Requests:
         self._tokens = {"request.prompt_tokens": 0.0, "request.generated_tokens": 0.0}
         self._buckets = {each: dict.fromkeys((*each.bounds, math.inf), 0) for each in _HISTOGRAMS}
         self._sums = dict.fromkeys(_HISTOGRAMS, 0.0)
+        self._account = dict.fromkeys(Account._fields, 0.0)
 
     def count(self, request: Request) -> None:
         self._count += 1
+        for part, seconds in account_of(request)._asdict().items():
+            self._account[part] += seconds or 0
         for name in request.values.keys() & _TOKENS:
             self._tokens[name] = self._tokens.get(name, 0) + float(request.values[name])
         for histogram, buckets in self._buckets.items():
@@ -79,6 +86,8 @@ class _Requests:
 
     def add_to(self, page: Page, labels: Labels) -> None:
         page.counter("requests", "Finished requests.", labels, self._count)
+        for part, seconds in self._account.items():
+            page.counter("request_account_seconds", "Where requests' time went.", {**labels, "part": part}, seconds)
         for name, tokens in self._tokens.items():
             page.counter(metric_name(SIGNALS[name]), SIGNALS[name].meaning, labels, tokens)
         for each, buckets in self._buckets.items():
@@ -114,6 +123,8 @@ class Counters:
         self._event_table = _Follower("events", "subject, signals")
         self._requests: dict[tuple[str, str | None], _Requests] = {}
         self._events: dict[str, dict[str, int]] = {}
+        self._joules: dict[Subject, tuple[float, float]] = {}
+        self._joules_until = time.time()
 
     def read(self) -> bool:
         """Counts the rows added since the last call. Returns whether the database could be read."""
@@ -123,11 +134,12 @@ class Counters:
                     self._count_request(subject, model, _parsed(signals))
                 for subject, signals in self._event_table.new_rows(connection):
                     self._count_event(name_of(subject), _parsed(signals))
+                self._count_energy(connection)
         except BadInputError:
             return False
         return True
 
-    def add_to(self, page: Page, servers: Iterable[ServerReport]) -> None:
+    def add_to(self, page: Page, servers: Iterable[ServerReport], gpus: Iterable[GpuReport]) -> None:
         """A server that is seen starts at 0, or `increase` would miss its first request and its first crash."""
         requests, events = dict(self._requests), dict(self._events)
         for server in servers:
@@ -136,6 +148,10 @@ class Counters:
                 requests.setdefault((server.name, str(server.values["model.name"])), _Requests())
         for (name, model), tally in requests.items():
             tally.add_to(page, {"server": name, "model": model})
+        metered = {subject_of(Side.GPU, gpu.id): (0.0, 0.0) for gpu in gpus if "gpu.power" in gpu.values}
+        for gpu, (in_all, idle) in (metered | self._joules).items():
+            page.counter("gpu_energy_joules", "What the card has drawn.", {"gpu": name_of(gpu)}, in_all)
+            page.counter("gpu_idle_energy_joules", "The part while no server worked.", {"gpu": name_of(gpu)}, idle)
         for name, counts in events.items():
             for event in _EVENTS:
                 labels = {"server": name, "event": event.removeprefix("event.")}
@@ -145,7 +161,16 @@ class Counters:
         server = name_of(subject)
         has_room = (server, model) in self._requests or len(self._requests) < MOST_SERVERS
         tally = self._requests.setdefault((server, model) if has_room else (_OTHERS, None), _Requests())
-        tally.count(Request(subject, {name: value for name, value in signals.items() if _is_amount(value)}))
+        tally.count(Request(subject, {name: value for name, value in signals.items() if _is_usable(name, value)}))
+
+    def _count_energy(self, connection: sqlite3.Connection) -> None:
+        """Up to the last tick that is saved. Each count starts at the tick where the last one ended."""
+        (until,) = connection.execute("SELECT coalesce(max(time), 0) FROM ticks").fetchone()
+        news = load_energy(connection, self._joules_until, until + _AFTER_A_TICK) if until > self._joules_until else {}
+        for gpu, (in_all, idle) in news.items():
+            before = self._joules.get(gpu, (0.0, 0.0))
+            self._joules[gpu] = before[0] + in_all, before[1] + idle
+        self._joules_until = max(until, self._joules_until)
 
     def _count_event(self, server: str, signals: Values) -> None:
         has_room = server in self._events or len(self._events) < MOST_SERVERS
@@ -163,6 +188,6 @@ def _parsed(signals: str) -> Values:
     return values if isinstance(values, dict) else {}
 
 
-def _is_amount(value: object) -> bool:
+def _is_usable(name: str, value: object) -> bool:
     """One NaN would spoil a sum for good, and a negative number would lower it."""
-    return isinstance(value, int | float) and 0 <= value < math.inf
+    return name in _WORDS or (isinstance(value, int | float) and 0 <= value < math.inf)

@@ -10,7 +10,9 @@ from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
 from llama_watchdog.model.export import Json
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment, plural
+from llama_watchdog.pipeline.costs import Claim, time_lost
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
+from llama_watchdog.store.history import load_requests
 
 _COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")
 _ENDINGS = {
@@ -33,13 +35,16 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
     check_one_format(as_json, as_csv)
     with state_reader().connection() as connection:
         alerts = load_alert_records(connection, since)
+        claims = [Claim(each.finding, each.since, each.ended, each.explained_by) for each in alerts]
+        lost = time_lost(load_requests(connection, since), claims)
+    costs = [lost.get(claim) for claim in claims]
     if as_json:
-        print_json([_json(alert) for alert in alerts])
+        print_json([_json(alert) | {"time_lost": cost} for alert, cost in zip(alerts, costs, strict=True)])
     elif as_csv:
         rows = ([iso_time(each.since), iso_time(each.ended), *map(_json(each).get, _COLUMNS)] for each in alerts)
         print_csv(("since", "ended", *_COLUMNS), rows)
     else:
-        _print(alerts, since)
+        _print(alerts, costs, since)
 
 
 def _json(alert: AlertRecord) -> Json:
@@ -47,13 +52,14 @@ def _json(alert: AlertRecord) -> Json:
     return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended")} | {"command": None}
 
 
-def _print(alerts: list[AlertRecord], since: float) -> None:
+def _print(alerts: list[AlertRecord], costs: list[float | None], since: float) -> None:
     page = Page()
     page.line(f"{plural(len(alerts), 'alert') if alerts else 'No alerts'} since {moment(since)}", style="bold")
-    for alert in alerts:
+    for alert, cost in zip(alerts, costs, strict=True):
         finding = alert.finding
         lasted = format_value(round(max(0, (alert.ended or time.time()) - alert.since)), SECONDS)
         cause = f", explained by {alert.explained_by}" if alert.explained_by else ""
+        cause += f", cost {format_value(cost, SECONDS)}" if cost else ""
         page.paragraph((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
         page.line(f"{finding.rule}, {finding.severity}, {_ENDINGS[alert.state]} {lasted}{cause}", indent=2, style="dim")
         for line in finding.evidence:

@@ -61,6 +61,7 @@ def _json(analysis: Analysis) -> Json:
         "checks": [{"rule": check.rule, "result": check.result} for check in analysis.report.checks],
         "starts": [_start(start) for start in analysis.starts],
         "speeds": to_json(analysis.speeds),
+        "account": to_json(analysis.account),
         "blind_spots": to_json(analysis.untold),
         "notes": analysis.notes,
     }

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -11,9 +11,11 @@ from llama_watchdog.cli.views.csv import iso_time, print_csv
 from llama_watchdog.cli.views.history import AXIS, print_history, print_requests
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.export import export, request_json
+from llama_watchdog.model.export import Json, export, request_json
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.wording import unknown_name
+from llama_watchdog.pipeline.costs import stored_claims
+from llama_watchdog.pipeline.why import main_cause
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_requests
 from llama_watchdog.store.labels import load_label
@@ -67,14 +69,16 @@ def command(signals: tuple[str, ...], since: float, of_requests: bool, as_csv: b
 
 def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_json: bool) -> None:
     requests = list(load_requests(connection, since))
+    claims = stored_claims(connection, since)
+    rows: Iterator[Json] = (request_json(each) | {"cause": main_cause(each, claims)} for each in requests)
     if as_json:
-        print_json([request_json(each) for each in requests])
+        print_json(list(rows))
     elif as_csv:
-        keys = ["server", "model", *export("request", {})]
-        rows = ((each.time, request_json(each) | {"estimated": " ".join(each.estimated)}) for each in requests)
-        print_csv(["time", *keys], ([iso_time(time), *map(row.get, keys)] for time, row in rows))
+        keys = ["server", "model", *export("request", {}), "id", "cause"]
+        flat: Iterator[Json] = (row | {"estimated": " ".join(row["estimated"])} for row in rows)
+        print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in flat))
     else:
-        print_requests(requests, since)
+        print_requests(requests, since, lambda request: main_cause(request, claims))
 
 
 def _export(connection: sqlite3.Connection, signals: Sequence[str], since: float, as_csv: bool) -> None:

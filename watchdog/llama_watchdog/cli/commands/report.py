@@ -2,6 +2,8 @@
 
 import contextlib
 import platform
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 
 import click
@@ -12,8 +14,11 @@ from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.report import Summary, markdown_lines
 from llama_watchdog.collect.files import read_text
 from llama_watchdog.model.export import Json, to_json
+from llama_watchdog.model.points import Request
+from llama_watchdog.model.report import Report, ServerReport
+from llama_watchdog.model.subjects import known, name_of
 from llama_watchdog.pipeline.anonymous import Anonymiser
-from llama_watchdog.pipeline.requests import SpeedBand, speeds_by_depth
+from llama_watchdog.pipeline.requests import speeds_by_depth
 from llama_watchdog.store.history import load_requests
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
@@ -47,9 +52,12 @@ def command(since: float, as_json: bool) -> None:
     reader = StateReader(config)
     status = reader.status_if_running()
     report = status.report if status else check_machine(config, enabled_rules(config))
+    requests = _stored_requests(reader, since)
+    report = replace(report, servers=[*report.servers, *_stopped_servers(requests, report)])
     anonymiser = Anonymiser((each.values for each in report.servers), (each.command or () for each in report.servers))
     system = f"{platform.system()} {platform.release()} ({platform.machine()})"
-    speeds = _speeds(reader, since, anonymiser)
+    speeds = speeds_by_depth((anonymiser.text(each.model or "?"), each) for each in requests)
+    speeds = [replace(band, variant=band.variant and anonymiser.text(band.variant)) for band in speeds]
     summary = Summary(version("llama-watchdog"), anonymiser.text(system), _cpu(), anonymiser.report(report), speeds)
     if as_json:
         print_json(_json(summary))
@@ -83,7 +91,19 @@ def _cpu() -> str:
     )
 
 
-def _speeds(reader: StateReader, since: float, anonymiser: Anonymiser) -> list[SpeedBand]:
+def _stored_requests(reader: StateReader, since: float) -> list[Request]:
     with contextlib.suppress(BadInputError), reader.connection() as connection:
-        return speeds_by_depth((anonymiser.text(each.model or "?"), each) for each in load_requests(connection, since))
+        return list(load_requests(connection, since))
     return []
+
+
+def _stopped_servers(requests: list[Request], report: Report) -> Iterator[ServerReport]:
+    """Each model that no longer runs, with the build and flags of its last request."""
+    running = {server.values.get("model.name") for server in report.servers}
+    for model, last in {each.model: each for each in requests if each.model not in running}.items():
+        if model and last.variant:
+            name = name_of(last.subject)
+            values = {"server.name": name, "server.state": "down", "server.label": model, "model.name": model}
+            yield ServerReport(
+                name, known(values | {"server.build": last.variant.build} | dict(last.variant.flags)), None, last
+            )

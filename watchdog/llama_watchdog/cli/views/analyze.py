@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from llama_watchdog.cli.views.account import print_account
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.phrases import joined, phrases
 from llama_watchdog.cli.views.status import describe_expected, layers_on_gpu
@@ -41,6 +42,9 @@ def print_analysis(analysis: Analysis) -> None:
     for start in analysis.starts[-_MOST_STARTS:]:
         _start(page, start)
     print_speeds(page, analysis.speeds)
+    if analysis.account.total:
+        page.heading(f"Where the requests' {format_value(analysis.account.total, SECONDS)} went")
+        print_account(page, analysis.account)
     page.findings("Findings", analysis.report.findings)
     page.heading("What this log cannot tell")
     for untold in analysis.untold:
@@ -81,12 +85,12 @@ def speed_row(band: SpeedBand) -> tuple[str, ...]:
     low, high = band.depth_from, band.depth_to
     depth = "unknown" if low is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
     rates = ("-" if rate is None else format_value(rate, TOKEN_RATE) for rate in (band.prefill_rate, band.decode_rate))
-    return depth, f"{band.requests:,}", *rates, band.server
+    return depth, f"{band.requests:,}", *rates, f"{band.server} ({band.variant})" if band.variant else band.server
 
 
 def print_speeds(page: Page, speeds: list[SpeedBand]) -> None:
     if speeds:
         page.heading("Speed by context depth (medians)")
         rows = [(f"  {depth}", *rest) for depth, *rest in map(speed_row, speeds)]
-        columns = 5 if len({band.server for band in speeds}) > 1 else 4
+        columns = 5 if len({(band.server, band.variant) for band in speeds}) > 1 else 4
         page.table(("  Depth", "Requests", "Prefill", "Decode", "Model")[:columns], [row[:columns] for row in rows])

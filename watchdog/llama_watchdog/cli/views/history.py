@@ -1,6 +1,6 @@
 """`watchdogctl history` for a person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
@@ -71,22 +71,24 @@ def _curve(page: Page, curve: Curve, grid: Grid) -> None:
     page.verbatim(f"{start}{'now':>{max(4, grid.count - len(start))}}", indent=AXIS, style="dim")
 
 
-def print_requests(requests: Sequence[Request], since: float) -> None:
+def print_requests(requests: Sequence[Request], since: float, cause_of: Callable[[Request], str | None]) -> None:
     page = Page()
     if not requests:
         page.line(f"No request is stored since {moment(since)}. {_LAG}")
         return
     _note_left_out(page, len(requests))
     shown = requests[-_MOST_ROWS:]
-    rows = [(moment(each.time), *(_figure(each, key) for key in _COLUMNS.values()), _what(each)) for each in shown]
-    page.table(("Time", *_COLUMNS, "Model"), rows)
+    page.table(("Id", "Time", *_COLUMNS, "Model, cause"), [_row(each, cause_of(each)) for each in shown])
     about = " ~ means about." if any(each.estimated for each in shown) else ""
     page.line(f"Prefill and decode are in tok/s, wait and took in seconds, and the rest in tokens.{about}", style="dim")
+    page.line("`watchdogctl why ID` shows where one's time went.", style="dim")
 
 
-def _what(request: Request) -> str:
+def _row(request: Request, cause: str | None) -> list[str]:
     model = short_model_name(request.model) if request.model else name_of(request.subject)
-    return ", ".join([model, *request.oddities])
+    figures = [_figure(request, key) for key in _COLUMNS.values()]
+    what = ", ".join([model, *request.oddities, *filter(None, [cause])])
+    return [str(request.id), moment(request.time, with_seconds=True), *figures, what]
 
 
 def _figure(request: Request, key: str) -> str:

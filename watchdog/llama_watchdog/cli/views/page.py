@@ -9,7 +9,7 @@ from rich.text import Text
 from llama_watchdog.model.report import FindingReport, Report, causes, problems, symptoms
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.wording import moment, plural, printable
-from llama_watchdog.pipeline.wording import fix_lines
+from llama_watchdog.pipeline.wording import cost_lines, fix_lines
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 
@@ -76,6 +76,9 @@ class Page:
         floors = (row * _LEVELS for row in reversed(range(height)))
         return ["".join(self._bars[min(max(bar - floor, 0), _LEVELS)] for bar in bars) for floor in floors]
 
+    def bar(self, share: float, width: int) -> str:
+        return self._bars[-1] * max(1, round(share * width))
+
     def answer(self, report: Report) -> None:
         """The answer, after any problem that is not about speed."""
         found, text = problems(report.findings), report.answer.text
@@ -107,7 +110,7 @@ class Page:
         notes += ["silenced"] if finding.silenced else []
         style = "dim" if finding.silenced else SEVERITY_STYLES[finding.severity]
         self.paragraph((finding.title, f"bold {style}"), (f"  ({', '.join(notes)})", style), indent=2)
-        for line in [*finding.evidence, *(f"It also explains: {title}" for title in explained)]:
+        for line in [*finding.evidence, *cost_lines(finding), *(f"It also explains: {title}" for title in explained)]:
             self.line(line, indent=4)
         for proof in finding.lines or ():
             self.verbatim(f"line {proof.number}: {proof.text}", indent=6, style="dim")

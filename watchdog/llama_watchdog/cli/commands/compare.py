@@ -1,0 +1,70 @@
+"""`watchdogctl compare`."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import click
+
+from llama_watchdog.cli.output import current_config, json_option, print_json, since_option, state_reader
+from llama_watchdog.cli.views.compare import print_comparison
+from llama_watchdog.model.export import Json, to_json
+from llama_watchdog.model.points import Request
+from llama_watchdog.pipeline.analysis import analyze
+from llama_watchdog.pipeline.comparison import Step, compare
+from llama_watchdog.pipeline.why import model_of
+from llama_watchdog.store.history import load_requests
+from llama_watchdog.userfiles.problems import BadInputError
+
+
+@click.command("compare")
+@click.argument("logs", nargs=-1, metavar="[LOG LOG]", type=click.File("rb"))
+@since_option("90d")
+@json_option
+def command(logs: tuple[BinaryIO, ...], since: float, as_json: bool) -> None:
+    """Compare a model's speeds across builds, drivers and flags.
+
+    It goes by the daemon's history, or by two saved logs, the earlier one first.
+
+    Example: watchdogctl compare before.log after.log
+    """
+    if len(logs) not in (0, 2):
+        raise click.UsageError("give two logs, or none for the history")
+    if logs:
+        models = compare(_of_logs(logs))
+    else:
+        with state_reader().connection() as connection:
+            models = compare((model_of(each), "", each) for each in load_requests(connection, since))
+    if as_json:
+        print_json({"models": [{"model": name, "variants": list(map(_json, steps))} for name, steps in models.items()]})
+    else:
+        print_comparison(models)
+
+
+def _of_logs(logs: tuple[BinaryIO, ...]) -> Iterator[tuple[str, str, Request]]:
+    """If each log has one model, the two are held against each other whatever their names."""
+    bandwidths, names = current_config().settings.bandwidths, [getattr(log, "name", "<stdin>") for log in logs]
+    sides = [analyze(log, [], lambda count: None, bandwidths).report.requests for log in logs]
+    if empty := [name for name, requests in zip(names, sides, strict=True) if not requests]:
+        raise BadInputError.at(empty[0], "it has no finished request, so there is no speed to compare")
+    models = [set(map(model_of, requests)) for requests in sides]
+    both = " and ".join(dict.fromkeys(min(each) for each in models)) if set(map(len, models)) == {1} else None
+    sources = names if names[0] != names[1] else [names[0], f"{names[1]} again"]
+    for source, requests in zip(sources, sides, strict=True):
+        yield from ((both or model_of(request), source, request) for request in requests)
+
+
+def _json(step: Step) -> Json:
+    spell, variant = step.spell, step.spell.variant
+    return {
+        "log": spell.source or None,
+        "since": None if spell.source else spell.since,
+        "build": variant.build,
+        "driver": variant.driver,
+        "config": {name.removeprefix("config."): value for name, value in variant.flags if name.startswith("config.")},
+        "requests": spell.requests,
+        "prefill_rate": spell.rate("prefill"),
+        "decode_rate": spell.rate("decode"),
+        "estimated": sorted(f"{phase}_rate" for phase in spell.estimated),
+        "changes": step.changes,
+        **{phase: to_json(difference) for phase, difference in step.differences.items()},
+    }

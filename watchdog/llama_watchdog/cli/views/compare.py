@@ -1,0 +1,58 @@
+"""`watchdogctl compare` for a person."""
+
+from collections.abc import Mapping
+
+from llama_watchdog.cli.views.page import Page
+from llama_watchdog.cli.views.phrases import joined
+from llama_watchdog.model.points import TOKENS_OF
+from llama_watchdog.model.units import TOKEN_RATE, format_value
+from llama_watchdog.model.wording import moment, plural
+from llama_watchdog.pipeline.comparison import UNRECORDED, Difference, Spell, Step
+
+_VERDICTS = {False: "within the noise", None: "too few to tell from noise"}
+
+
+def print_comparison(models: Mapping[str, list[Step]]) -> None:
+    page = Page()
+    if not any(len(steps) > 1 for steps in models.values()):
+        page.line(
+            "No model has run with a second build, driver or set of flags yet." if models else "No request is stored."
+        )
+    for model, steps in models.items():
+        page.heading(model)
+        for number, step in enumerate(steps, 1):
+            page.line((f"{number}. {_title(step.spell)}", "bold"), f": {_work(step.spell)}", indent=2)
+            if step.changes:
+                page.line(f"{joined(step.changes)}.", indent=5)
+            for phase, difference in step.differences.items() if number > 1 else ():
+                page.line(f"{phase.capitalize()}: ", _difference(difference), indent=5)
+
+
+def _title(spell: Spell) -> str:
+    variant = spell.variant
+    parts = [spell.source or f"From {moment(spell.since)}", "settings not recorded" * (variant == UNRECORDED)]
+    parts += [f"{what} {value}" for what, value in (("build", variant.build), ("driver", variant.driver)) if value]
+    return ", ".join(filter(None, parts))
+
+
+def _work(spell: Spell) -> str:
+    rates = [
+        f"{phase} {'about ' * (phase in spell.estimated)}{format_value(rate, TOKEN_RATE)}"
+        for phase in TOKENS_OF
+        if (rate := spell.rate(phase))
+    ]
+    return ", ".join([plural(spell.requests, "request"), *rates])
+
+
+def _difference(difference: Difference | None) -> tuple[str, str]:
+    if difference is None:
+        return "no requests of like depth to compare.", "dim"
+    before, after = (format_value(rate, TOKEN_RATE) for rate in (difference.before, difference.after))
+    change = difference.after / difference.before - 1
+    depth = "an unknown depth" if difference.depth is None else f"a depth of about {difference.depth:,.0f}"
+    verdict = _VERDICTS.get(
+        difference.exceeds_noise, "faster, beyond the noise" if change > 0 else "slower, beyond the noise"
+    )
+    counts = f"{difference.requests_before} and {plural(difference.requests_after, 'request')}"
+    style = ("green" if change > 0 else "yellow") if difference.exceeds_noise else ""
+    return f"{change:+.0%}, {verdict}. {before} became {after}, at {depth}, over {counts}.", style
