@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from benchmarks.drill import healthy
 from benchmarks.drill.faults import FAULTS
@@ -17,7 +18,8 @@ from benchmarks.drill.rig import Rig
 
 GOAL = 60.0  # seconds of work until the message
 _WARM_UP, _PATIENCE, _AFTERMATH, _RECOVERY = 10.0, 75.0, 25.0, 200.0
-_ROW = "{:<28}{:<7}{:<34}{:>7}{:>10}  {:<10}{}"
+_ROW = "{:<28}{:<7}{:<34}{:>7}{:>10}  {:<10}{:<16}{}"
+_PROMISE_WITHIN, _REPLIES = 0.3, 5
 
 
 def named_rules(messages):
@@ -28,8 +30,14 @@ def is_over(rig, rule):
     return any(f"({rule} on " in message["message"] for message in rig.webhook.messages)
 
 
+def check_promise(finding, before, after):
+    """The promised and the real gain, and whether they agree."""
+    old, new = (median(reply[finding["speedup_of"]] for reply in replies) for replies in (before, after))
+    return f"{finding['speedup']:.1f}, {new / old:.1f}", abs(finding["speedup"] * old / new - 1) <= _PROMISE_WITHIN
+
+
 def drill(rig, fault):
-    """The rules that spoke, the seconds of work until then, the messages, how it ended, and the verdict."""
+    """The rules that spoke, the seconds of work until then, the messages, how it ended, its gain, and the verdict."""
     steps, messages = fault.play(rig), rig.webhook.messages
     rig.watch(**next(steps) or {})
     rig.start_load()
@@ -42,17 +50,23 @@ def drill(rig, fault):
     rig.work_until(lambda: False, _AFTERMATH if messages else 0)
     rules, count = named_rules(messages), len(messages)
 
+    findings = rig.daemon.status()["findings"] if fault.shows_gain else []
+    promise = next((each for each in findings if each["rule"] == fault.rule and each["speedup"]), None)
+    before = rig.load.speeds[-_REPLIES:]
+
     next(steps, None)
     ending = "-"
     if fault.rule in rules and not fault.is_event:
         ending = "yes" if rig.work_until(lambda: is_over(rig, fault.rule), _RECOVERY) else "NO"
     rules = named_rules(messages)
 
-    if rules == [fault.rule] and count == 1 and took <= GOAL and ending != "NO":
+    gains, is_kept = check_promise(promise, before, rig.load.speeds[-_REPLIES:]) if promise else ("-", True)
+
+    if rules == [fault.rule] and count == 1 and took <= GOAL and ending != "NO" and is_kept:
         verdict = "right"
     else:
         verdict = "blind spot" if is_blind and not rules and not rig.has_log else "MISSED"
-    return ", ".join(rules) or "-", "-" if took is None else f"{took:.0f} s", count, ending, verdict
+    return ", ".join(rules) or "-", "-" if took is None else f"{took:.0f} s", count, ending, gains, verdict
 
 
 @contextlib.contextmanager
@@ -77,7 +91,10 @@ def main():
         parser.error(f"unknown fault '{name}'; choose from {', '.join(FAULTS)}, healthy")
 
     verdicts = []
-    print(_ROW.format("Fault", "Server", "Rule that fired", "After", "Messages", "Resolved", "Verdict"), flush=True)
+    print(
+        _ROW.format("Fault", "Server", "Rule that fired", "After", "Messages", "Resolved", "Promised, real", "Verdict"),
+        flush=True,
+    )
     for name in names:
         for server in [options.server] if options.server or name == "healthy" else ("log", "plain"):
             with new_rig(server != "plain" or name == "healthy", options.core) as rig:
@@ -94,11 +111,11 @@ def run_one(rig, name, minutes):
     if name == "healthy":
         requests, messages = healthy.run(rig, minutes), rig.webhook.messages
         rules = ", ".join(named_rules(messages)) or f"none in {minutes:g} min, {requests} requests"
-        return rules, "-", len(messages), "-", "MISSED" if messages or not requests else "right"
+        return rules, "-", len(messages), "-", "-", "MISSED" if messages or not requests else "right"
     try:
         return drill(rig, FAULTS[name])
     except PermissionError:
-        return "-", "-", "-", "-", "skipped: a cgroup needs root"
+        return "-", "-", "-", "-", "-", "skipped: a cgroup needs root"
 
 
 if __name__ == "__main__":

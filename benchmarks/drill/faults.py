@@ -17,6 +17,7 @@ class Fault:
     play: Callable
     is_stand_in: bool = False
     is_event: bool = False  # its alert ends without a message
+    shows_gain: bool = False  # the same chats run before and after its cure, on the same server
 
 
 def _flags(*flags):
@@ -154,12 +155,12 @@ FAULTS = {
     "tiny-batch": Fault("small-batch", _flags("-b", "8", "-ub", "8")),
     "f32-cache": Fault("kv-cache-type", _flags("-ctk", "f32", "-ctv", "f32")),
     "too-many-threads": Fault("too-many-threads", _flags("-t", "8")),
-    "cpu-hog": Fault("cpu-contention", _cpu_hog),
-    "cpu-quota": Fault("cpu-throttle", _cpu_quota),
+    "cpu-hog": Fault("cpu-contention", _cpu_hog, shows_gain=True),
+    "cpu-quota": Fault("cpu-throttle", _cpu_quota, shows_gain=True),
     "growing-chat": Fault("context-growth", _usage(_growing_chat)),
     "full-context": Fault("context-full", _usage(_overlong_prompts, flags=("-c", "1024")), is_event=True),
     "changing-prefix": Fault("prompt-cache-miss", _usage(_changing_prefix, cure=_stable_prefix)),
-    "queue": Fault("requests-queued", _usage(clients=3, flags=("-np", "1"))),
+    "queue": Fault("requests-queued", _usage(clients=3, flags=("-np", "1")), shows_gain=True),
     "memory-limit": Fault("disk-thrash", _memory_limit),
     "sigstop": Fault("server-stalled", _sigstop),
     "sigkill": Fault("server-crashed", _sigkill, is_event=True),

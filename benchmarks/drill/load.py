@@ -30,6 +30,7 @@ class Load:
     def __init__(self, url):
         self.script, self.clients = short_chats, 1  # may be changed while it runs
         self.busy = 0.0
+        self.speeds = []  # of each reply, in tokens a second: the server's own, and by the client's stopwatch
         self._url, self._in_flight = url, 0
         self._done, self._lock = threading.Event(), threading.Lock()
         for work in (self._count, *(lambda number=number: self._chat(number) for number in range(3))):
@@ -62,7 +63,10 @@ class Load:
                 script = self.script
                 requests = script(chance)
             with self._working(), contextlib.suppress(httpx.HTTPError):
-                client.post("/completion", json=next(requests))
+                began = time.monotonic()
+                if timings := client.post("/completion", json=next(requests)).json().get("timings"):
+                    overall = timings["predicted_n"] / (time.monotonic() - began)
+                    self.speeds.append({"decode": timings["predicted_per_second"], "request": overall})
 
     @contextlib.contextmanager
     def _working(self):
