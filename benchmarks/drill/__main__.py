@@ -19,7 +19,7 @@ from benchmarks.drill.rig import Rig
 GOAL = 60.0  # seconds of work until the message
 _WARM_UP, _PATIENCE, _AFTERMATH, _RECOVERY = 10.0, 75.0, 25.0, 200.0
 _ROW = "{:<28}{:<7}{:<34}{:>7}{:>10}  {:<10}{:<16}{}"
-_PROMISE_WITHIN, _REPLIES = 0.3, 5
+_LEARNING, _PROMISE_WITHIN, _REPLIES = 35.0, 0.3, 6
 
 
 def named_rules(messages):
@@ -41,7 +41,7 @@ def drill(rig, fault):
     steps, messages = fault.play(rig), rig.webhook.messages
     rig.watch(**next(steps) or {})
     rig.start_load()
-    rig.work_until(lambda: False, _WARM_UP)
+    rig.work_until(lambda: False, _LEARNING if fault.shows_gain else _WARM_UP)
     is_blind = any(fault.rule in spot["rules"] for spot in rig.daemon.status()["blind_spots"])
 
     next(steps)

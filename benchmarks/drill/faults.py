@@ -17,7 +17,7 @@ class Fault:
     play: Callable
     is_stand_in: bool = False
     is_event: bool = False  # its alert ends without a message
-    shows_gain: bool = False  # the same chats run before and after its cure, on the same server
+    shows_gain: bool = False  # the same chats run before and after its cure, and it gets time to learn a baseline
 
 
 def _flags(*flags):
@@ -72,7 +72,7 @@ def _stable_prefix(chance):
 
 
 def _cpu_hog(rig):
-    rig.serve()
+    rig.serve(model=rig.model("medium"))  # the tiny one's replies are too short to teach a baseline
     yield
     hog = rig.launcher.start([*rig.on_core, sys.executable, "-c", "while True: pass"])
     yield
@@ -81,7 +81,7 @@ def _cpu_hog(rig):
 
 def _cpu_quota(rig):
     rig.add_group("cpu")
-    rig.serve()
+    rig.serve(model=rig.model("medium"))
     yield
     rig.group.limit_cpu(0.3)
     yield
@@ -160,7 +160,7 @@ FAULTS = {
     "growing-chat": Fault("context-growth", _usage(_growing_chat)),
     "full-context": Fault("context-full", _usage(_overlong_prompts, flags=("-c", "1024")), is_event=True),
     "changing-prefix": Fault("prompt-cache-miss", _usage(_changing_prefix, cure=_stable_prefix)),
-    "queue": Fault("requests-queued", _usage(clients=3, flags=("-np", "1")), shows_gain=True),
+    "queue": Fault("requests-queued", _usage(clients=3, flags=("-np", "1"))),
     "memory-limit": Fault("disk-thrash", _memory_limit),
     "sigstop": Fault("server-stalled", _sigstop),
     "sigkill": Fault("server-crashed", _sigkill, is_event=True),

@@ -14,7 +14,7 @@ from tests.support.processes import Launcher
 from tests.support.servers import Webhook
 from tests.support.waiting import free_port
 
-SIZES = {"tiny": {}, "large": {"layers": 8, "width": 1024}}
+SIZES = {"tiny": {}, "medium": {"layers": 6, "width": 512}, "large": {"layers": 8, "width": 1024}}
 
 
 class Rig:

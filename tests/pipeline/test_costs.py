@@ -150,3 +150,11 @@ def test_unlike_depths_are_not_compared(tmp_path):
 def test_two_builds_in_one_log_do_not_share_a_median():
     old, new = logs.start() + logs.request(decode_rate=40), logs.start().replace("7000", "7100") + logs.request()
     assert [band["decode_rate"] for band in logs.analyze(old + new)["speeds"]] == [40, 25]
+
+
+def test_a_queue_has_a_cost_but_promises_no_gain():
+    monitor, waited = Monitor(RULES, Selection()), request(duration=6.0, queue_time=4.0, decode_time=2.0)
+    for tick in range(30):
+        values = {"host": {}, "server:a": SERVER | {"server.queued": 2}}
+        report = monitor.step([Observation(values, [waited], time=2.0 * tick, elapsed=2.0)])
+    assert [(each.rule, each.time_lost, each.speedup) for each in report.findings] == [("requests-queued", 120, None)]

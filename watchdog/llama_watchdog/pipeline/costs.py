@@ -108,7 +108,10 @@ class Bill:
             for what, seconds in times.items():
                 spent[what] += seconds
         what = max(lost, key=lambda what: lost[what], default="")
-        return (spent[what] / (spent[what] - lost[what]), what) if what and spent[what] > lost[what] else None
+        is_queue = any(max(losses, key=losses.__getitem__) == "queue" for _, losses in self.latest)
+        if is_queue or not what or spent[what] <= lost[what]:  # more slots share the speed, by an unknown measure
+            return None
+        return spent[what] / (spent[what] - lost[what]), what
 
 
 def _phase_of(kind: str, request: Request) -> str:
