@@ -45,6 +45,7 @@ tests:
     quiet - many reloads that cost little beside the work:
       - {server.loads: 5, server.load_share: 3%, server.loading_for: 30s}
       - {repeat: 4, steps: [{event.reload: true, for: 5m}], expect: quiet}
+      - {gone: server, for: 1m, expect: quiet}
     essential - it needs no more than this:
       - &reloads {repeat: 3, steps: [{event.reload: true, for: 1m}]}
       - *fires

@@ -54,5 +54,7 @@ class Tracker:
                 self.has_moving_windows |= run.is_moving
             if subject in self.alerts:
                 self.alerts[subject].observe(self.rule, readings, scene)
+            elif scene.has_lost(subject):
+                continue  # that its signals have become unknown is no news
             elif holding := [reading for reading in readings if reading.when and not reading.is_asleep]:
                 self.alerts[subject] = Alert.begin(subject, holding, scene.frame.time, self.runs[subject])

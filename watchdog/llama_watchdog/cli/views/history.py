@@ -25,6 +25,7 @@ _COLUMNS = {
     "Wait": "first_token_time",
     "Took": "duration",
 }
+_DISPENSABLE = ("Reused", "Depth", "Prefill")
 _LAG = "The daemon saves its history every 20 s."
 
 
@@ -78,15 +79,17 @@ def print_requests(requests: Sequence[Request], since: float, cause_of: Callable
         return
     _note_left_out(page, len(requests))
     shown = requests[-_MOST_ROWS:]
-    page.table(("Id", "Time", *_COLUMNS, "Model, cause"), [_row(each, cause_of(each)) for each in shown])
+    columns = {title: key for title, key in _COLUMNS.items() if not (page.is_narrow and title in _DISPENSABLE)}
+    rows = [_row(each, list(columns.values()), cause_of(each)) for each in shown]
+    page.table(("Id", "Time", *columns, "Model, cause"), rows)
     about = " ~ means about." if any(each.estimated for each in shown) else ""
     page.line(f"Prefill and decode are in tok/s, wait and took in seconds, and the rest in tokens.{about}", style="dim")
     page.line("`watchdogctl why ID` shows where one's time went.", style="dim")
 
 
-def _row(request: Request, cause: str | None) -> list[str]:
+def _row(request: Request, keys: list[str], cause: str | None) -> list[str]:
     model = short_model_name(request.model) if request.model else name_of(request.subject)
-    figures = [_figure(request, key) for key in _COLUMNS.values()]
+    figures = [_figure(request, key) for key in keys]
     what = ", ".join([model, *request.oddities, *filter(None, [cause])])
     return [str(request.id), moment(request.time, with_seconds=True), *figures, what]
 

@@ -20,6 +20,7 @@ _SEEN_NOW = {
     "unknown": "cannot be checked right now",
 }
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█", " _.-:=+*#"
+_ROOMY, _PIPED_WIDTH = 110, 1000
 _LEVELS = len(_BLOCKS) - 1
 
 
@@ -27,6 +28,7 @@ class Page:
     def __init__(self, console: Console | None = None, encoding: str | None = None) -> None:
         self._console = console or Console(highlight=False, markup=False, emoji=False)
         self.width = self._console.width
+        self.is_narrow = self._console.is_terminal and self.width < _ROOMY
         self._bars = _BLOCKS if (encoding or self._console.encoding).startswith("utf") else _ASCII
         self._commands: set[str] = set()
 
@@ -67,7 +69,9 @@ class Page:
             table.add_column(header, no_wrap=header != headers[-1], overflow="fold")
         for row in rows:
             table.add_row(*(Text(printable(cell), SEVERITY_STYLES.get(cell, "")) for cell in row))
-        self._console.print(table)
+        if not self._console.is_terminal:  # piped, a row stays whole for grep
+            table.width = self._console.measure(table, options=self._console.options.update_width(_PIPED_WIDTH)).maximum
+        self._console.print(table, crop=False)
 
     def plot(self, values: Sequence[float | None], height: int) -> list[str]:
         """Rows of bars from zero to the highest value, top first. Zero is the thinnest bar, and None a blank."""
