@@ -185,7 +185,8 @@ def test_record_refuses_at_once_what_it_cannot_or_must_not_write(tmp_path, name,
 
 
 @pytest.mark.parametrize(
-    "text", ["at 192.168.1.5.", "http://[2001:db8::7]", "[fe80::1%eth0]:8080", "RPC[10.0.0.2:50052]"]
+    "text",
+    ["at 192.168.1.5.", "http://[2001:db8::7]", "[fe80::1%eth0]:8080", "RPC[10.0.0.2:50052]", "RPC0[den.example:5]"],
 )
 def test_an_address_is_hidden_in_any_spelling_but_loopback_is_not(text):
     hide = Anonymiser([], []).text

@@ -37,7 +37,7 @@ _PLAIN_WORD = re.compile(r"[\d.,+-]+|[\w,+-]{1,32}")  # numbers and choices, but
 _NAMES_A_PLACE = re.compile(r"--.*(dir|path|prefix|origins?|rpc|url|host)")
 _NAMES_A_MODEL = ("-hf", "-hfr", "--hf-repo", "-hfd", "-a", "--alias")
 _PLACES_TENSORS = ("-ot", "--override-tensor")
-_REMOTE_DEVICE = re.compile(r"(?<=\[)[^\]]+(?=:\d+\])")  # as in RPC[HOST:PORT]
+_REMOTE_DEVICE = re.compile(r"(RPC\d*\[)[^\]]+(?=:\d+\])")  # as in RPC[HOST:PORT]
 _UNREAD_LOG = re.compile(r"(?<=Its log is unread): .*")
 # Words that say nothing of anybody, and that a report needs.
 _COMMON = {"root", "user", "llama", "server", "main", "model", "models", "gpu", "cpu", "linux", "localhost"}
@@ -106,7 +106,7 @@ class Anonymiser:
         )
 
     def _text(self, text: str) -> str:
-        text = _ADDRESS.sub(_address, _FOLDERS.sub("", text))
+        text = _ADDRESS.sub(_address, _FOLDERS.sub("", _REMOTE_DEVICE.sub(r"\1ADDRESS", text)))
         for name, stand_in in self._names.items():
             text = re.sub(rf"(?i)(?<![^\W_]){re.escape(name)}(?![^\W_])", stand_in, text)
         return text
@@ -145,7 +145,7 @@ class Anonymiser:
             case "server.log":
                 return "a log"
             case "config.tensor_overrides":  # a pattern, whose backslashes are no folders
-                return _REMOTE_DEVICE.sub("ADDRESS", text)
+                return _REMOTE_DEVICE.sub(r"\1ADDRESS", text)
         return self.text(text)
 
     def _point(self, point: Item) -> Item:
@@ -169,7 +169,7 @@ class Anonymiser:
         if _NAMES_A_PLACE.fullmatch(flag) or "\n" in word:
             return MASK
         if flag in _PLACES_TENSORS:
-            return _REMOTE_DEVICE.sub("ADDRESS", word)
+            return _REMOTE_DEVICE.sub(r"\1ADDRESS", word)
         if _PLAIN_WORD.fullmatch(word) or (flag in _NAMES_A_MODEL and not re.match(_ROOT, word)):
             return self.text(word)
         return self.text(last) if _FILE_NAME.fullmatch(last) and (last != word or last.endswith(".gguf")) else MASK

@@ -16,7 +16,7 @@ from llama_watchdog.collect.files import read_text
 from llama_watchdog.model.export import Json, to_json
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report, ServerReport
-from llama_watchdog.model.subjects import known, name_of
+from llama_watchdog.model.subjects import known
 from llama_watchdog.pipeline.anonymous import Anonymiser
 from llama_watchdog.pipeline.requests import speeds_by_depth
 from llama_watchdog.store.history import load_requests
@@ -102,8 +102,7 @@ def _stopped_servers(requests: list[Request], report: Report) -> Iterator[Server
     running = {server.values.get("model.name") for server in report.servers}
     for model, last in {each.model: each for each in requests if each.model not in running}.items():
         if model and last.variant:
-            name = name_of(last.subject)
-            values = {"server.name": name, "server.state": "down", "server.label": model, "model.name": model}
-            yield ServerReport(
-                name, known(values | {"server.build": last.variant.build} | dict(last.variant.flags)), None, last
-            )
+            # It goes by its model, since its own name may be that of a host.
+            names = dict.fromkeys(("server.name", "server.label", "model.name"), model)
+            values = known({**names, "server.state": "down", "server.build": last.variant.build})
+            yield ServerReport(model, values | dict(last.variant.flags), None, last)
