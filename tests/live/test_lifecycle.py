@@ -173,7 +173,7 @@ def test_whatever_else_is_on_a_port_is_unknown_and_nothing_more(start_daemon, st
     )
     assert {f"server:{name}" for name in FOREIGN} <= {spot["subject"] for spot in status["blind_spots"]}
     assert status["findings"] == []
-    assert set(foreign["redirect"].paths) == {"/health"}
+    assert set(foreign["redirect"].paths) == {"/health", "/api/version"}
 
 
 def test_a_listed_server_that_never_answers_is_stalled_and_one_that_is_unlisted_is_no_longer_down(start_daemon):
