@@ -39,3 +39,12 @@ def test_endings_that_are_read_late_keep_their_order():
     second = Reading(b"second", 590, 8.82, 2128, 8.996, 2, 9.0, False, True)
     tracker.update([first, second], 9.0)
     assert [each.size for each in sorted(tracker.ended, key=lambda each: each.end)] == [540, 590]
+
+
+def test_a_stream_whose_work_does_not_show_yet_goes_on():
+    tracker = ExchangeTracker()
+    tracker.update([Reading(b"client", 2000, 0.0, 150, 0.001, 1, 0.002, True, True)], 0.002)
+    tracker.settle(False, 0.002)
+    assert tracker.ended == []
+    tracker.settle(False, 2.0)
+    assert len(tracker.ended) == 1

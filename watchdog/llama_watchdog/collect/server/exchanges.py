@@ -12,6 +12,7 @@ _LARGEST_EVENT = 1200  # a streamed token's segment is smaller, and a segment of
 _MOST_MARKS = 128
 # A stream's headers and first token look like a whole reply, and a poll that waited for the prompt returns just then.
 _QUIET_FOR = 0.25  # seconds
+_WORK_SHOWS_WITHIN = 1.0  # seconds
 _BODY_WITHIN = 0.05  # seconds between a request's headers and its body, which many clients send apart
 _KERNEL_TICK = 0.02  # seconds, at most, by which two of the kernel's times may be out of order
 
@@ -85,7 +86,9 @@ class ExchangeTracker:
         """A connection that is kept alive does not show where a reply ends."""
         for client, exchange in list(self.open.items()):
             is_over = exchange.is_whole and now - exchange.reply.time > _QUIET_FOR
-            if is_over or (exchange.marks and not is_busy):
+            # A stream's headers go out at once, before its work shows in the server's CPU time.
+            has_just_begun = exchange.reply.segments <= 1 and now - exchange.start < _WORK_SHOWS_WITHIN
+            if is_over or (exchange.marks and not (is_busy or has_just_begun)):
                 self._end(client)
 
     def _follow(self, reading: Reading, now: float) -> None:
