@@ -22,7 +22,7 @@ class Connections:
     def __init__(self, host: str, port: int, largest_poll: int) -> None:
         """A request of up to `largest_poll` bytes has no body, and is somebody's poll."""
         self.sees_endings = False  # not every kernel reports them
-        self.follows_replies = True  # if not, it looks only when it is asked, or when a connection ends
+        self._follows_replies = self._follows_endings = True
         self._largest_poll = largest_poll
         self._family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._sockets, self._tracker = PortSockets(port), ExchangeTracker()
@@ -64,6 +64,13 @@ class Connections:
                 os.write(self._ringer, b".")
             return self._with_a_body(ended), [copy(each) for each in self._in_flight()]
 
+    def look_less(self, is_busy: bool) -> None:
+        """From now on it looks only when it is asked, and while the server is busy when a connection ends."""
+        with self._lock:
+            if not self._is_closed and (self._follows_replies or self._follows_endings != is_busy):
+                self._follows_replies, self._follows_endings = False, is_busy
+                os.write(self._ringer, b".")
+
     def close(self) -> None:
         with self._lock:
             if not self._is_closed:
@@ -83,6 +90,7 @@ class Connections:
                     break
                 self._look()
                 pause = self._pause()
+                poller.modify(self._sockets.fileno(), select.POLLIN if self._follows_endings else 0)
         os.close(self._bell)
         self._sockets.close()
 
@@ -96,7 +104,7 @@ class Connections:
             self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
 
     def _pause(self) -> float | None:
-        if time.monotonic() > self._attentive_until or not self.follows_replies:
+        if time.monotonic() > self._attentive_until or not self._follows_replies:
             return None
         known = [len(exchange.marks) >= _ENOUGH_MARKS for exchange in self._in_flight()]
         return _SELDOM if known and all(known) else _OFTEN

@@ -85,7 +85,7 @@ class Poller(BasePoller):
         return RequestLedger(float(config.get("config.batch", 0)), generates="config.pooling" not in config)
 
     def _has_traffic(self) -> bool:
-        return self._traffic is not None and self._traffic.has_news
+        return self._traffic is not None and self._traffic.has_news and not self.log_gives_requests
 
     def _take_requests(self, traffic: Traffic, has_worked: bool) -> None:
         props, ended, self._ended = self.seen.props, self._ended, None
@@ -98,7 +98,7 @@ class Poller(BasePoller):
         traffic.vocabulary = self.model.vocabulary if self.model else None
         traffic.context = float(props.values.get("config.slot_context", 0)) if props else None
         if self.log_gives_requests:
-            traffic.note_arrivals(self.seen.state == "busy" or has_worked or traffic.has_news)
+            traffic.note_arrivals(self.seen.state == "busy", has_worked)
             self.points.extend(map(traffic.without_exchange, ended or ()))
         else:
             self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))

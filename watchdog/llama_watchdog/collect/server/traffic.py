@@ -103,12 +103,12 @@ class Traffic:
         self._arrivals.note(ended)  # a log's first requests come while this still runs
         return [point for exchange in ready for point in self._points(exchange, matches.get(exchange))]
 
-    def note_arrivals(self, is_busy: bool) -> None:
+    def note_arrivals(self, is_busy: bool, has_worked: bool) -> None:
         """In place of `requests`, once a log gives them."""
         self._exchanges, self.in_flight = [], []
         if self._connections:
-            self._connections.follows_replies = False
-            self._arrivals.note(self._connections.take(is_busy)[0])
+            self._connections.look_less(is_busy)
+            self._arrivals.note(self._connections.take(is_busy=True)[0] if is_busy or has_worked else ())
 
     def with_arrival(self, logged: Values) -> Values:
         """The signals that a logged request gains from its connection. Any thread may call this."""
