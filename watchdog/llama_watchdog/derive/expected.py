@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from llama_watchdog.derive.cards import Card, Kind
 from llama_watchdog.derive.demand import amount
-from llama_watchdog.derive.reads import ALL_ON_GPU, OnGpu, Weights, cache_read, on_gpu, weights_of
+from llama_watchdog.derive.reads import ALL_ON_CPU, ALL_ON_GPU, OnGpu, Weights, cache_read, on_gpu, weights_of
 from llama_watchdog.derive.speed import USUAL_RAM, Share, Traits, decode_rate
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.subjects import Values, known
@@ -60,7 +60,7 @@ def _signals(
         return {}
     has_own_memory = all(card.memory and not card.shares_ram for card, _ in devices.gpus)
     memory = sum(card.memory or 0 for card, _ in devices.gpus) if has_own_memory else 0.0
-    case = _Case(shape, values, weights, devices, on_gpu(weights, values, memory) if devices.gpus else OnGpu(0, 0, 0))
+    case = _Case(shape, values, weights, devices, on_gpu(weights, values, memory) if devices.gpus else ALL_ON_CPU)
     whole = case._replace(place=ALL_ON_GPU).rate(depth) if devices.gpus else None
     if not (shares := case.shares(depth)) or not (rate := case.rate(depth)):
         return known({"server.all_gpu_decode_rate": whole})

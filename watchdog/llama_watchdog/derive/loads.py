@@ -94,18 +94,18 @@ class Loads:
         return [] if before is None else [Event(subject, {"event.reload" if last == subject else "event.swap": True})]
 
 
-def _take_from_waits(request: Request, most: float = float("inf")) -> float:
+def _take_from_waits(request: Request) -> float:
     """Calls the time before its work a load. Returns 0 where that time is not known apart from the work."""
     account = account_of(request)
     if account.prefill is None or "prefill_time" in request.estimated or "request.prefill_time" not in request.values:
         waited = account.queue or 0.0
     else:
         waited = (account.queue or 0) + (account.other or 0)
-    if seconds := min(waited, most):
-        request.values["request.load_time"] = seconds
+    if waited:
+        request.values["request.load_time"] = waited
         if account.queue:
-            request.values["request.queue_time"] = max(0.0, account.queue - seconds)
-    return seconds
+            request.values["request.queue_time"] = max(0.0, account.queue - waited)
+    return waited
 
 
 def _charge(request: Request, ended_at: float, seconds: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from llama_watchdog.model.subjects import Subject, Values
+from llama_watchdog.model.subjects import Subject, Values, name_of
 from llama_watchdog.model.units import Value
 
 TOKENS_OF = {"prefill": "request.prompt_tokens", "decode": "request.generated_tokens"}
@@ -55,6 +55,10 @@ class Request(Point):
     def number(self, key: str) -> float:
         """A signal, named without its prefix. Unknown counts as 0."""
         return float(self.values.get(f"request.{key}", 0))
+
+    @property
+    def model_or_server(self) -> str:
+        return self.model or name_of(self.subject)
 
     @property
     def estimated(self) -> list[str]:

@@ -13,7 +13,7 @@ from llama_watchdog.model.account import account_of
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
-from llama_watchdog.store.alerts import load_alert_records
+from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 
 Key = tuple[str, Subject]
 
@@ -33,6 +33,10 @@ class Claim:
     ended: float | None = None
     explained_by: str | None = None
 
+    @classmethod
+    def of(cls, record: AlertRecord) -> "Claim":
+        return cls(record.finding, record.since, record.ended, record.explained_by)
+
     @property
     def key(self) -> Key:
         return self.finding.rule, self.finding.subject
@@ -46,9 +50,7 @@ class Claim:
 
 
 def stored_claims(connection: sqlite3.Connection, since: float) -> list[Claim]:
-    return [
-        Claim(each.finding, each.since, each.ended, each.explained_by) for each in load_alert_records(connection, since)
-    ]
+    return [Claim.of(each) for each in load_alert_records(connection, since)]
 
 
 def payer(request: Request, kind: str, claims: Sequence[Claim]) -> Claim | None:

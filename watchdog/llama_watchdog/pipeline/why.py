@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport, Report
-from llama_watchdog.model.subjects import Severity, Side, Subject, Values, name_of
+from llama_watchdog.model.subjects import Severity, Side, Subject, Values
 from llama_watchdog.pipeline.costs import Bill, Claim, charges, in_order, stored_claims
 from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.history import load_request, load_requests
@@ -94,7 +94,3 @@ def main_cause(request: Request, claims: list[Claim]) -> str | None:
     """The rule that cost it most."""
     lost = {claim.finding.rule: sum(losses.values()) for claim, losses in charges(request, claims).items()}
     return max((rule for rule in lost if lost[rule]), key=lambda rule: lost[rule], default=None)
-
-
-def model_of(request: Request) -> str:
-    return request.model or name_of(request.subject)

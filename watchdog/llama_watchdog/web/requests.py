@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from llama_watchdog.derive.baseline import Setup, usual_speeds
 from llama_watchdog.model.export import Json, request_figures
 from llama_watchdog.model.points import FOR_PLOTS, Request
-from llama_watchdog.model.subjects import name_of
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import Series
@@ -43,7 +42,7 @@ def speeds_by_depth(connection: sqlite3.Connection, span: Span) -> list[Json]:
     """For each model, the last used first: the speeds of its latest requests, and its baselines."""
     speeds: dict[str, list[Json]] = {}
     for request in _latest(connection, span, _MOST_PLOTTED):
-        speeds.setdefault(request.model or name_of(request.subject), []).extend(_speeds(request))
+        speeds.setdefault(request.model_or_server, []).extend(_speeds(request))
     setups = load_setups(connection)[::-1]
     return [
         {"model": model, "speeds": points, "baselines": _baselines(connection, model, setups)}

@@ -35,7 +35,7 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
     check_one_format(as_json, as_csv)
     with state_reader().connection() as connection:
         alerts = load_alert_records(connection, since)
-        claims = [Claim(each.finding, each.since, each.ended, each.explained_by) for each in alerts]
+        claims = [Claim.of(each) for each in alerts]
         lost = time_lost(load_requests(connection, since), claims)
     costs = [lost.get(claim) for claim in claims]
     if as_json:

@@ -11,7 +11,6 @@ from llama_watchdog.model.export import Json, to_json
 from llama_watchdog.model.points import Request
 from llama_watchdog.pipeline.analysis import analyze
 from llama_watchdog.pipeline.comparison import Step, compare
-from llama_watchdog.pipeline.why import model_of
 from llama_watchdog.store.history import load_requests
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -33,7 +32,7 @@ def command(logs: tuple[BinaryIO, ...], since: float, as_json: bool) -> None:
         models = compare(_of_logs(logs))
     else:
         with state_reader().connection() as connection:
-            models = compare((model_of(each), "", each) for each in load_requests(connection, since))
+            models = compare((each.model_or_server, "", each) for each in load_requests(connection, since))
     if as_json:
         print_json({"models": [{"model": name, "variants": list(map(_json, steps))} for name, steps in models.items()]})
     else:
@@ -46,11 +45,11 @@ def _of_logs(logs: tuple[BinaryIO, ...]) -> Iterator[tuple[str, str, Request]]:
     sides = [analyze(log, [], lambda count: None, bandwidths).report.requests for log in logs]
     if empty := [name for name, requests in zip(names, sides, strict=True) if not requests]:
         raise BadInputError.at(empty[0], "it has no finished request, so there is no speed to compare")
-    models = [set(map(model_of, requests)) for requests in sides]
+    models = [{each.model_or_server for each in requests} for requests in sides]
     both = " and ".join(dict.fromkeys(min(each) for each in models)) if set(map(len, models)) == {1} else None
     sources = names if names[0] != names[1] else [names[0], f"{names[1]} again"]
     for source, requests in zip(sources, sides, strict=True):
-        yield from ((both or model_of(request), source, request) for request in requests)
+        yield from ((both or request.model_or_server, source, request) for request in requests)
 
 
 def _json(step: Step) -> Json:

@@ -11,7 +11,6 @@ from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.status import print_blind_spots, print_machine
 from llama_watchdog.model.export import request_json, to_json
 from llama_watchdog.model.report import Report
-from llama_watchdog.model.subjects import name_of
 from llama_watchdog.pipeline.feeds.recording import BadRecordingError, read_recording
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.requests import speeds_by_depth
@@ -46,7 +45,7 @@ def _print(report: Report) -> None:
     page = Page()
     page.answer(report)
     print_machine(page, report, no_server="None was running at its end.")
-    print_speeds(page, speeds_by_depth((each.model or name_of(each.subject), each) for each in report.requests))
+    print_speeds(page, speeds_by_depth((each.model_or_server, each) for each in report.requests))
     page.findings("Findings", report.findings)
     print_blind_spots(page, report, with_rules=False)
     page.paragraph(count_checks(report), style="dim")

@@ -13,7 +13,7 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment, plural
-from llama_watchdog.pipeline.why import Why, model_of
+from llama_watchdog.pipeline.why import Why
 
 _TIMES = {"prefill_time", "decode_time", "first_token_time", "queue_time", "load_time", "repeated_tokens"}
 
@@ -38,7 +38,8 @@ def _headline(why: Why) -> str:
     request, account = why.request, why.account
     name = f"Request {request.id}" if request.id else "The last request"
     oddities = f" ({', '.join(request.oddities)})" if request.oddities else ""
-    about = f"{name}{oddities}, to {short_model_name(model_of(request))} at {moment(request.time, with_seconds=True)},"
+    model = short_model_name(request.model_or_server)
+    about = f"{name}{oddities}, to {model} at {moment(request.time, with_seconds=True)},"
     if not account.total:
         return f"{about} was not timed."
     part, seconds = max(account._asdict().items(), key=lambda item: item[1] or 0)
@@ -60,7 +61,7 @@ def _speeds(request: Request) -> Iterator[str]:
 
 
 def _beside(why: Why) -> str:
-    models = Counter(short_model_name(model_of(other)) for other in why.beside)
+    models = Counter(short_model_name(other.model_or_server) for other in why.beside)
     others = [f"{plural(count, 'request')} to {model}" for model, count in models.items()]
     if not others and (why.request.values.get("request.alone") is False or why.request.number("queue_time")):
         others = ["other requests"]
