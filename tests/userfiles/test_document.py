@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llama_watchdog.userfiles.document import Document
-from llama_watchdog.userfiles.encoding import MAX_FILE_BYTES
+from llama_watchdog.userfiles.encoding import MAX_FILE_BYTES, read_text
 from llama_watchdog.userfiles.problems import BadInputError
 
 LAUGHS = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -31,12 +32,24 @@ def test_a_short_file_keeps_its_letters_in_each_encoding(tmp_path, encoding, nam
     assert Document.read(tmp_path / "f.yaml").data == {"name": name}
 
 
-@pytest.mark.parametrize(
-    ("encoding", "comment"), [("shift_jis", "温度、83°C"), ("gbk", "模型服务器"), ("cp1251", "дома")]
-)
+@pytest.mark.parametrize(("encoding", "comment"), [("gbk", "模型服务器"), ("cp1251", "дома")])
 def test_a_comment_in_another_code_page_does_no_harm(tmp_path, encoding, comment):
     (tmp_path / "f.yaml").write_bytes(f"# {comment}\ninterval: 2s\n".encode(encoding))
     assert Document.read(tmp_path / "f.yaml").data == {"interval": "2s"}
+
+
+@pytest.mark.parametrize("data", [bytes(range(256)) * 4, "name: 温度、83°C".encode("shift_jis")], ids=["binary", "sjis"])
+def test_a_file_whose_encoding_cannot_be_told_is_refused(tmp_path, data):
+    (tmp_path / "f.yaml").write_bytes(data)
+    with pytest.raises(BadInputError, match="save it as UTF-8"):
+        Document.read(tmp_path / "f.yaml")
+
+
+@given(st.sampled_from([b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"a\0:\0 \0b\0c\0", b"a: b"]), st.binary())
+def test_any_bytes_give_text_or_a_message(tmp_path_factory, start, rest):
+    (path := tmp_path_factory.getbasetemp() / "any").write_bytes(start + rest)
+    with contextlib.suppress(BadInputError):
+        assert "\r" not in read_text(path)
 
 
 def test_merged_keys_yield_to_own_and_earlier_ones():

@@ -1,26 +1,25 @@
 """Reads a small text file, however an editor saved it."""
 
-import math
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from llama_watchdog.userfiles.problems import BadInputError
 
 MAX_FILE_BYTES = 512 * 1024
-# What editors write, by rank. A short file reads as several of them, and the library's own choice can garble UTF-8.
-_ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "cp850": 2, "utf_16_le": 3, "utf_16_be": 3}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
-    matches = from_bytes(_read_bytes(path), cp_isolation=[*_ENCODINGS], threshold=math.inf, preemptive_behaviour=False)
-    texts = [str(match) for match in sorted(matches, key=lambda match: _ENCODINGS[match.encoding])]
-    text = next((text for text in texts if "\0" not in text), None)
-    if text is None:
-        raise BadInputError.at(path, "this is not a text file")
-    return re.sub(r"\r+\n|\r", "\n", text)
+    data = _read_bytes(path)
+    found = chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None)
+    with suppress(UnicodeDecodeError):  # a file may be cut short, or not be what its first bytes say
+        if found["encoding"]:
+            return re.sub(r"\r+\n|\r", "\n", data.decode(found["encoding"]))
+    raise BadInputError.at(path, "this is not a text file, or its encoding cannot be told; save it as UTF-8")
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -4,17 +4,13 @@ import codecs
 import gzip
 import io
 import itertools
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, cast
 
-from charset_normalizer import from_bytes
-
 CHUNK = 2**18
-
-# Latin-1 stands for any log of single bytes, which is passed on as it is, since its UTF-8 may be broken in places.
-_ENCODINGS = ["latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 _OTHER_FORMATS = {
     b"GGUF": "a model file",
@@ -24,7 +20,7 @@ _OTHER_FORMATS = {
     b"BZh9": "compressed with bzip2; pipe it in with bzcat",
     b"LPKSHHRH": "a journal file; pipe in what journalctl --file prints",
 }
-_CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\r\x1b\x08\x0c"))
+_CONTROL = re.compile(r"[\x00-\x07\x0b\x0e-\x1a\x1c-\x1f]")  # but for white space, backspace and escape
 # A log that was truncated under its writer has a run of zeros. Taken in fours, so that UTF-16 keeps its alignment.
 _HOLE = re.compile(rb"(?:\0{4}){2,}+")
 
@@ -43,14 +39,10 @@ class LogFile:
         chunks = self._unpacked()
         first = next(chunks, b"")
         head = _HOLE.sub(b"", first)[:8192]
-        match = from_bytes(head[:1024], cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-        if match and match.encoding != "latin_1":
-            texts = codecs.iterdecode(itertools.chain([first], chunks), match.encoding, "replace")
-            yield from (text.encode(errors="replace") for text in texts)
-        else:
-            _refuse_binary(head)
-            yield first.removeprefix(codecs.BOM_UTF8)
-            yield from chunks
+        encoding = json.detect_encoding(head)  # by its first bytes: a log's colour codes mislead statistical detectors
+        _refuse_binary(head, encoding)
+        for text in codecs.iterdecode(itertools.chain([first], chunks), encoding, "replace"):
+            yield text.encode(errors="replace")
 
     def _unpacked(self) -> Iterator[bytes]:
         raw, reported = io.BufferedReader(cast(io.RawIOBase, self._file)), 0  # a pipe can be peeked at, not rewound
@@ -65,9 +57,10 @@ class LogFile:
                 self.is_damaged = True
 
 
-def _refuse_binary(head: bytes) -> None:
+def _refuse_binary(head: bytes, encoding: str) -> None:
     for magic, what in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise NotTextError(f"this is {what}")
-    if len(head) - len(head.translate(None, _CONTROL_BYTES)) > 0.05 * len(head) + 8:
-        raise NotTextError("this is a binary file, not a log")
+    text = head.decode(encoding, "replace")
+    if len(_CONTROL.findall(text)) > 0.05 * len(text) + 8:
+        raise NotTextError("this is a binary file, not a log in UTF-8 or UTF-16")
