@@ -1,10 +1,12 @@
 import json
 import os
-from pathlib import Path
+import time
+from unittest import mock
 
 import pytest
+from click.testing import CliRunner
 
-from llama_watchdog.model.export import to_json
+from llama_watchdog.cli.main import cli
 from llama_watchdog.model.report import ServerReport
 from llama_watchdog.store.snapshot import SnapshotWriter, read_snapshot
 from tests.support.reports import finding, status
@@ -18,16 +20,8 @@ def test_a_command_line_in_any_encoding_is_read_back(tmp_path, word):
     assert read_snapshot(tmp_path) == written
 
 
-def keys(data, path=""):
-    if isinstance(data, dict):
-        return {each for key, value in data.items() for each in {f"{path}.{key}", *keys(value, f"{path}.{key}")}}
-    return {each for item in data for each in keys(item, path)} if isinstance(data, list) else set()
-
-
-def test_the_snapshot_of_a_daemon_from_before_an_upgrade_is_read_whole(tmp_path):
-    text = Path(__file__).with_name("samples").joinpath("snapshot-of-schema-4.json").read_text()
-    (tmp_path / "snapshot.json").write_text(text)
-    old, new = json.loads(text), to_json(read_snapshot(tmp_path))
-    assert keys(old) <= keys(new)
-    assert old["findings"][0].items() <= new["findings"][0].items()
-    assert old["servers"][0]["last_request"].items() <= new["servers"][0]["last_request"].items()
+def test_another_releases_daemon_gets_a_message(tmp_path):
+    (tmp_path / "snapshot.json").write_text(json.dumps({"time": time.time(), "findings": []}))
+    with mock.patch("llama_watchdog.store.lock.is_held", return_value=True):
+        result = CliRunner().invoke(cli, ["--state-dir", str(tmp_path), "status"], catch_exceptions=False)
+    assert (result.exit_code, "another release than watchdogctl. Restart it" in result.output) == (3, True)

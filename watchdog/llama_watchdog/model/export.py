@@ -30,7 +30,6 @@ Json = dict[str, Any]
 
 SERVER_GROUPS = ("model", "config", "fit")
 _LEFT_OUT_IF_UNKNOWN = ("since", "seen_now", "measured", "lines")
-_NO_ANSWER = {"speed": "unknown", "text": "This daemon is older than watchdogctl. Restart it."}
 
 
 @cache
@@ -91,12 +90,11 @@ def _fields(item: object, *left_out: str) -> Json:
 
 
 def status_from_json(data: Json) -> Status:
-    """Also that of a daemon from before an upgrade, which has no checks and no answer."""
     report = Report(
         time=data["time"],
-        answer=Answer(**data.get("answer", _NO_ANSWER)),
+        answer=Answer(**data["answer"]),
         findings=[FindingReport(**each | {"severity": Severity(each["severity"])}) for each in data["findings"]],
-        checks=[Check(**each) for each in data.get("checks", ())],
+        checks=[Check(**each) for each in data["checks"]],
         servers=[_server(each) for each in data["servers"]],
         gpus=[GpuReport(each["id"], _values("gpu", each), each["age"]) for each in data["gpus"]],
         host=_values("host", data["host"]),
@@ -114,7 +112,7 @@ def _server(data: Json) -> ServerReport:
     for group in SERVER_GROUPS:
         values |= _values(group, data[group])
     subject = subject_of(Side.SERVER, data["name"])
-    last = last and last | {"estimated": " ".join(last.get("estimated") or ()) or None}
+    last = last and last | {"estimated": " ".join(last["estimated"]) or None}
     request = last and Request(subject, _values("request", last), last["time"], data["model"]["name"])
-    speed = data.get("speed")
+    speed = data["speed"]
     return ServerReport(data["name"], values, data["command"], request, speed and SpeedReport(**speed))

@@ -15,7 +15,7 @@ from llama_watchdog.store import lock
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
 from llama_watchdog.store.folder import spares_in_use
 from llama_watchdog.store.history import last_tick
-from llama_watchdog.store.snapshot import read_snapshot
+from llama_watchdog.store.snapshot import has_snapshot, read_snapshot
 from llama_watchdog.userfiles.problems import BadInputError
 
 
@@ -108,6 +108,10 @@ def _how_to_start(config: Config) -> str:
 def _fresh_snapshot(folder: Path, patience: float) -> Status:
     deadline = time.monotonic() + patience
     while (snapshot := read_snapshot(folder)) is None:
+        if has_snapshot(folder) and read_snapshot(folder) is None:  # the first may have come just now
+            raise NoDaemonError(
+                "llama-watchdog is another release than watchdogctl. Restart it, as `watchdogctl service install` does."
+            )
         if time.monotonic() >= deadline or not lock.is_held(folder):
             raise NoDaemonError("llama-watchdog has not reported anything. See its log.")
         time.sleep(0.05)

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from llama_watchdog.config.paths import tag_of
-from llama_watchdog.model.export import status_from_json, to_json
+from llama_watchdog.model.export import Json, status_from_json, to_json
 from llama_watchdog.model.report import Status
 from llama_watchdog.store.folder import make_spares, spares_in_use
 
@@ -77,10 +77,20 @@ def _candidates(state_dir: Path) -> list[Path]:
 
 
 def read_snapshot(state_dir: Path) -> Status | None:
-    """None until the first tick."""
+    """None until the first tick, and if another release wrote it."""
+    try:
+        return status_from_json(latest) if (latest := _latest(state_dir)) else None
+    except (KeyError, TypeError):
+        return None
+
+
+def has_snapshot(state_dir: Path) -> bool:
+    return _latest(state_dir) is not None
+
+
+def _latest(state_dir: Path) -> Json | None:
     snapshots = []
     for path in _candidates(state_dir):
         with contextlib.suppress(OSError, ValueError):
             snapshots.append(json.loads(path.read_bytes()))
-    latest = max((each for each in snapshots if isinstance(each, dict)), key=lambda each: each["time"], default=None)
-    return status_from_json(latest) if latest else None
+    return max((each for each in snapshots if isinstance(each, dict)), key=lambda each: each["time"], default=None)
