@@ -1,5 +1,6 @@
 """The command: where it listens, and whom it answers."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -21,7 +22,7 @@ PATHS = ("/", "/static/main.js", "/plotly.min.js", "/api/status", "/metrics")
 @pytest.fixture(scope="module")
 def http(tmp_path_factory):
     launcher, folder = Launcher(), tmp_path_factory.mktemp("empty")
-    env = {"XDG_CONFIG_HOME": str(folder), TOKEN_VARIABLE: ""}
+    env = {"XDG_CONFIG_HOME": str(folder)}
     yield Dashboard(launcher, folder, "--allow-host", "Box.example", env=env).http
     launcher.close()
 
@@ -128,6 +129,12 @@ def test_a_bad_token_file_stops_it(tmp_path, text):
         (tmp_path / "token").write_text(text)
     result = watchdogctl("web", "--listen", "127.0.0.1:0", "--token-file", tmp_path / "token", timeout=30)
     assert (result.returncode, str(tmp_path / "token") in result.stderr, "secrets" in result.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("text", ["", " "])
+def test_an_empty_token_variable_stops_it(text):
+    result = watchdogctl("web", "--listen", "127.0.0.1:0", env=os.environ | {TOKEN_VARIABLE: text}, timeout=30)
+    assert (result.returncode, TOKEN_VARIABLE in result.stderr) == (2, True)
 
 
 def test_it_refuses_to_start_beyond_loopback_without_a_token():

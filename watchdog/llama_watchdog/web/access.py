@@ -35,7 +35,7 @@ _STYLE_SHEET = re.compile(rb'createElement\("style"\)[^`]{0,200}\.textContent=`(
 
 def read_token(file: Path | None) -> str | None:
     """Raises BadInputError, which never quotes the token."""
-    if not file and not os.environ.get(TOKEN_VARIABLE):
+    if not file and TOKEN_VARIABLE not in os.environ:
         return None
     token = (read_text(file) if file else os.environ[TOKEN_VARIABLE]).strip()
     if not re.fullmatch(r"[!-~]+", token):
