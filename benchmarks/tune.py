@@ -119,7 +119,7 @@ def compare(name: str, case: Case, config: Path) -> None:
     argv = (str(needs.llama_server(9222)), "-m", str(case.model), "-c", "2048")
     program, rules = Program(Command(Launch(argv), variables=case.variables)), checklist(load_rules())
     results = {start: tuned(program, changes, config, case) for start, changes in case.starts.items()}
-    with closing(Watcher(Settings(discover=False), [], program.url, rules)) as watcher:
+    with closing(Watcher(Settings(discover=False), [], program.server, rules)) as watcher:
         bench = Bench(program, watcher, WORK, prose_of(rules), BUDGET * REQUEST_SHARE)
         size, grid = measured(bench, {}, None).size, list(map(merged, itertools.product(*case.axes.values())))
         runs = {key_of(each): run for each in grid if (run := measured(bench, each, size))}

@@ -1,5 +1,6 @@
 """`watchdogctl run` around any program, and the log that it keeps."""
 
+import re
 import signal
 import sys
 from pathlib import Path
@@ -8,7 +9,6 @@ import pytest
 
 from llama_watchdog.collect.logs.kept import Keeper, KeptReader
 from llama_watchdog.collect.logs.reader import Age
-from llama_watchdog.runtimes.llama_server.additions import additions
 from tests.support.daemon import watchdogctl
 from tests.support.logs import request, start
 
@@ -19,7 +19,9 @@ def run(code, **options):
 
 def test_input_both_outputs_and_the_exit_status_pass_through():
     result = run("import sys; print(input()); sys.stderr.write('no line end'); sys.exit(7)", input="é\n")
-    assert (result.returncode, result.stdout, result.stderr) == (7, "é\n", "no line end")
+    notice, _, passed_on = result.stderr.partition("\n")
+    assert (result.returncode, result.stdout, passed_on) == (7, "é\n", "no line end")
+    assert "adds nothing" in notice
 
 
 def test_a_signal_ends_it_as_it_would_the_server():
@@ -33,20 +35,13 @@ def test_what_cannot_be_started_gets_a_shells_status(tmp_path):
     assert (no_program.returncode, watchdogctl("run").returncode) == (126, 2)
 
 
-@pytest.mark.parametrize(
-    ("flags", "variables", "added"),
-    [
-        ("", {}, {"METRICS", "SLOTS"}),
-        ("--metrics --no-slots", {}, set()),
-        ("", {"LLAMA_ARG_ENDPOINT_METRICS": "0"}, {"SLOTS"}),
-        ("--host 0.0.0.0", {}, {"METRICS"}),  # an old build's /slots shows prompts
-        ("--host 0.0.0.0 --api-key k", {}, {"METRICS", "SLOTS"}),
-    ],
-)
-def test_it_adds_nothing_that_the_owner_has_chosen(tmp_path, flags, variables, added):
-    (server := tmp_path / "llama-server").symlink_to(sys.executable)
-    found = additions([str(server), "-lv", "1", *flags.split()], variables)
-    assert {name.removeprefix("LLAMA_ARG_ENDPOINT_") for name in found} == added
+def test_a_script_is_started_once_with_nothing_added_and_that_is_said(tmp_path):
+    (script := tmp_path / "llama-server").write_text(f"#!/bin/sh\nenv >> {tmp_path}/starts\n")
+    script.chmod(0o755)
+    result = watchdogctl("run", "--", script, "-m", "m.gguf")
+    variables = re.findall(r"(?m)^(LLAMA_\w+)=", (tmp_path / "starts").read_text())
+    assert sorted(variables) == ["LLAMA_WATCHDOG_RUN", "LLAMA_WATCHDOG_RUN_LOG"]
+    assert (result.returncode, "adds nothing" in result.stderr, "is a script" in result.stderr) == (0, True, True)
 
 
 @pytest.fixture

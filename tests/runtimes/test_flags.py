@@ -43,13 +43,9 @@ def test_defaults_are_unknown_when_the_environment_is():
     assert signals("-b 8", complete=False) == {"config.batch": 8}
 
 
-def test_secrets_and_prompts_are_masked():
-    line = "s --api-key K --api_key K -hft K --hf-token=K --connect-code K -sys K"
-    line += " -mu https://u:K@h/m?t=K --cache-prompt -b 8"
-    masked = flags.masked(line.split())
-    assert "K" not in " ".join(masked)
-    assert masked[-3:] == ("--cache-prompt", "-b", "8")
-    assert flags.masked(["s", "--api-key-file", "keys"]) == ("s", "--api-key-file", "keys")
+@pytest.mark.parametrize("variable", ["LLAMA_LOG_FILE", "LLAMA_ARG_LOG_FILE"])
+def test_a_log_file_is_found_under_either_variable(variable):
+    assert flags.read_options(["llama-server"], {variable: "my.log"}) == {"log_file": "my.log"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Databases that are old, newer or damaged."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +11,9 @@ from llama_watchdog.store.alerts import load_active_alerts
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.database import FILE_NAME, Database, StoreError
 from llama_watchdog.store.frames import stored_frames
-from llama_watchdog.store.migrations import MIGRATIONS
+from llama_watchdog.store.migrations import STEPS, VERSION
 from llama_watchdog.store.outbox import Outbox
+from llama_watchdog.store.tunings import load_last_command, load_tunings
 
 
 def from_sample(folder, version):
@@ -21,13 +23,13 @@ def from_sample(folder, version):
     return folder / FILE_NAME
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", [*sorted(STEPS)[1:], VERSION])
 def test_each_schema_version_opens_whole(tmp_path, version):
     from_sample(tmp_path, version)
     with closing(Database(tmp_path, is_owner=True)) as database:
         assert [row.message.title for row in Outbox(database, "target").waiting()] == ["Small steps"]
         with database.transaction() as connection:
-            assert connection.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+            assert connection.execute("PRAGMA user_version").fetchone() == (VERSION,)
             (alert,), ((setup, _),) = load_active_alerts(connection), load_setups(connection)
             assert (alert.rule, alert.told, alert.finding.settings["ubatch"]) == ("small-batch", {"target"}, "512")
             assert [sample.rate for sample in load_samples(connection, setup)] == [40]
@@ -36,12 +38,54 @@ def test_each_schema_version_opens_whole(tmp_path, version):
     assert (first.values["server:a"]["server.busy"], second.points[0].values["request.depth"]) == (True, 900)
 
 
+def layout(folder):
+    with closing(Database(folder)) as database, database.transaction() as connection:
+        names = connection.execute("SELECT type, name FROM sqlite_master").fetchall()
+        return {name: (kind, connection.execute(f"PRAGMA table_info({name})").fetchall()) for kind, name in names}
+
+
+@pytest.mark.parametrize("version", sorted(STEPS)[1:])
+def test_an_upgraded_one_has_the_tables_of_a_new_one(tmp_path, version):
+    from_sample(tmp_path, version)
+    (tmp_path / "new").mkdir()
+    assert layout(tmp_path) == layout(tmp_path / "new")
+
+
+def test_secrets_that_schema_8_kept_are_gone_from_the_files_and_the_rest_stays(tmp_path):
+    typed = "env HF_TOKEN=hf_zebra CUDA_VISIBLE_DEVICES=1 nice -n 5 llama-server -m m.gguf --grammar zebra -ub 256"
+    tuning = {"model": "m", "command": typed.split(), "offer": {"command": typed.split()}, "notes": ["x" * 900]}
+    command = {"launch": {"argv": typed.split()[6:], "variables": [], "features": None, "home": None}}
+    with closing(sqlite3.connect(from_sample(tmp_path, 8))) as connection, connection:
+        connection.execute("PRAGMA secure_delete = OFF")
+        connection.executemany("INSERT INTO tunings VALUES (NULL, 1, ?)", [(json.dumps(tuning),)] * 40)
+        connection.execute(
+            "INSERT INTO commands VALUES ('server:gone', 1, ?)", (json.dumps(command | {"x": "y" * 9000}),)
+        )
+        connection.execute("INSERT INTO commands VALUES ('server:a', 2, ?)", (json.dumps(command),))
+        connection.execute("DELETE FROM commands WHERE time = 1")
+
+    with closing(Database(tmp_path, is_owner=True)) as database, database.transaction() as connection:
+        assert [path.name for path in tmp_path.glob("*.db*") if b"zebra" in path.read_bytes()] == []
+        clean = typed.replace("hf_zebra", "***").replace("zebra", "***").split()
+        assert load_tunings(connection, 0) == [tuning | {"command": clean, "offer": {"command": clean}}] * 40
+        assert load_last_command(connection).launch.argv == tuple(clean[6:])
+
+
+def test_one_that_no_release_wrote_is_refused_untouched(tmp_path):
+    with closing(sqlite3.connect(path := from_sample(tmp_path, 4))) as connection:
+        connection.execute("PRAGMA user_version = 6")
+    content = path.read_bytes()
+    with pytest.raises(StoreError, match=r"between two releases \(schema 6\)"):
+        Database(tmp_path, is_owner=True)
+    assert path.read_bytes() == content
+
+
 def test_a_newer_one_is_refused_untouched_and_an_older_one_in_use_is_left_as_it_is(tmp_path):
-    path = from_sample(tmp_path, 1)
+    path = from_sample(tmp_path, 4)
     with pytest.raises(StoreError, match="older llama-watchdog"):
         Database(tmp_path, may_migrate=False)
     with closing(sqlite3.connect(path)) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        assert connection.execute("PRAGMA user_version").fetchone() == (4,)
         connection.execute("PRAGMA user_version = 999")
     content = path.read_bytes()
     with pytest.raises(StoreError, match="newer llama-watchdog"):
@@ -59,7 +103,7 @@ def test_a_newer_one_is_refused_untouched_and_an_older_one_in_use_is_left_as_it_
     ids=["garbage", "cut short", "overwritten"],
 )
 def test_a_damaged_one_is_set_aside_by_the_daemon_alone(tmp_path, spoil):
-    path = from_sample(tmp_path, len(MIGRATIONS))
+    path = from_sample(tmp_path, VERSION)
     damaged = spoil(path.read_bytes())
     for _ in range(2):
         path.write_bytes(damaged)
@@ -73,7 +117,7 @@ def test_a_damaged_one_is_set_aside_by_the_daemon_alone(tmp_path, spoil):
 
 
 def test_damage_that_shows_later_is_set_aside_too(tmp_path):
-    path = from_sample(tmp_path, len(MIGRATIONS))
+    path = from_sample(tmp_path, VERSION)
     with closing(Database(tmp_path, is_owner=True)) as database:
         with path.open("r+b") as file:
             file.seek(8192)

@@ -1,5 +1,6 @@
 """What the first release learned and was told still applies."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -16,8 +17,8 @@ from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_from_props
 from llama_watchdog.store.alerts import load_active_alerts, save_alerts
 from llama_watchdog.store.database import FILE_NAME, Database
-from llama_watchdog.store.migrations import MIGRATIONS
 
+SAMPLES = Path(__file__).with_name("samples")
 SERVER = "server:127.0.0.1:18555"
 COMMAND = "llama-server -m tiny.gguf -t 1 -c 2048 -ctk f32 -ctv f32 -ts 1"
 REQUEST = {"request.alone": True, "request.generated_tokens": 120, "request.depth": 125, "request.decode_rate": 33}
@@ -30,8 +31,8 @@ def config_of(command):
 @pytest.fixture
 def judge(tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
-        learned = (Path(__file__).with_name("samples") / "learned-by-schema-4.sql").read_text()
-        connection.executescript(";".join([*MIGRATIONS[:4], learned, "PRAGMA user_version = 4"]))
+        tables = re.sub(r'(?m)^INSERT INTO ".*', "", (SAMPLES / "schema-4.sql").read_text())
+        connection.executescript(tables + (SAMPLES / "learned-by-schema-4.sql").read_text())
 
     def run(command=COMMAND, build="b1-3c585b3", server=SERVER):
         setup, former = setup_from_flags("tiny", config := config_of(command))

@@ -12,9 +12,10 @@ from llama_watchdog.model.tuning import Rates
 from llama_watchdog.model.units import GIB
 from llama_watchdog.runtimes.llama_server.program import Device
 from llama_watchdog.runtimes.ollama.fixes import LACKING
-from llama_watchdog.tune.bench import Run
+from llama_watchdog.tune.bench import GivenUpError, Run
 from llama_watchdog.tune.knobs import Ground
 from llama_watchdog.tune.program import TrialError, TuneError
+from llama_watchdog.tune.run import outcome_of
 from llama_watchdog.tune.search import Search, exceeds_noise
 from llama_watchdog.tune.watcher import Judgement
 from llama_watchdog.tune.workload import PRESETS, Size, size_for
@@ -22,6 +23,7 @@ from tests.support.outlines import write_outline
 
 SIZE = Size(0, 4096, 64)
 HOST = {"host.cpus": 16.0, "host.cpu_cores": 8.0, "config.context": 8192.0, "model.layers": 33.0}
+OWN = {"threads": "8", "ubatch": "512", "gpu_layers": "0"}
 CARD = Device("CUDA0", "NVIDIA GeForce RTX 3060", 12 * GIB, 4 * GIB)
 
 
@@ -34,7 +36,7 @@ class Machine:
         return SIZE
 
     def run(self, changes, size, deadline, patience):
-        options = {"threads": "8", "ubatch": "512", "gpu_layers": "0"} | self.own | changes
+        options = OWN | self.own | changes
         speed = self.speed(options) * self.chance.lognormvariate(0, self.noise)
         layers = float(options["gpu_layers"].replace("all", "33"))
         values = HOST | {"config.threads": float(options["threads"]), "server.gpu_layers": layers}
@@ -116,6 +118,30 @@ def test_the_owners_settings_count_although_they_spill_but_not_on_a_hot_card():
     assert searched(Machine({}, peaked, spoiled=lambda options: {"settings": "vram-spill"})).originals
     with pytest.raises(TuneError, match="while gpu-thermal-throttle stands"):
         searched(Machine({}, peaked, spoiled=lambda options: {"machine": "gpu-thermal-throttle"}))
+
+
+def verdict(machine):
+    return outcome_of(searched(machine), PRESETS["chat"])[:2]
+
+
+def test_the_owners_settings_are_as_good_as_any_only_if_the_others_were_measured():
+    def busy(*keys):
+        return lambda options: {"machine": "cpu-contention"} if any(options.get(k) != OWN.get(k) for k in keys) else {}
+
+    assert verdict(Machine({}, lambda options: 50)) == ("same", {})
+    assert verdict(Machine({}, peaked, spoiled=busy("threads", "ubatch", "flash_attention"))) == ("unconfirmed", {})
+    assert verdict(Machine({}, lambda options: 50, spoiled=busy("threads"))) == ("unconfirmed", {})
+
+
+@pytest.mark.parametrize(("rules", "expected"), [({}, "same"), ({"machine": "cpu-contention"}, "unconfirmed")])
+def test_a_trial_that_is_given_up_on_a_busy_machine_proves_nothing(rules, expected):
+    def speed(options):
+        if options != OWN:
+            spoiled = {by: FindingReport(rule, "warning", "host", "", [], []) for by, rule in rules.items()}
+            raise GivenUpError(Judgement({}, {}, spoiled))
+        return 50
+
+    assert verdict(Machine({}, speed)) == (expected, {})
 
 
 def by_layers(options):

@@ -38,7 +38,9 @@ def test_a_comment_in_another_code_page_does_no_harm(tmp_path, encoding, comment
     assert Document.read(tmp_path / "f.yaml").data == {"interval": "2s"}
 
 
-@pytest.mark.parametrize("data", [bytes(range(256)) * 4, "name: 温度、83°C".encode("shift_jis")], ids=["binary", "sjis"])
+@pytest.mark.parametrize(
+    "data", [bytes(range(256)) * 4, "name: 温度、83°C".encode("shift_jis")], ids=["binary", "sjis"]
+)
 def test_a_file_whose_encoding_cannot_be_told_is_refused(tmp_path, data):
     (tmp_path / "f.yaml").write_bytes(data)
     with pytest.raises(BadInputError, match="save it as UTF-8"):

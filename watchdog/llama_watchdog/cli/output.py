@@ -1,6 +1,7 @@
 """What the commands share: exit statuses, options, the configuration and state, and ways of printing."""
 
 import json
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -49,6 +50,18 @@ def duration_between(least: str, most: str) -> Callable[[str], float]:
 def check_one_format(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
+
+
+def end_as_on_ctrl_c() -> None:
+    """For a kill or a closed terminal, so that what has been measured is kept. Under nohup, SIGHUP stays ignored."""
+
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a closed terminal sends two
+        raise KeyboardInterrupt
+
+    for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
 
 
 def current_config() -> "Config":

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from llama_watchdog.cli import container
+
 Take = Callable[[bytes], None]
 Edit = Callable[[bytes], bytes]
 
@@ -95,6 +97,8 @@ else:
 
     def run(argv: Sequence[str], env: Mapping[str, str], take: Take, edit: Edit | None, end: Callable[[], None]) -> int:
         """This process becomes the server, which so has its pid, signals and exit status. A fork relays the output."""
+        if container.is_main_program():
+            container.stay_behind()
         is_one_output = os.path.sameopenfile(1, 2)
         ends = {target: _ends_like(target) for target in ([2] if is_one_output else [1, 2])}
         # Signals for the whole job or unit are the server's. The relay stays until it has passed on the last words.

@@ -36,7 +36,7 @@ class Sample:
     build: str | None
     driver: str | None
     settings: Values = field(default_factory=dict)  # see `settings_of`
-    server: Subject | None = None  # unknown for some samples that were learned before schema 5
+    server: Subject | None = None  # unknown for some samples that were learned under schema 4
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class Trial:
     stage: str  # search, final, or offer
     rates: Rates | None
     error: str | None = None
+    is_void: bool = False  # heat or other work has spoiled it, so it says nothing of its settings
 
 
 @dataclass(frozen=True)

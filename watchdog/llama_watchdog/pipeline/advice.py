@@ -9,7 +9,7 @@ from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.runtimes.llama_server.command import accepted
-from llama_watchdog.runtimes.llama_server.program import server_position
+from llama_watchdog.runtimes.llama_server.invocation import server_position
 from llama_watchdog.runtimes.registry import fixed_command, runtime_named, where_it_goes
 
 _TUNE = "watchdogctl tune"

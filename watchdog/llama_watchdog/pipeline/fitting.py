@@ -14,6 +14,7 @@ from llama_watchdog.model.observation import Launch
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.interface import NoSuchModelError, StoredModel
 from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.masking import masked
 from llama_watchdog.runtimes.registry import RUNTIMES, fixed_command, where_it_goes
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -128,7 +129,7 @@ def _card_among(cards: list[int], number: str, flag: str) -> int:
 def _launch(model: str, extra: Sequence[str]) -> Launch:
     """With the features of a recent build, except for those that a plain number can stand in for."""
     features = frozenset([flags.FLASH_ATTENTION_TAKES_VALUE])
-    return Launch(flags.masked(["llama-server", "-m", model, *extra]), features)
+    return Launch(masked(["llama-server", "-m", model, *extra]), features)
 
 
 def _settings(chosen: Plan, shape: ModelShape, machine: Machine, is_launched: bool) -> dict[str, str]:

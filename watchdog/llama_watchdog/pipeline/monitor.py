@@ -154,7 +154,7 @@ class Monitor:
 
 
 def _keep_windows_of_former_setups(alerts: Sequence[Alert], observation: Observation) -> None:
-    """An alert from before schema 5 knows its server's setup by the old digest, and would take the new for a change."""
+    """An alert from schema 4 knows its server's setup by the old digest, and would take the new for a change."""
     for run in (run for alert in alerts for run in alert.runs.values()) if observation.former_setups else ():
         if (server := run.pair.server) and run.setup and run.setup == observation.former_setups.get(server):
             run.setup = observation.values[server]["server.setup"]

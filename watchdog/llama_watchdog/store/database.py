@@ -12,7 +12,7 @@ from pathlib import Path
 
 from llama_watchdog.store.figures import add_figures, lacks_figures
 from llama_watchdog.store.lock import identity
-from llama_watchdog.store.migrations import MIGRATIONS
+from llama_watchdog.store.migrations import STEPS, VERSION
 
 FILE_NAME = "watchdog.db"
 
@@ -36,6 +36,10 @@ class _DamagedError(StoreError):
 
 def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 class Database:
@@ -107,13 +111,10 @@ class Database:
 
     def _prepare(self) -> None:
         connection = self._connection
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(MIGRATIONS):
+        version = _version(connection)
+        if refusal := self._refusal(version):
             connection.close()
-            raise StoreError(f"{self.path}: written by a newer llama-watchdog (schema {version}); upgrade to open it")
-        if version < len(MIGRATIONS) and not self._may_migrate:
-            connection.close()
-            raise StoreError(f"{self.path}: in use by an older llama-watchdog; restart that to upgrade it")
+            raise StoreError(f"{self.path}: {refusal}")
         if self._is_owner and connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise _DamagedError(f"{self.path}: is damaged")
         if version == 0:
@@ -122,14 +123,23 @@ class Database:
         # With NORMAL, a power cut may undo the last transactions, but never half of one. A lost alert fires again.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {_MOST_JOURNAL}")
-        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
-            connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+        while step := STEPS.get(_version(connection)):
+            step(connection)
         if lacks_figures(connection):
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 add_figures(connection)
         if self._is_owner:
-            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")  # a read-only file shows only on a write
+            connection.execute(f"PRAGMA user_version = {VERSION}")  # a read-only file shows only on a write
+
+    def _refusal(self, version: int) -> str | None:
+        if version == VERSION:
+            return None
+        if version > VERSION:
+            return f"written by a newer llama-watchdog (schema {version}); upgrade to open it"
+        if version not in STEPS:
+            return f"written between two releases (schema {version}); move it away to begin a new history"
+        return None if self._may_migrate else "in use by an older llama-watchdog; restart that to upgrade it"
 
     def _replace(self) -> None:
         """The damaged file is kept, with its journal: `sqlite3 .recover` can read most of such a file."""

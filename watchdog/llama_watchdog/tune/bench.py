@@ -34,13 +34,21 @@ class Run(NamedTuple):
     seconds: float  # with the start
 
 
+class GivenUpError(TrialError):
+    """The machine may be to blame, and not the settings."""
+
+    def __init__(self, judgement: Judgement) -> None:
+        super().__init__("it was given up as far slower")
+        self.judgement = judgement
+
+
 class Bench:
     def __init__(self, program: Program, watcher: Watcher, work: Workload, text: str, request_seconds: float) -> None:
         """`text` is prose, since a draft model cannot guess what follows made-up words."""
         self.props: Values = {}  # of the first server that started
         self._program, self._watcher, self._work = program, watcher, work
         self._text, self._request_seconds = text, request_seconds
-        self._client = Client(KnownServer("the server", program.url, None, None))
+        self._client = Client(KnownServer("the server", program.server.url, program.server, None))
         self._tokens: list[int] = []
         self._sent = 0
 
@@ -89,7 +97,7 @@ class Bench:
             except TimeoutError:
                 if time.monotonic() >= deadline:
                     raise
-                raise TrialError("it was given up as far slower") from None
+                raise GivenUpError(self._watcher.judge(seen + self._watcher.take())) from None
             seen += self._watcher.take()
         return Rates(*map(median, zip(*measured, strict=True))), seen, (time.monotonic() - began) / len(measured)
 

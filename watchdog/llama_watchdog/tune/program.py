@@ -1,7 +1,8 @@
-"""The owner's command, run with other settings, on a port of our own."""
+"""The owner's command, run with other settings, on a port and under a key of our own."""
 
 import os
 import re
+import secrets
 import socket
 import subprocess
 import sys
@@ -11,18 +12,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import httpx
 
+from llama_watchdog.config.settings import Server
 from llama_watchdog.model.tuning import Changes, Command
 from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.additions import additions
 from llama_watchdog.runtimes.llama_server.command import flag_words, with_settings
-from llama_watchdog.runtimes.llama_server.program import devices_in, features_in, server_position
+from llama_watchdog.runtimes.llama_server.invocation import Invocation, UnclearCommandError, understand
+from llama_watchdog.runtimes.llama_server.program import devices_in, features_in
+from llama_watchdog.tune.trial_command import for_a_trial, unknown_settings, unsafe_ini_setting
 
-# With these, a trial would write over the owner's log, or not answer us.
-_OWNERS_ALONE = ("api_key", "api_key_file", "api_prefix", "tls_certificate", "log_file", "sleep_after")
+TRIAL_NAME = "the trial"
+
 _COMPLAINT = re.compile(r"error|failed|out of memory|requires", re.IGNORECASE)
 _LONGEST_ANSWER, _POLL = 60.0, 0.05
 
@@ -37,24 +42,23 @@ class TrialError(Exception):
 
 class Program:
     def __init__(self, command: Command) -> None:
-        argv, position = command.launch.argv, server_position(command.launch.argv)
-        if position is None or (command.launch.home and command.launch.home.kind == "container"):
-            raise TuneError("tune needs a llama-server that it can start itself. Give its command after --.")
-        self.folder, self.before = command.folder, list(argv[:position])
-        dropped = {flags.FLAGS[key].variable for key in _OWNERS_ALONE}
-        self._environment = {
-            name: each for name, each in (os.environ | command.variables).items() if name not in dropped
-        }
-        self.devices = devices_in(self._ask([*argv[: position + 1], "--list-devices"]))
-        features = features_in(self._ask([*argv[: position + 1], "--help"])) | (command.launch.features or frozenset())
-        self.launch = replace(command.launch, argv=argv[position:], features=features)
-        self.options = flags.read_options(self.launch.argv, self._environment)
-        self._environment |= additions([*self.before, *self._argv({}, 0)], self._environment)
-        self._environment[flags.TUNE_VARIABLE] = str(os.getpid())
+        owners, self.folder = _understood(command), command.folder
+        self._trial, self.unknown = for_a_trial(owners), unknown_settings(owners, os.environ)
+        position = len(command.launch.argv) - len(owners.arguments) - 1
+        self.before, argv = command.launch.argv[:position], command.launch.argv[position:]
+        self.devices = devices_in(self._ask("--list-devices"))
+        features = features_in(self._ask("--help")) | (command.launch.features or frozenset())
+        self.launch = replace(command.launch, argv=argv, features=features)
+        self.options = flags.read_options(argv, owners.environment)
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             self._port = free.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self._port}"
+        key = secrets.token_hex(16)  # as a variable, since any user can read a command line
+        self.server = Server.model_validate(
+            {"name": TRIAL_NAME, "url": f"http://127.0.0.1:{self._port}", "api_key": key, "poll_slots": True}
+        )
+        ours = additions(self._trial).variables | {"LLAMA_API_KEY": key, flags.TUNE_VARIABLE: str(os.getpid())}
+        self._environment = self._trial.environment | ours
 
     def flags_of(self, changes: Changes) -> str:
         words = (flag_words(self.launch, {key: value}) for key, value in changes.items())
@@ -68,46 +72,48 @@ class Program:
         overruled = {flags.FLAGS[key].variable for key in changes}
         environment = {name: value for name, value in self._environment.items() if name not in overruled}
         keeper = [sys.executable, "-I", str(Path(__file__).with_name("keeper.py"))]
-        with tempfile.TemporaryDirectory(prefix="llama-watchdog-tune-", ignore_cleanup_errors=True) as folder:
-            log = Path(folder, "server.log")
-            # Leaving closes the keeper's input. Its own session spares it the terminal's Ctrl-C.
-            with (
-                log.open("wb") as output,
-                subprocess.Popen(
-                    [*keeper, *self.before, *self._argv(changes, self._port)],
-                    stdin=subprocess.PIPE,
-                    stdout=output,
-                    stderr=output,
-                    cwd=self.folder,
-                    env=environment,
-                    start_new_session=True,
-                ) as process,
-            ):
-                self._wait_until_ready(process, log, deadline)
-                yield
+        # The log has no name, so nothing is left of it however tune ends.
+        # Leaving closes the keeper's input. Its own session spares it the terminal's Ctrl-C.
+        with (
+            tempfile.TemporaryFile() as log,
+            subprocess.Popen(
+                [*keeper, *self._argv(changes)],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env=environment,
+                start_new_session=True,
+            ) as process,
+        ):
+            self._wait_until_ready(process, log, deadline)
+            yield
 
-    def _argv(self, changes: Changes, port: int) -> list[str]:
-        ours = dict.fromkeys(_OWNERS_ALONE, flags.UNSET) | {"host": "127.0.0.1", "port": str(port)}
-        return with_settings(self.launch, changes | ours)
+    def _argv(self, changes: Changes) -> list[str]:
+        *before, last = *self._trial.wrappers, *self._trial.server
+        launch = replace(self.launch, argv=(last, *self._trial.arguments))
+        return [*before, *with_settings(launch, changes | {"host": "127.0.0.1", "port": str(self._port)})]
 
-    def _wait_until_ready(self, process: subprocess.Popen[bytes], log: Path, deadline: float) -> None:
+    def _wait_until_ready(self, process: subprocess.Popen[bytes], log: IO[bytes], deadline: float) -> None:
         with httpx.Client(trust_env=False, verify=False, timeout=1) as client:
             while process.poll() is None:
                 with suppress(httpx.TransportError):
-                    if client.get(f"{self.url}/health").is_success:
+                    if client.get(f"{self.server.url}/health").is_success:
                         return
                 if time.monotonic() >= deadline:
                     raise TimeoutError
                 time.sleep(_POLL)
-        lines = log.read_text(errors="replace").splitlines()
+        log.seek(0)
+        lines = log.read().decode(errors="replace").splitlines()
         reason = next(filter(_COMPLAINT.search, lines), lines[-1] if lines else "it printed nothing")
         raise TrialError(f"it did not start: {printable(shortened(reason.strip(), 160))}")
 
-    def _ask(self, argv: list[str]) -> str:
+    def _ask(self, flag: str) -> str:
+        argv = [*self._trial.wrappers, *self._trial.server, flag]
         try:
             done = subprocess.run(
                 argv,
-                env=self._environment,
+                env=self._trial.environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -116,5 +122,18 @@ class Program:
         except OSError as error:
             raise TuneError(f"{error.filename or argv[0]} cannot be used: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise TuneError(f"{argv[0]} does not answer {argv[-1]}.") from None
+            raise TuneError(f"{argv[0]} does not answer {flag}.") from None
         return done.stdout.decode(errors="replace")
+
+
+def _understood(command: Command) -> Invocation:
+    need = "tune needs a llama-server that it can start itself"
+    if command.launch.home and command.launch.home.kind == "container":
+        raise TuneError(f"{need}. Give its command after --.")
+    try:
+        owners = understand(command.launch.argv, os.environ | command.variables, command.folder)
+    except UnclearCommandError as error:
+        raise TuneError(f"{need}, but {error}. Give the server's own command after --.") from None
+    if found := unsafe_ini_setting(owners.environment):
+        raise TuneError("{} sets {}, which each trial would take over. Comment it out while you tune.".format(*found))
+    return owners

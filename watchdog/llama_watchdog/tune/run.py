@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -14,11 +14,13 @@ from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.gguf.header import DamagedModelError
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.labels import label_of
-from llama_watchdog.model.observation import Launch, Observation
+from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.subjects import HOST
 from llama_watchdog.model.tuning import Changes, Command, Offer, Rates, Tuning, Verdict, Workload
 from llama_watchdog.model.units import MIB
+from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.masking import masked
 from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.tune.bench import Bench
 from llama_watchdog.tune.knobs import Ground
@@ -51,14 +53,14 @@ def tune(
     has_vision = "repository" in program.options or bool({"-mm", "--mmproj"} & set(program.launch.argv))
     ground = Ground(program.options, shape, program.devices, runtime_named(program.launch.launcher).lacks, has_vision)
     ground.best = job.machine.values[HOST]
-    with closing(Watcher(settings, servers, program.url, rules)) as watcher:
+    with closing(Watcher(settings, servers, program.server, rules)) as watcher:
         bench = Bench(program, watcher, job.work, prose_of(rules), job.budget * REQUEST_SHARE)
         search = Search(bench, ground, job.work, job.began + job.budget - _CLOSING_SECONDS, program.flags_of, on_step)
         stopped = _run(search)
     if not search.best_runs:
         failures = [f"With {each.flags or 'your settings'}, {each.error}" for each in search.trials]
         raise TuneError("\n".join(["Nothing was measured.", *filter(None, [stopped]), *failures]))
-    return _result(job, program, search, stopped, _notes(search, bench, ground, job.work))
+    return _result(job, program, search, stopped, [*_notes(search, bench, ground, job.work), *_unknown(program)])
 
 
 def prose_of(rules: Sequence[Rule]) -> str:
@@ -105,24 +107,25 @@ def _run(search: Search) -> str | None:
     return None if search.is_through else "The budget ran out before all was tried."
 
 
-def _outcome(search: Search, work: Workload) -> tuple[Verdict, Rates | None, Rates, float | None]:
-    """With the speeds before and after, and the gain."""
+def outcome_of(search: Search, work: Workload) -> tuple[Verdict, Changes, Rates | None, Rates, float | None]:
+    """With the settings to take, the speeds before and after, and the gain."""
     before, after = typical(search.originals) if search.originals else None, typical(search.best_runs)
-    if not search.best:
-        return "same", after, after, None
-    if before is None:  # the owner's settings do not start
-        return "faster", None, after, None
+    if search.best and before is None:  # the owner's settings do not start
+        return "faster", search.best, None, after, None
     if search.pairs:
         before, after = (typical(list(side)) for side in zip(*search.pairs, strict=True))
+    before = before if search.best and before else after
     if exceeds_noise(search.speedups):
-        return "faster", before, after, geometric_mean(search.speedups)
-    is_cut_short = len(search.pairs) < USUAL_PAIRS and work.seconds(after) < work.seconds(before)
-    return ("unconfirmed", before, after, None) if is_cut_short else ("same", before, before, None)
+        return "faster", search.best, before, after, geometric_mean(search.speedups)
+    if len(search.pairs) < USUAL_PAIRS and work.seconds(after) < work.seconds(before):
+        return "unconfirmed", search.best, before, after, None
+    # The owner's settings are as good as any only if they have met the others.
+    has_met = not search.unmeasured and (search.is_through or any(each.settings for each in search.trials))
+    return "same" if has_met else "unconfirmed", {}, before, before, None
 
 
 def _result(job: Job, program: Program, search: Search, stopped: str | None, notes: list[str]) -> Tuning:
-    verdict, before, after, speedup = _outcome(search, job.work)
-    changes, launch = {} if verdict == "same" else search.best, program.launch
+    verdict, changes, before, after, speedup = outcome_of(search, job.work)
     offer = None
     if search.offer:
         offer = Offer(*_in_owners_terms(program, search.offer[0]), program.flags_of(search.offer[0]), search.offer[1])
@@ -134,7 +137,7 @@ def _result(job: Job, program: Program, search: Search, stopped: str | None, not
         settings=changes,
         flags=program.flags_of(changes),
         command=command,
-        is_for_a_unit=launch.home is not None,
+        is_for_a_unit=program.launch.home is not None,
         where=where,
         before=before,
         after=after,
@@ -149,11 +152,16 @@ def _result(job: Job, program: Program, search: Search, stopped: str | None, not
 
 
 def _in_owners_terms(program: Program, changes: Changes) -> tuple[list[str] | None, str | None]:
-    launch: Launch = replace(program.launch, argv=flags.masked(program.launch.argv))
+    launch = program.launch
     runtime = runtime_named(launch.launcher)
     command = runtime.fixed_command(launch, changes)
     where = runtime.where_it_goes(launch, changes) if changes else None
-    return command and [*flags.masked(program.before), *command], where
+    return command and list(masked([*program.before, *command])), where
+
+
+def _unknown(program: Program) -> list[str]:
+    names = printable(shortened(", ".join(program.unknown), 200))
+    return [f"Trials ran without {names}, which tune does not know. Your own speed may differ."] if names else []
 
 
 def _notes(search: Search, bench: Bench, ground: Ground, work: Workload) -> list[str]:

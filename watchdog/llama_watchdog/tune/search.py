@@ -8,7 +8,7 @@ from contextlib import suppress
 from statistics import fmean, median, stdev
 
 from llama_watchdog.model.tuning import Changes, Rates, Trial, Workload
-from llama_watchdog.tune.bench import Bench, Run
+from llama_watchdog.tune.bench import Bench, GivenUpError, Run
 from llama_watchdog.tune.knobs import KNOBS, Ground, advised, rescue, smaller_cache
 from llama_watchdog.tune.program import TrialError, TuneError
 from llama_watchdog.tune.workload import Size
@@ -60,6 +60,11 @@ class Search:
     @property
     def best_runs(self) -> list[Run]:
         return self._runs_of(self.best)
+
+    @property
+    def unmeasured(self) -> set[str]:
+        """The flags of which the machine has spoiled every trial."""
+        return {each.flags for each in self.trials} - {each.flags for each in self.trials if not each.is_void}
 
     @property
     def speedups(self) -> list[float]:
@@ -171,21 +176,21 @@ class Search:
     def _trial(self, changes: Changes, size: Size | None, deadline: float, stage: str, patience: float) -> Run | None:
         """One that the machine has spoiled is tried once more. The owner's own settings count even if they spill."""
         flags = self._flags_of(changes)
+        run: Run | None
         for is_last_try in (False, True):
             self._on_step(f"{stage}: {flags or 'your settings'}")
             try:
                 run = self._bench.run(changes, size, deadline, patience)
-            except TrialError as error:
-                self.trials.append(Trial(changes, flags, stage, None, str(error)))
-                return None
-            spoiled = run.judgement.spoiled
+                spoiled, error = run.judgement.spoiled, None
+            except TrialError as failure:
+                run, error = None, str(failure)
+                spoiled = failure.judgement.spoiled if isinstance(failure, GivenUpError) else {}
             cause = (spoiled.get("settings") if changes else None) or spoiled.get("machine")
-            error_text = cause and f"it does not count, for {cause.rule}"
-            self.trials.append(Trial(changes, flags, stage, run.rates, error_text or None))
-            if not cause:
-                return run
-            if cause is not spoiled.get("machine"):
-                return None
+            is_void = cause is not None and cause is spoiled.get("machine")
+            error = f"it does not count, for {cause.rule}" if cause else error
+            self.trials.append(Trial(changes, flags, stage, run.rates if run else None, error, is_void))
+            if not (cause and is_void):
+                return None if cause else run
             if is_last_try and not (changes or self.originals):
                 raise TuneError(
                     f"Nothing can be measured while {cause.rule} stands. See: watchdogctl explain {cause.rule}"

@@ -18,11 +18,10 @@ from llama_watchdog.model.tuning import Changes
 from llama_watchdog.pipeline.feeds.live import watch
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Lasting
-from llama_watchdog.tune.program import TuneError
+from llama_watchdog.tune.program import TRIAL_NAME, TuneError
 
 _CATCHING_UP = 4  # observations
-_NAME = "the trial"
-_TRIAL = subject_of(Side.SERVER, _NAME)
+_TRIAL = subject_of(Side.SERVER, TRIAL_NAME)
 
 
 class Judgement(NamedTuple):
@@ -44,10 +43,9 @@ def refuse_work_beside(observation: Observation, has_caught_up: bool) -> None:
 
 
 class Watcher:
-    def __init__(self, settings: Settings, servers: list[Server], url: str, rules: Sequence[Rule]) -> None:
+    def __init__(self, settings: Settings, servers: list[Server], trial: Server, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        ours = Server.model_validate({"name": _NAME, "url": url, "poll_slots": True})
-        self._feed = watch(settings, [*servers, ours], math.inf)
+        self._feed = watch(settings, [*servers, trial], math.inf)
         self._seen: deque[Observation] = deque()
         self._taken = 0
         self._stop = threading.Event()

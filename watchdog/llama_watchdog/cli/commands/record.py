@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from llama_watchdog.cli.checkup import url_option, what_to_watch
-from llama_watchdog.cli.output import current_config, duration_between
+from llama_watchdog.cli.output import current_config, duration_between, end_as_on_ctrl_c
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.config.load import Config
 from llama_watchdog.model.observation import Observation
@@ -43,11 +43,15 @@ def command(file: Path, seconds: float, url: str | None) -> None:
     Example: watchdogctl record slow.rec --for 2m
     """
     config = current_config()
+    end_as_on_ctrl_c()
     try:
         _refuse_to_replace_another_file(file)
-        # Made now, so that a folder which cannot be written shows before the wait.
+        tempfile.TemporaryFile(
+            dir=file.parent
+        ).close()  # so that a folder which cannot be written shows before the wait
+        observations = _anonymous(_watch(config, url, seconds))
+        _refuse_to_replace_another_file(file)  # which may have been made meanwhile
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            observations = _anonymous(_watch(config, url, seconds))
             with (draft := Path(folder, "recording")).open("wb") as output:
                 write_recording(output, observations)
             draft.replace(file)

@@ -1,14 +1,21 @@
 """`watchdogctl tune`."""
 
 import re
-import signal
 import time
 from contextlib import ExitStack, suppress
 
 import click
 
 from llama_watchdog.cli.checkup import what_to_watch
-from llama_watchdog.cli.output import BAD_INPUT, FINE, current_config, duration_between, json_option, print_json
+from llama_watchdog.cli.output import (
+    BAD_INPUT,
+    FINE,
+    current_config,
+    duration_between,
+    end_as_on_ctrl_c,
+    json_option,
+    print_json,
+)
 from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.probe import progress_bar
 from llama_watchdog.cli.views.tune import print_tuning
@@ -19,6 +26,7 @@ from llama_watchdog.model.tuning import Command, Tuning, Workload
 from llama_watchdog.model.wording import encodable, printable
 from llama_watchdog.pipeline.feeds.live import WATCH_INTERVAL, watch
 from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.invocation import server_position
 from llama_watchdog.runtimes.shell import shell_line
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.reader import StateReader
@@ -43,7 +51,7 @@ def command(argv: tuple[str, ...], budget: float, preset: str | None, as_json: b
     Example: watchdogctl tune --budget 10m -- llama-server -m model.gguf -c 8192
     """
     began, config = time.monotonic(), current_config()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    end_as_on_ctrl_c()
     (settings, servers), reader = what_to_watch(config, None), StateReader(config)
     try:
         *_, machine = watch(settings, servers, WATCH_INTERVAL)  # without /slots, only a rise in CPU time shows work
@@ -53,11 +61,11 @@ def command(argv: tuple[str, ...], budget: float, preset: str | None, as_json: b
             work = PRESETS[preset] if preset else _usual(database, chosen) or PRESETS["chat"]
         with progress_bar(began, budget) as on_step:
             tuning = tune(Job(chosen, work, began, budget, machine), settings, servers, enabled_rules(config), on_step)
+            _save(reader, tuning)  # before anything is printed, since the terminal may be gone
     except TuneError as error:
         click.echo("\n".join(map(printable, str(error).splitlines())), err=True)
         return BAD_INPUT
     print_json(to_json(tuning)) if as_json else print_tuning(tuning)
-    _save(reader, tuning)
     return FINE
 
 
@@ -66,7 +74,7 @@ def _typed(argv: tuple[str, ...]) -> Command:
         raise TuneError(
             f"Set variables in front, where the trials inherit them: {variable[1]}=... watchdogctl tune -- ..."
         )
-    name = flags.model_name(flags.read_options(argv, {}))
+    name = flags.model_name(flags.read_options(argv[server_position(argv) :], {}))
     return Command(Launch(argv), name and encodable(name))
 
 

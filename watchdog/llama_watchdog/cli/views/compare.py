@@ -37,8 +37,11 @@ def _tuned(tuning: Json) -> str:
     def speed(side: str, phase: str) -> str:
         return format_value(rate, TOKEN_RATE) if (rate := tuning[side][f"{phase}_rate"]) else "no start"
 
-    if tuning["verdict"] == "same":
-        return f"nothing beat {' and '.join(f'{phase} at ' + speed('after', phase) for phase in TOKENS_OF)}."
+    if not tuning["settings"]:
+        own = " and ".join(f"{phase} at {speed('after', phase)}" for phase in TOKENS_OF)
+        return (
+            f"nothing beat {own}." if tuning["verdict"] == "same" else f"{own}; not all other settings were measured."
+        )
     speeds = ", ".join(f"{phase} from {speed('before', phase)} to {speed('after', phase)}" for phase in TOKENS_OF)
     return f"{tuning['flags']} took {speeds}{', unconfirmed' * (tuning['verdict'] == 'unconfirmed')}."
 

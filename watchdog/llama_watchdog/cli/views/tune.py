@@ -50,6 +50,8 @@ def _rows(tuning: Tuning) -> Iterator[tuple[str, ...]]:
 def _verdict(tuning: Tuning) -> str:
     if tuning.verdict == "same":
         return "Your settings are as good as any" + (" that were tried." if tuning.stopped else ".")
+    if not tuning.settings:
+        return _no_verdict(tuning)
     if tuning.before is None:
         return f"Your settings do not start. They do with {tuning.flags}."
     speeds = ", ".join(
@@ -59,6 +61,13 @@ def _verdict(tuning: Tuning) -> str:
     if tuning.speedup is None:
         return f"The best so far is {tuning.flags}, not yet told from noise: {speeds}."
     return f"With {tuning.flags} that work runs {tuning.speedup:.2f} times as fast, beyond the noise: {speeds}."
+
+
+def _no_verdict(tuning: Tuning) -> str:
+    if void := sum(trial.is_void for trial in tuning.trials):
+        spoiled = f"heat or other work spoiled {plural(void, 'trial')}"
+        return f"It is not known whether other settings are faster: {spoiled}. Tune again on a quiet machine."
+    return "It is not known whether other settings are faster: none was tried. Tune again, with a larger --budget."
 
 
 def _print_command(page: Page, tuning: Tuning, command: list[str] | None, where: str | None) -> None:

@@ -8,10 +8,8 @@ import psutil
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.tuning import Command
-from llama_watchdog.runtimes.llama_server import flags
-from llama_watchdog.runtimes.llama_server.program import server_position
-
-_LIBRARIES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # where a launcher keeps its back ends
+from llama_watchdog.runtimes.llama_server.flag_classes import Effect, variable_class
+from llama_watchdog.runtimes.llama_server.invocation import server_position
 
 
 def startable(observation: Observation) -> Iterator[tuple[float, Subject]]:
@@ -24,13 +22,13 @@ def startable(observation: Observation) -> Iterator[tuple[float, Subject]]:
 
 
 def read_command(observation: Observation, subject: Subject) -> Command:
-    """Of its variables only those of known flags and of the back ends are taken, so never a key."""
+    """Of its variables only those that bear on speed are taken, so never a key. Its PATH tells which build it is."""
     values, launch = observation.values[subject], observation.launches[subject]
-    known = {flag.variable for key, flag in flags.FLAGS.items() if key != "api_key"}
-    wanted = [name for name in launch.variables if name in known or not name.startswith("LLAMA_")]
     folder, variables = None, {}
     with suppress(psutil.Error, OSError):
         process = psutil.Process(int(values["server.pid"]))
         folder = process.cwd()
-        variables = {name: value for name, value in process.environ().items() if name in (*wanted, *_LIBRARIES)}
+        variables = {
+            name: each for name, each in process.environ().items() if variable_class(name).effect is Effect.SPEED
+        }
     return Command(launch, str(values["model.name"]), folder, variables)

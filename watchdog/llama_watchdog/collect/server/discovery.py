@@ -18,6 +18,7 @@ from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.interface import Role, Runtime
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.config_ini import ini_options
+from llama_watchdog.runtimes.llama_server.masking import masked
 
 # A wrapper script keeps its pid when it execs the server, so a new process is looked at for a while.
 _YOUNG_FOR = 10.0
@@ -135,7 +136,7 @@ def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None
     return ServerProcess(
         pid=process.pid,
         started=process.create_time(),
-        argv=flags.masked(process.cmdline()),
+        argv=masked(process.cmdline()),
         address=address,
         runtime=runtime,
         model=runtime.model_name(options) or flags.model_name(options),
@@ -173,7 +174,7 @@ def _describe_llama_server(
     return ServerProcess(
         pid=process.pid,
         started=process.create_time(),
-        argv=flags.masked(argv),
+        argv=masked(argv),
         address=address,
         runtime=runtime,
         model=runtime.model_name(options) or flags.model_name(options),

@@ -1,84 +1,89 @@
-"""What `watchdogctl run` adds so that a build is seen whole. As variables, so the command line stays as typed."""
+"""What is added so that a build is seen whole, and shows no prompt. As variables, so the command stays as typed."""
 
 import os
 import re
-import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
+from llama_watchdog.model.units import parse_truth
 from llama_watchdog.runtimes.llama_server import flags
+from llama_watchdog.runtimes.llama_server.config_ini import ini_flags
+from llama_watchdog.runtimes.llama_server.flag_classes import split_options
+from llama_watchdog.runtimes.llama_server.invocation import Invocation
 
 KEPT_LOG = f"{flags.RUN_VARIABLE}_LOG"  # in the server's environment, the path of the log that is kept
 
-_METRICS, _SLOTS = "LLAMA_ARG_ENDPOINT_METRICS", "LLAMA_ARG_ENDPOINT_SLOTS"
+_METRICS = "LLAMA_ARG_ENDPOINT_METRICS"
 _LEVEL = ("LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY")  # its old name, and its new
-_SLOTS_CHOICES = {"--slots", "--no-slots", _SLOTS, "LLAMA_ARG_NO_ENDPOINT_SLOTS"}
 _LEVEL_CHOICES = {"-v", "--verbose", "--log-verbose", "-lv", "--verbosity", "--log-verbosity", "--log-disable", *_LEVEL}
-_LONGEST_TRIAL = 30
-
-# The lines that level 4 adds to the default. Warnings, errors and lines that are not known here are never among them.
-_TRACE = re.compile(
-    rb"(?:\[ ?\d+\] )?(?:\t\w+ = .*|\.+\s*$|[\d.]+ I (?:"
-    rb"(?:llama_\w+|ggml_\w+|print_info|load|load_tensors|create_tensor|sched_reserve|graph_reserve|resolve_fused_ops"
-    rb"|common_fit_params|common_memory_breakdown_print|common_params_print_info): "
-    rb"|common_params_fit_impl: (?!projected to use \d+ MiB of host)|common_init_result: added |srv  log_server_r: "
-    rb"|slot .*\| (?:sampler (?:chain|params):|new prompt,|cached n_tokens =|init sampler,)))"
-)
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+# In these forms the lines that level 4 adds could not be told from the others.
+_FORM_CHOICES = {"--no-log-prefix", "--no-log-timestamps", "--log-jsonl", "LLAMA_ARG_LOG_JSONL"}
+_FORM_VARIABLE = re.compile(r"LLAMA_(ARG_)?LOG_(PREFIX|TIMESTAMPS)")
+_SETTING = re.compile("LLAMA_|AIP_")  # AIP_MODE gives newer builds an address that they can listen on
+_LONGEST_START, _MOST_STARTS = 30, 8
 
 
-def additions(argv: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
-    """Nothing that the owner has set, by a flag or by a variable."""
-    chosen = {*environment, *(word.replace("_", "-") if word[:2] == "--" else word.partition("=")[0] for word in argv)}
+class LogStyle(Enum):
+    """What a build prints at its default level, and what level 4 adds."""
+
+    FULL = auto()  # all that is needed. Level 4 adds every prompt
+    REDUCED = auto()  # nothing of the load. Level 4 adds that, and no prompt
+    TERSE = auto()  # as the last, but also nothing of the devices or the prompt cache
+    UNKNOWN = auto()
+
+
+class Additions(NamedTuple):
+    variables: dict[str, str]
+    style: LogStyle | None = None  # None if the owner has chosen how it logs
+
+    @property
+    def raises_level(self) -> bool:
+        return _LEVEL[0] in self.variables
+
+
+def additions(invocation: Invocation) -> Additions:
+    """Nothing that the owner has set. Never /slots: the builds that have it off show prompts there."""
+    environment = invocation.environment
+    chosen = {*environment, *(option.name for option in split_options(invocation.arguments))}
+    chosen.update(*ini_flags(environment).values())
     added = {} if chosen & {"--metrics", _METRICS} else {_METRICS: "1"}
-    if server := _server_in(argv):
-        if not chosen & _SLOTS_CHOICES and _is_private(flags.read_options(argv, environment)):
-            added[_SLOTS] = "1"
-        if not chosen & _LEVEL_CHOICES and _has_trace_level(server, environment):
-            added |= dict.fromkeys(_LEVEL, "4")
-    return added
+    is_bare = any(_FORM_VARIABLE.fullmatch(name) and not _is_on(value) for name, value in environment.items())
+    if is_bare or chosen & (_LEVEL_CHOICES | _FORM_CHOICES):
+        return Additions(added)
+    style = _log_style(invocation)
+    return Additions(added | dict.fromkeys(_LEVEL if style in (LogStyle.REDUCED, LogStyle.TERSE) else (), "4"), style)
 
 
-def adds_trace(added: Mapping[str, str]) -> bool:
-    return _LEVEL[0] in added
+def _is_on(value: str) -> bool:
+    return value in ("1", "enabled") or bool(parse_truth(value))
 
 
-def without_trace(line: bytes) -> bytes:
-    """A line as the default level would have left it. A colour that the line before it began may end at its start."""
-    if not _TRACE.match(_COLOUR.sub(b"", line)):
-        return line
-    return b"\x1b[0m" if line.startswith(b"\x1b[0m") else b""
-
-
-def _server_in(argv: Sequence[str]) -> list[str] | None:
-    """The words that start llama-server, which may follow `nice` or the like. Other programs are never tried out."""
-    for index, word in enumerate(argv):
-        name, following = Path(word).name.lower().removesuffix(".exe"), list(argv[index + 1 : index + 2])
-        if name == "llama" and following in (["serve"], ["server"]) and shutil.which(word):
-            return [word, *following]
-        if re.fullmatch(r"llama[-_]server[\w-]*", name) and shutil.which(word):
-            return [word]
-    return None
-
-
-def _is_private(options: Mapping[str, str]) -> bool:
-    """The builds that have /slots off show prompts there, to anyone who can reach it."""
-    host = options.get("host", "localhost")
-    is_local = host in ("localhost", "::1") or bool(re.fullmatch(r"127\.[\d.]+|[^,]*\.sock", host))
-    return is_local or bool(options.get("api_key") or options.get("api_key_file"))
-
-
-def _has_trace_level(server: list[str], environment: Mapping[str, str]) -> bool:
-    """Level 4 logs prompts, except on the builds that state their level as they start.
-
-    Neither a build's number nor its --help tells which it is, so it is started with nothing to load or listen on.
-    """
+def _log_style(invocation: Invocation) -> LogStyle:
+    """Neither a build's number nor its --help tells, so it is started with nothing to load or listen on."""
     nowhere = Path(os.devnull)
-    command = [*server, "-m", str(nowhere / "none.gguf"), "--host", str(nowhere / "none.sock")]
-    bare = {name: value for name, value in environment.items() if not name.startswith("LLAMA_")}
-    try:
-        trial = subprocess.run(command, env=bare, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST_TRIAL)
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    return b"(adjust with the `-lv" in trial.stdout + trial.stderr
+    command = [*invocation.server, "-m", str(nowhere / "none.gguf"), "--host", str(nowhere / "none.sock")]
+    bare = {name: value for name, value in invocation.environment.items() if _SETTING.match(name) is None}
+    bare["XDG_CONFIG_HOME"] = os.devnull  # where a config.ini may name a log file
+    # A thread writes the log, and so quick an exit now and then comes before it has written a line.
+    for _ in range(_MOST_STARTS):
+        try:
+            done = subprocess.run(
+                command, env=bare, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST_START
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            break
+        if (style := style_of(done.stdout + done.stderr)) is not LogStyle.UNKNOWN:
+            return style
+    return LogStyle.UNKNOWN
+
+
+def style_of(start: bytes) -> LogStyle:
+    """From the start of a log at the default level, which may break off anywhere."""
+    has_devices = b"system_info" in start
+    if not (has_devices or re.search(rb"couldn't bind|loading model|exiting due to", start)):
+        return LogStyle.UNKNOWN
+    if b"(adjust with the `-lv" not in start:
+        return LogStyle.FULL
+    return LogStyle.REDUCED if has_devices else LogStyle.TERSE

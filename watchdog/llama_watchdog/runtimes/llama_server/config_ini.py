@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from llama_watchdog.runtimes.llama_server.flags import read_ini_options
+from llama_watchdog.runtimes.llama_server.flag_classes import CLASSES
+from llama_watchdog.runtimes.llama_server.flags import read_ini, read_ini_options
 
 _MOST_BYTES = 2**20
 # Only builds that read the files hold this text. Older builds ignore such a file, which may be a router's presets.
@@ -19,16 +20,33 @@ def ini_options(process: psutil.Process, environment: Mapping[str, str]) -> tupl
     root = f"/proc/{process.pid}/root" if psutil.LINUX and environment else ""  # the server may be in a container
     options: dict[str, str] = {}
     is_sure = True
-    for folder in _folders(environment):
-        path = Path(f"{root}{folder}/llama.cpp/config.ini")
+    for path in _paths(environment, root):
         try:
             if path.is_file() and _reads_the_files(process, root):
-                with path.open("rb") as file:
-                    options |= read_ini_options(file.read(_MOST_BYTES).decode("utf-8-sig", errors="replace"))
+                options |= read_ini_options(_read(path))
                 is_sure = is_sure and path.stat().st_mtime <= process.create_time() + 1  # which is rounded down
         except (OSError, ValueError, psutil.Error):
             is_sure = False
     return options, is_sure
+
+
+def ini_flags(environment: Mapping[str, str]) -> dict[Path, list[str]]:
+    """What each file would set for a server that is yet to start, by the name of its flag or its variable."""
+    found = {}
+    for path in _paths(environment):
+        with contextlib.suppress(OSError):
+            keys = read_ini(_read(path)) if path.is_file() else {}
+            found[path] = [next((name for name in (key, f"-{key}") if name in CLASSES), f"--{key}") for key in keys]
+    return found
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_MOST_BYTES).decode("utf-8-sig", errors="replace")
+
+
+def _paths(environment: Mapping[str, str], root: str = "") -> list[Path]:
+    return [Path(f"{root}{folder}/llama.cpp/config.ini") for folder in _folders(environment)]
 
 
 def _folders(environment: Mapping[str, str]) -> list[str]:

@@ -22,8 +22,8 @@ _RUN = "`watchdogctl run -- llama-server ...`"
 THROUGH_RUN = f"Start it with {_RUN}."
 # In place of that: for a server that is started so already, and for a log that is saved, which `run` leaves as it is.
 DESPITE_RUN = (
-    "Under `watchdogctl run` your own settings win, so leave out -lv, --log-disable and --no-slots. "
-    "An old build that listens beyond loopback gets /slots only with --api-key."
+    "`watchdogctl run` adds nothing to a script, and your own settings win: leave out -lv, --log-disable and "
+    "--no-slots. If /slots is still off, update llama-server: in this build it would show your prompts."
 )
 FOR_A_SAVED_LOG = "Start llama-server with -lv 4, which in this build logs no prompt."
 

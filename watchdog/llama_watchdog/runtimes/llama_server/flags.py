@@ -1,4 +1,4 @@
-"""llama-server's flags: what they mean, their defaults, and which hold secrets."""
+"""The flags of llama-server that rules and fixes speak of: what they mean, and their defaults."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import MIB, Value, parse_truth
+from llama_watchdog.runtimes.llama_server.flag_classes import normalised
 from llama_watchdog.runtimes.machine import gpu_variables
 
 ALL_LAYERS = 999
@@ -75,7 +76,11 @@ FLAGS = {
     "log_file": Flag(("--log-file",), "LLAMA_ARG_LOG_FILE"),
 }
 
-_RENAMED_VARIABLES = {"draft_model": "LLAMA_ARG_SPEC_DRAFT_MODEL", "draft_repository": "LLAMA_ARG_SPEC_DRAFT_HF_REPO"}
+_RENAMED_VARIABLES = {
+    "draft_model": "LLAMA_ARG_SPEC_DRAFT_MODEL",
+    "draft_repository": "LLAMA_ARG_SPEC_DRAFT_HF_REPO",
+    "log_file": "LLAMA_LOG_FILE",
+}
 # What a rule's `set:` may change.
 SETTABLE = (
     "batch",
@@ -108,9 +113,7 @@ _DEFAULTS = {"batch": "2048", "ubatch": "512", "cache_type_k": "f16", "cache_typ
 
 _BY_NAME = {name: key for key, flag in FLAGS.items() for name in flag.names + flag.negations}
 _FLASH_ATTENTION = {"on": "on", "off": "off", "auto": "auto", "-1": "auto", "enabled": "on", "disabled": "off"}
-_PRIVATE_FLAG = re.compile(r"-hft|-p|-sys|--(.*-)?(key|token|secret|password|code|prompt|message|json|config)")
 _OWN_VARIABLE = re.compile(r"LLAMA_ARG_\w+|LLAMA_API_KEY|GGML_\w+|\w+_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=\?)\S*=\S*")
 
 
 @dataclass(frozen=True)
@@ -123,10 +126,6 @@ class Argument:
     end: int
 
 
-def _normalised(word: str) -> str:
-    return word.replace("_", "-") if word.startswith("--") else word
-
-
 def _flash_attention(text: str) -> str | None:
     truth = None if text == "" else parse_truth({"1": "on", "0": "off"}.get(text, text))
     return _FLASH_ATTENTION.get(text) if truth is None else ("on" if truth else "off")
@@ -135,7 +134,7 @@ def _flash_attention(text: str) -> str | None:
 def find_arguments(argv: Sequence[str]) -> list[Argument]:
     found, index = [], 1
     while index < len(argv):
-        word, end = _normalised(argv[index]), index + 1
+        word, end = normalised(argv[index]), index + 1
         following = argv[end] if end < len(argv) else ""
         if key := _BY_NAME.get(word):
             # Older builds take a bare -fa, and newer ones insist on a value.
@@ -158,20 +157,26 @@ def read_options(argv: Sequence[str], environment: Mapping[str, str]) -> dict[st
     return options | {argument.key: argument.value for argument in find_arguments(argv)}
 
 
-def read_ini_options(text: str) -> dict[str, str]:
-    """From a config.ini. Its keys are flags without their dashes, or variables; other sections are a router's."""
-    keys = {name.lstrip("-"): (key, name) for name, key in _BY_NAME.items()}
-    keys |= {flag.variable: (key, "") for key, flag in FLAGS.items() if flag.variable}
+def read_ini(text: str) -> dict[str, str]:
+    """A config.ini's keys are flags without their dashes, or variables. Other sections than these are a router's."""
     sections: dict[str, dict[str, str]] = {"*": {}, "default": {}}
     section = sections["default"]
     for line in text.splitlines():
         word, equals, value = (part.strip() for part in re.split("[;#]", line)[0].partition("="))
         if word.startswith("[") and not equals:
             section = sections.get(word.strip("[] "), {})
-        elif equals and word in keys:
-            key, name = keys[word]
-            section[key] = str(not _switch(value)).lower() if name in FLAGS[key].negations else value
+        elif equals:
+            section[word] = value
     return sections["*"] | sections["default"]
+
+
+def read_ini_options(text: str) -> dict[str, str]:
+    keys = {name.lstrip("-"): (key, name) for name, key in _BY_NAME.items()}
+    keys |= {flag.variable: (key, "") for key, flag in FLAGS.items() if flag.variable}
+    found = ((*keys[word], value) for word, value in read_ini(text).items() if word in keys)
+    return {
+        key: str(not _switch(value)).lower() if name in FLAGS[key].negations else value for key, name, value in found
+    }
 
 
 def config_signals(options: Mapping[str, str], complete: bool) -> Values:
@@ -271,26 +276,6 @@ def name_from_path(path: str) -> str:
         return path
     name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", re.split(r"[/\\]", path)[-1])
     return name[:19] if name.startswith("sha256") else name
-
-
-def masked(argv: Sequence[str]) -> tuple[str, ...]:
-    """The command line without keys, tokens and prompts."""
-    words, hide_next = [], False
-    for word in argv:
-        name, equals, _ = word.partition("=")
-        is_private = not hide_next and bool(_PRIVATE_FLAG.fullmatch(_normalised(name))) and not _is_switch(name)
-        if hide_next:
-            words.append(MASK)
-        elif is_private and equals:
-            words.append(f"{name}={MASK}")
-        else:
-            words.append(_URL_CREDENTIALS.sub(MASK, word) if "://" in word else word)
-        hide_next = is_private and not equals
-    return tuple(words)
-
-
-def _is_switch(name: str) -> bool:
-    return name.startswith("--no-") or name in ("--cache-prompt", "--verbose-prompt")
 
 
 def _number(text: str | None) -> float | None:

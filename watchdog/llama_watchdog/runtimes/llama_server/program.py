@@ -1,8 +1,6 @@
 """What a llama-server program says of itself, without loading a model."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from llama_watchdog.model.units import MIB
@@ -21,19 +19,6 @@ class Device(NamedTuple):
     name: str
     memory: float
     free: float
-
-
-def server_position(argv: Sequence[str]) -> int | None:
-    """Of the last word before the server's flags. Others may come first, as in `nice llama-server` or `llama serve`."""
-    for index, word in enumerate(argv):
-        name = Path(word).name.lower().removesuffix(".exe")
-        if word.lower().endswith(".gguf"):
-            break
-        if name == "llama" and list(argv[index + 1 : index + 2]) in (["serve"], ["server"]):
-            return index + 1
-        if re.search(r"llama[-_]server", name):
-            return index
-    return None
 
 
 def features_in(help_text: str) -> frozenset[str]:

@@ -19,7 +19,7 @@ const TUNINGS = {
   Gain: ({ verdict, speedup }) => TUNED[verdict](speedup),
   Prefill: (tuning) => fromTo(tuning, "prefill_rate"),
   Decode: (tuning) => fromTo(tuning, "decode_rate"),
-  Change: ({ flags }) => element("span.wrapped", prose(flags || "your settings are as good as any")),
+  Change: ({ flags, verdict }) => element("span.wrapped", prose(flags || (verdict === "same" ? "your settings are as good as any" : "not all other settings were measured"))),
 };
 
 export function showComparison({ models, tunings }) {

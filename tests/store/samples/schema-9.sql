@@ -11,6 +11,7 @@ CREATE TABLE baselines (
 INSERT INTO "baselines" VALUES(1,1790000000.0,'m','CPU','s','decode',900.0,40.0,'b1',NULL,'{}','server:a');
 CREATE TABLE bookmarks (log TEXT PRIMARY KEY, time REAL NOT NULL, position TEXT NOT NULL);
 INSERT INTO "bookmarks" VALUES('log',1790000000.0,'{"offset": 10}');
+CREATE TABLE commands (subject TEXT PRIMARY KEY, time REAL NOT NULL, command TEXT NOT NULL);
 CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, signals TEXT NOT NULL);
 INSERT INTO "events" VALUES(1,1790000002.0,'server:a','{"event.load": 3.5}');
 CREATE TABLE outbox (
@@ -19,14 +20,18 @@ CREATE TABLE outbox (
     );
 INSERT INTO "outbox" VALUES(1,1790000000.0,'target','{"topic": "small-batch server:a", "severity": "warning", "resolved": false, "title": "Small steps", "body": "Fix: Raise -ub.", "hold": 0.0}',0,NULL,NULL);
 CREATE TABLE request_figures (
-        time REAL NOT NULL, request INTEGER NOT NULL, subject TEXT NOT NULL, depth REAL,
-        prefill_rate REAL, decode_rate REAL, prefill_baseline REAL, decode_baseline REAL, PRIMARY KEY (time, request)
+        time REAL NOT NULL, request INTEGER NOT NULL UNIQUE, subject TEXT NOT NULL, model TEXT, variant INTEGER,
+        alone INTEGER, estimated TEXT, depth REAL, prompt_tokens REAL, generated_tokens REAL,
+        prefill_baseline REAL, decode_baseline REAL, prefill_rate REAL, decode_rate REAL,
+        took REAL NOT NULL, load REAL, queue REAL, prefill REAL, repeated REAL, decode REAL, other REAL,
+        lost_load REAL, lost_queue REAL, lost_repeated REAL, lost_prefill REAL, lost_decode REAL,
+        lost_placement REAL, lost_depth REAL, PRIMARY KEY (time, request)
     ) WITHOUT ROWID;
-INSERT INTO "request_figures" VALUES(1790000002.0,1,'server:a',900.0,NULL,NULL,NULL,NULL);
+INSERT INTO "request_figures" VALUES(1790000002.0,1,'server:a','m',1,NULL,NULL,900.0,NULL,NULL,NULL,NULL,NULL,NULL,0.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE requests (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, model TEXT, setup TEXT, signals TEXT NOT NULL
-    );
-INSERT INTO "requests" VALUES(1,1790000002.0,'server:a','m',NULL,'{"request.depth": 900}');
+    , variant INTEGER REFERENCES variants);
+INSERT INTO "requests" VALUES(1,1790000002.0,'server:a','m',NULL,'{"request.depth": 900}',1);
 CREATE TABLE rollups (
         series INTEGER NOT NULL REFERENCES series, time INTEGER NOT NULL,
         low REAL NOT NULL, mean REAL NOT NULL, high REAL NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (series, time)
@@ -51,23 +56,15 @@ INSERT INTO "silences" VALUES(1,'gpu-power-cap',NULL,1790000000.0,NULL);
 CREATE TABLE ticks (time REAL PRIMARY KEY, elapsed REAL NOT NULL) WITHOUT ROWID;
 INSERT INTO "ticks" VALUES(1790000000.0,2.0);
 INSERT INTO "ticks" VALUES(1790000002.0,2.0);
+CREATE TABLE tunings (id INTEGER PRIMARY KEY, time REAL NOT NULL, result TEXT NOT NULL);
+CREATE TABLE variants (id INTEGER PRIMARY KEY, build TEXT, driver TEXT, flags TEXT NOT NULL);
+INSERT INTO "variants" VALUES(1,'b9222',NULL,'{"config.ubatch": 2.0}');
 CREATE INDEX requests_by_time ON requests (time);
 CREATE UNIQUE INDEX active_alerts ON alerts (rule, subject) WHERE ended IS NULL;
 CREATE INDEX waiting ON outbox (target, id) WHERE done IS NULL;
 CREATE INDEX baselines_by_setup ON baselines (model, device, settings);
-CREATE VIEW figures_of_requests AS SELECT
-        time, id, subject, json_extract(signals, '$."request.depth"'),
-        iif(json_extract(signals, '$."request.prompt_tokens"') < 64, NULL,
-            json_extract(signals, '$."request.prefill_rate"')),
-        iif(json_extract(signals, '$."request.generated_tokens"') < 16, NULL,
-            json_extract(signals, '$."request.decode_rate"')),
-        json_extract(signals, '$."request.prefill_baseline"'), json_extract(signals, '$."request.decode_baseline"')
-    FROM requests WHERE json_valid(signals);
-CREATE TRIGGER request_added AFTER INSERT ON requests BEGIN
-        INSERT INTO request_figures SELECT * FROM figures_of_requests WHERE id = new.id;
-    END;
 CREATE TRIGGER request_deleted AFTER DELETE ON requests BEGIN
         DELETE FROM request_figures WHERE time = old.time AND request = old.id;
     END;
 COMMIT;
-PRAGMA user_version = 5;
+PRAGMA user_version = 9;
