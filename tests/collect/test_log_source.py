@@ -1,6 +1,8 @@
-"""When a followed log is read."""
+"""When a followed log is read, and when its last words are believed."""
 
+import os
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -43,3 +45,48 @@ def test_a_request_after_a_quiet_read_comes_at_once(tick):
 
 def test_the_log_of_a_server_that_has_stopped_working_never_waits(tick):
     assert [tick(1), tick(2, busy=False), tick(3, busy=False)] == [[1], [2], [3]]
+
+
+ABORT = "GGML_ASSERT(x) failed\n"
+
+
+@pytest.fixture
+def crashes(tmp_path):
+    """Logs a text, and gives the crashes of the next two ticks."""
+    path, logs = tmp_path / "server.log", LogSource({})
+    path.write_text(start() + request())
+
+    def crashes(text="", state="idle", pid=None, is_there=True):
+        writer = Writer(SERVER, replace(configured_origin(str(path)), last_words_of=pid), started=None, port=None)
+        with path.open("a") as file:
+            file.write(text)
+        points = []
+        for _ in range(2):
+            observation = Observation({SERVER: {"server.state": state}} if is_there else {})
+            logs.start([writer] if is_there else [])
+            logs.join(observation, time.monotonic() + 30)
+            points += observation.points
+        return [point.values["event.crash"] for point in points if "event.crash" in point.values]
+
+    yield crashes
+    logs.close()
+
+
+@pytest.mark.parametrize(
+    "end", [{"state": "down"}, {"is_there": False}, {"text": start()}], ids=["down", "gone", "anew"]
+)
+def test_last_words_wait_for_the_end_of_the_server(crashes, end):
+    assert [crashes(), crashes(ABORT), crashes(**end), crashes(**end)] == [[], [], [ABORT.strip()], []]
+
+
+def test_last_words_that_it_has_outlived_are_forgotten(crashes):
+    assert [crashes(), crashes(ABORT), crashes(request()), crashes(state="down")] == [[], [], [], []]
+
+
+def test_a_crash_from_before_the_daemon_started_is_no_news(crashes):
+    assert crashes(ABORT, state="down") == []
+
+
+def test_a_whole_pasted_log_cannot_end_a_process_that_runs(crashes):
+    pasted = ABORT + start().partition("main:")[0] + ABORT
+    assert [crashes(pid=os.getpid()), crashes(pasted, pid=os.getpid())] == [[], []]

@@ -4,12 +4,14 @@ import contextlib
 import signal
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 import pytest
 
 from tests.support import needs
-from tests.support.llama import LlamaServer
+from tests.support.followed import logged
+from tests.support.llama import RUN, LlamaServer
 from tests.support.waiting import wait_for
 
 
@@ -49,6 +51,34 @@ def test_a_log_that_breaks_off_in_mid_request_is_a_crash(start_server, start_dae
         assert "middle of a request" in daemon.wait_finding("server-crashed")["evidence"][0]
     else:
         assert "server-crashed" not in str([status["findings"] for status in daemon.wait_ticks(30)])
+
+
+PASTED = "x\n/src/ggml.c:9: GGML_ASSERT(zebra notes) failed\nCUDA error: zebra\nSegmentation fault\n"
+
+
+@pytest.mark.parametrize("build", [9222, 7700, 5649])
+@pytest.mark.parametrize("under", [(), RUN], ids=["a file", "run"])
+@pytest.mark.usefixtures("isolated")
+def test_text_that_a_living_server_prints_back_is_no_crash_and_is_not_kept(
+    start_server, start_daemon, log, under, build
+):
+    daemon, server = start_daemon(), start_server(build=build, output=log, under=under)
+    daemon.wait_server(state="idle", log="watchdogctl run" if under else log.name)
+    whole_log = f"{PASTED}build: 1 (abcdef0)\nsrv  load_model: loading model 'zebra'\nErrorDeviceLost\n{PASTED}"
+    for fields in ({"grammar": f"root ::= ((\n{whole_log}"}, {"samplers": [PASTED]}):
+        server.http.post("/completion", json={"prompt": "a", "n_predict": 2} | fields)
+    server.http.post("/" + quote(PASTED))  # the parser knows no such echo
+    statuses = daemon.wait_ticks(15)
+    logged(daemon, server, 9)
+    report = daemon.ctl("report").stdout
+    server.program.stop()
+    statuses += daemon.wait_ticks(30)
+    daemon.stop()
+
+    assert Path(log.name).read_text().count("GGML_ASSERT(zebra notes)") >= 3
+    assert [each["rule"] for status in statuses for each in status["findings"] if each["severity"] == "critical"] == []
+    kept = b"".join(path.read_bytes() for path in daemon.state_dir.iterdir()) + (daemon.log + report).encode()
+    assert b"zebra" not in kept
 
 
 def interrupt(program):

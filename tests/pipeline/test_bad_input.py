@@ -104,6 +104,37 @@ srv          send: sending result for task id = 5
     assert rules_in(analyze(log + "Segmentation fault\n")) == {"server-crashed"}
 
 
+ABORT = "/src/ggml.c:9: GGML_ASSERT(CANARY) failed\n"
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        f"parse: error parsing grammar: at x\n{start()}{request()}ErrorDeviceLost\n{ABORT}failed to parse grammar\n",
+        f"common_sampler_types_from_names: unable to match sampler by name 'x\n{ABORT}{ABORT}'\n",
+        f"common_sampler_types_from_names: unable to match sampler by name '{ABORT.strip()}'\n",
+        f"{ABORT}error loading model: CANARY\nsrv  update_slots: all slots are idle\n",
+        "x.service: Main process exited, code=killed, status=9/KILL\nsrv  operator(): cleaning up before exit...\n",
+    ],
+    ids=["grammar", "sampler", "sampler in one line", "it goes on", "it stops in order"],
+)
+def test_text_that_the_server_prints_back_is_no_crash(echo):
+    log = start() + request() + echo
+    assert (rules_in(report := analyze(log)), len(report["requests"]), "CANARY" in str(report)) == (set(), 1, False)
+    if "cleaning up" not in echo:
+        report = analyze(log + request(task=2) + "GGML_ASSERT(real) failed\n")
+        assert (rules_in(report), len(report["requests"]), "CANARY" in str(report)) == ({"server-crashed"}, 2, False)
+
+
+def test_an_echo_hides_only_its_own_servers_lines():
+    def of(port, text):
+        return "".join(f"[{port}] {line}" for line in text.splitlines(keepends=True))
+
+    log = of(50001, start(model="a.gguf")) + of(50002, start(model="b.gguf"))
+    log += of(50001, "parse: error parsing grammar: at x\n") + of(50002, request()) + of(50001, ABORT)
+    assert (rules_in(report := analyze(log)), len(report["requests"])) == (set(), 1)
+
+
 def test_control_characters_never_reach_the_terminal():
     log = start(model="a\x1b]0;title\x07\u202e[red]b.gguf") + "x.cu:1: GGML_ASSERT(\x1b]52;c;\x9b\x08) failed\n"
     output = run_analyze(log).output

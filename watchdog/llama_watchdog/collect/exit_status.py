@@ -5,9 +5,18 @@ import os
 import struct
 import sys
 
+import psutil
+
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _ASKED_TO_STOP = (1, 2, 15)  # SIGHUP, SIGINT and SIGTERM
 _INFO = struct.Struct("=Q52xi")  # of struct pidfd_info: `mask` and `exit_code`
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.Error:
+        return False
 
 
 class ExitStatus:

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from llama_watchdog.collect.exit_status import ExitStatus
+from llama_watchdog.collect.exit_status import ExitStatus, is_running
 from llama_watchdog.collect.logs.command_reader import CommandReader
 from llama_watchdog.collect.logs.file_reader import FileReader
 from llama_watchdog.collect.logs.kept import KeptReader
@@ -19,6 +19,7 @@ from llama_watchdog.runtimes.log.parser import LogParser
 from llama_watchdog.runtimes.log.run import Moment
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
+_OF_AN_END = frozenset(["event.crash", "event.start_failed", "event.damaged_model"])
 _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth
 
 
@@ -70,14 +71,17 @@ class Follower:
         self.origin = origin
         self.runs: dict[str, RunView] = {}
         self.batches: deque[Batch] = deque()
-        self.ended_streams: deque[str] = deque()  # another thread adds the streams whose process is gone
+        # Another thread adds the streams whose server is gone, and later those of which no more lines can come.
+        self.gone_streams: deque[str] = deque()
+        self.ended_streams: deque[str] = deque()
         self._reader = _reader(origin, bookmark["position"] if bookmark else None, server_started)
         self._parser = LogParser()
         self._exit = ExitStatus(origin.last_words_of) if origin.last_words_of else None
         self._has_bookmark = bookmark is not None
         self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
         self._is_young = server_started is not None and time.time() - server_started < RECENT
-        self._has_read = False
+        self._has_read = self._has_served = False
+        self._last_age = Age.LIVE
 
     @property
     def problem(self) -> str | None:
@@ -88,16 +92,18 @@ class Follower:
     def read(self) -> None:
         seen: deque[tuple[Age, Moment]] = deque(maxlen=_KEPT_OF_THE_SEEN)
         unseen: list[tuple[Age, Moment]] = []
-        ended, has_lines = drain(self.ended_streams), False
+        gone, ended, has_lines = drain(self.gone_streams), drain(self.ended_streams), False
         for age, data in self._reader.read():
-            has_lines = True
+            has_lines, self._last_age = True, age
             # A supervisor may have started the next process at once, and then its first line ends this one's run.
             self._parser.may_be_killed = age == Age.LIVE and self._may_be_killed()
             (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
+        for stream in self._parser.runs.keys() & gone:
+            unseen += [(self._last_age, moment) for moment in self._parser.note_gone(stream)]
         for stream in self._parser.runs.keys() & ended:
             self._parser.may_be_killed = self._may_be_killed()
             unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream)]
-        if has_lines or ended or not self._has_read:
+        if has_lines or unseen or ended or not self._has_read:
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
             self.runs = {
                 stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
@@ -105,6 +111,7 @@ class Follower:
             }
             self.batches.append(Batch(entries, self._reader.position))
         self._has_read = True
+        self._has_served = self._has_served or ("" in self.runs and self.runs[""].is_serving)
 
     def close(self) -> None:
         self._reader.close()
@@ -124,4 +131,10 @@ class Follower:
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
         run, server, is_new = moment.run, moment.facts.values, is_news or is_missed
-        return [Entry(run.stream, run.number, run.port, point.values, server, when, is_new) for point in moment.points]
+        points = (point.values for point in moment.points if run.stream or not self._is_belied(point.values))
+        return [Entry(run.stream, run.number, run.port, values, server, when, is_new) for values in points]
+
+    def _is_belied(self, point: Values) -> bool:
+        """Text that the server prints back can pass for a whole new start that fails. Its process knows better."""
+        pid = self.origin.last_words_of
+        return bool(pid and self._has_served and point.keys() & _OF_AN_END and is_running(pid))

@@ -153,6 +153,8 @@ class LogSource:
                 link.gone_at = now
             elif now - link.gone_at > _LINGER / 2 and not successors:
                 self._followers[writer.origin.key][0].ended_streams.append(writer.stream)
+            if link.gone_at:
+                self._followers[writer.origin.key][0].gone_streams.append(writer.stream)
             if link.gone_at and (now - link.gone_at > _LINGER or writer.subject in successors):
                 del self._links[writer]
         for writer in writers:
@@ -191,6 +193,8 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
 
     values = observation.values[subject]
     link.identity = {name: values[name] for name in KEPT_WHEN_GONE if name in values}
+    if values.get("server.state") == "down" and "server.pid" not in values:
+        follower.gone_streams.append(writer.stream)
     run = follower.runs.get(writer.stream)
     is_its_run = run is not None and not (
         writer.origin.is_launchers and writer.port and run.port not in (None, writer.port)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from llama_watchdog.collect.exit_status import is_running
 from llama_watchdog.collect.files import read_text
 from llama_watchdog.collect.logs.origin import LogOrigin
 from llama_watchdog.collect.server import launchers
@@ -72,7 +73,7 @@ class Scanner:
         now, look_at_all = time.monotonic(), self._look_at_all
         self._look_at_all = False
         young = self._list_young(now)
-        self._found = {pid: found for pid, found in self._found.items() if _is_running(found)}
+        self._found = {pid: found for pid, found in self._found.items() if is_running(pid)}
         self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
         waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
         for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
@@ -87,7 +88,7 @@ class Scanner:
 
     def has_news(self, of_new_processes: bool = True) -> bool:
         """Whether a scan could give anything else than the last."""
-        if self._look_at_all or self._unbound or not all(map(_is_running, self._found.values())):
+        if self._look_at_all or self._unbound or not all(map(is_running, self._found)):
             return True
         return of_new_processes and any(map(_recognise, self._list_young(time.monotonic()) - self._found.keys()))
 
@@ -109,13 +110,6 @@ def _recognise(pid: int) -> Runtime | None:
         return launchers.recognise(psutil.Process(pid))
     except (psutil.Error, OSError):
         return None
-
-
-def _is_running(found: ServerProcess) -> bool:
-    try:
-        return psutil.Process(found.pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-    except psutil.Error:
-        return False
 
 
 def _describe(process: psutil.Process, runtime: Runtime) -> ServerProcess | None:

@@ -9,13 +9,14 @@ from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.runtimes.log import wrappers
 from llama_watchdog.runtimes.log.index import index_of
 from llama_watchdog.runtimes.log.lines import KEPT_OF_A_LINE
-from llama_watchdog.runtimes.log.patterns import OTHER, Pattern, all_patterns
+from llama_watchdog.runtimes.log.patterns import ECHO_ENDS, OTHER, Pattern, all_patterns
 from llama_watchdog.runtimes.log.wrappers import Wrapper
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _MOST_SHAPES = 8192
 # Each request lists the whole prompt cache, whose addresses would make for new shapes without end.
 _CACHED_PROMPT = b":    - prompt "
+_LONGEST_ECHO = 5000  # lines, in case its end is never logged
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
@@ -63,6 +64,15 @@ class _Shape:
     json_start: int | None = None
 
 
+@dataclass(slots=True)
+class _Echo:
+    """A client's text, which the server prints back."""
+
+    end: bytes
+    tag: bytes  # of that server's lines, in a log that several share
+    lines_left: int = _LONGEST_ECHO
+
+
 _NOTHING = _Shape()
 _OTHER = _Shape(OTHER)  # llama.cpp's own, and of no interest
 
@@ -75,12 +85,15 @@ class Matcher:
         self._patterns = all_patterns()
         self._index = index_of(tuple(pattern.text for pattern in self._patterns))
         self._in_text = False
+        self._echo: _Echo | None = None
 
     def match(self, lines: list[bytes]) -> Iterator[Line]:
         shapes, number = self._shapes, self.lines_read
         self.lines_read += len(lines)
         for raw in lines:
             number += 1
+            if self._echo and self._is_echoed(raw, self._echo):
+                continue
             if raw.find(_CACHED_PROMPT) > 0:  # `in` would first try it as a byte's value
                 continue
             key = raw.translate(_DIGITS_TO_ZERO)
@@ -89,6 +102,13 @@ class Matcher:
                 self._in_text = False
             elif shape is not _NOTHING and (line := self._line(number, raw, shape)):
                 yield line
+
+    def _is_echoed(self, raw: bytes, echo: _Echo) -> bool:
+        is_its_own = echo.tag in raw
+        echo.lines_left -= 1
+        if not echo.lines_left or (is_its_own and echo.end in raw):
+            self._echo = None
+        return is_its_own
 
     def _line(self, number: int, raw: bytes, shape: _Shape) -> Line | None:
         while shape.json_start is not None:
@@ -99,6 +119,9 @@ class Matcher:
             self._in_text = self._in_text and shape is not _OTHER
             return None
         kind = shape.pattern.row.kind
+        if kind in ECHO_ENDS:
+            self._echo = _Echo(ECHO_ENDS[kind], raw[shape.wrapper.stream] if shape.wrapper.stream else b"")
+            return None
         if self._in_text and shape.pattern.row.generic and not shape.wrapper.uptime:
             return None
         self._in_text = kind == "text_begins"

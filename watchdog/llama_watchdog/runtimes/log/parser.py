@@ -43,6 +43,10 @@ class LogParser:
         for stream in list(self.runs):
             yield from self.end_run(stream)
 
+    def note_gone(self, stream: str) -> list[Moment]:
+        self.runs[stream].note_gone()
+        return self.runs[stream].moments(self.clock.now)
+
     def end_run(self, stream: str) -> list[Moment]:
         run = self.runs[stream]
         if self.may_be_killed and run.tasks.busy:

@@ -206,7 +206,7 @@ _ERROR_LINES = _rows(
     ("allocation_failed", r"ggml_vulkan: Device memory allocation of size # failed"),
     ("allocation_failed", r"(?:ggml|alloc|llama|graph)_\w+: (?:error: )?(?:failed|unable) to allocate [\w\s]{0,30}buffers?(?: for kv cache)?"),
     ("allocation_failed", r"insufficient memory \(attempted to allocate ?~ MB\)|can't (?:malloc|allocate) # Bytes"),
-    ("out_of_memory", r"Insufficient Memory \(#:[^()\s]{0,60}\)"),
+    ("out_of_memory", r"Insufficient Memory \(#:kIO[A-Za-z]{0,60}\)"),
     ("allocation_failed", r"backend failed with error: # \(UR_RESULT_ERROR_OUT_OF_\w+_MEMORY\)"),
     ("crash", r"Exception caught at file:\S*ggml-sycl\S* line:#"),
     ("load_error", r"(?P<unknown_type>tensor '[\w.]{1,80}' (?:has invalid ggml type #|of type # \([\w\s]{1,40}REMOVED))"),
@@ -240,12 +240,18 @@ _GENERIC_LINES = _rows(
     generic=True,
 )
 
-# Debug lines that print a prompt or a reply as it is, over any number of lines.
+# Lines that print a prompt, a reply or a field of a request as it is, over any number of lines.
 _TEXT_LINES = _rows(
+    ("grammar_echo", r"error parsing grammar: "),
+    ("name_echo", r"unable to match sampler by (?:name|char) '(?![^']*')"),
+    ("text_begins", r"unable to match sampler by "),
     ("text_begins", r"Parsing (?:chat message|input with format|PEG input)|[Ff]ormatted[\s_:-].{0,9}(?:chat|prompt)|Accumulated # token"),
     ("text_begins", r"(?:example_format|chat_template|chat_example)\s*[:=]|(?:old|new): \.\.\. "),
 )
 # fmt: on
+
+# Where the line that ends such text is known, nothing up to it is believed.
+ECHO_ENDS = {"grammar_echo": b"failed to parse grammar", "name_echo": b"'"}
 
 # Any other line of llama.cpp's, which shows whose log this is and that quoted text has ended.
 OTHER = _compiled(

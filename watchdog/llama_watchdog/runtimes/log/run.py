@@ -11,11 +11,12 @@ from llama_watchdog.runtimes.log.load import Load
 from llama_watchdog.runtimes.log.matcher import Line
 from llama_watchdog.runtimes.log.startup import Startup
 from llama_watchdog.runtimes.log.tasks import Tasks
-from llama_watchdog.runtimes.log.troubles import Troubles
+from llama_watchdog.runtimes.log.troubles import LAST_WORDS, Troubles
 
 # A process prints each of these once, so a second one means that it died while loading and started again.
 _ONCE = ("build", "loading", "verbosity", "device_list", "launcher_config")
 _ONLY_A_NEW_PROCESS = ("build", "verbosity", "command")  # a wake from sleep prints the other start lines again
+_SIGNS_OF_LIFE = frozenset(["decode_timing", "release", "idle"])
 _OPENS_A_LOAD = ("metadata", "offloaded")
 _STARTS_THE_LOAD_CLOCK = ("loading", "command", "load_awaited", "metadata", "build")
 
@@ -137,6 +138,8 @@ class Run:
         if handler := _TASKS.get(kind):
             self.tasks.now = now
             handler(self.tasks, line)
+            if kind in _SIGNS_OF_LIFE:
+                self.troubles.note_life()
             if kind == "decode_timing":
                 self.troubles.clear(self.startup.gpu_found)
                 self._is_waking = self._is_load_stale = False
@@ -156,10 +159,16 @@ class Run:
             self._is_load_over = self._load.is_complete and self._load.is_real and not self._is_fitting
         if (handler := _TROUBLES.get(kind)) and not (self._is_fitting and kind == "allocation_failed"):
             self.troubles.model_path, self.troubles.has_served = self.startup.path, self.has_served
-            handler(self.troubles, line)
+            is_in_doubt = kind in LAST_WORDS and self.has_served and not line.pattern.runtime
+            self.troubles.hold(line) if is_in_doubt else handler(self.troubles, line)
         if handler := line.pattern.row.handler:
             handler(self, line)
         self._seen.add(kind)
+
+    def note_gone(self) -> None:
+        """The process has ended, though more of its lines may come."""
+        self.troubles.note_gone()
+        self._settled = None
 
     def finish(self) -> None:
         """The process or the log has ended."""

@@ -10,6 +10,9 @@ from llama_watchdog.runtimes.log.patterns import CAUSES
 _FATAL_STATUSES = {132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", 137: "SIGKILL", 139: "SIGSEGV"}
 _OF_THE_HOST = re.compile(r"CPU|cpu_buffer|Host|HOST_MEM|system memory|bad_alloc|can't|attempted to allocate|[Kk]ill")
 _MODEL_FILE = re.compile(r"(?i)\.gguf|[0-9a-f]{64}")
+# Lines that say that the server has ended. Once it serves, such a line may be a client's text that it has printed.
+LAST_WORDS = frozenset(["crash", "load_error", "load_failed", "unit_died", "container_exits", "killed_for_memory"])
+_MOST_LAST_WORDS = 16
 _ASKED_TO_STOP = ("TERM", "INT", "HUP", "PIPE", "terminated", "interrupt")
 
 
@@ -26,6 +29,20 @@ class Troubles:
         self._suspects: dict[str, Line] = {}
         self.raised: set[str] = set()
         self._last_error: Line | None = None
+        self._last_words: list[Line] = []
+
+    def hold(self, line: Line) -> None:
+        """One of LAST_WORDS, until the process is known to have ended or to have gone on."""
+        if len(self._last_words) < _MOST_LAST_WORDS:
+            self._last_words.append(line)
+
+    def note_life(self) -> None:
+        self._last_words.clear()
+
+    def note_gone(self) -> None:
+        lines, self._last_words = self._last_words, []
+        for line in lines:
+            getattr(self, f"on_{line.kind}")(line)
 
     def clear(self, has_gpu: bool = True) -> None:
         """The server went on to load or to answer, so whatever failed before was not fatal."""
@@ -36,6 +53,7 @@ class Troubles:
 
     def confirm(self) -> None:
         """The server did not go on, so the suspected errors were fatal."""
+        self.note_gone()
         for name, line in self._suspects.items():
             self._raise(name, line)
         self._suspects.clear()
@@ -50,11 +68,13 @@ class Troubles:
                     self._note_memory(line)
 
     def note_breaking_off(self) -> None:
+        self.note_gone()
         if not self.failure:
             self._crash("none; it vanished in the middle of a request, as when it is killed", self._last_error)
 
     def note_death(self, text: str, line: Line) -> None:
         """A launcher found its child gone. An error that has already ended the child says more."""
+        self.note_gone()
         if not self.failure:
             self._crash(self._last_error.quote if self._last_error else text, line)
 
@@ -93,6 +113,7 @@ class Troubles:
         self.note_causes(line)
 
     def on_load_failed(self, line: Line) -> None:
+        self.note_gone()
         if line.text("memory"):
             self.on_allocation_failed(line)
         error = self._last_error or line
@@ -129,9 +150,12 @@ class Troubles:
             self._suspects.setdefault("driver_mismatch", line)
 
     def on_exiting(self, line: Line) -> None:
+        self.note_life()
         self.exiting = True
 
-    on_child_stops = on_exiting
+    def on_child_stops(self, line: Line) -> None:
+        self.note_gone()
+        self.exiting = True
 
     def _is_no_model(self, line: Line) -> bool:
         """Whether the line complains of the first bytes of something that is not even called a GGUF file."""
@@ -152,6 +176,7 @@ class Troubles:
             self.points.append(event("start_failed", why, *lines))
 
     def _crash(self, text: str, line: Line | None) -> None:
+        self.note_gone()
         # Some builds abort on their way out of a clean shutdown, which harms nobody.
         if self.exiting and not self.failure:
             return
