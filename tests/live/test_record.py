@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import nvml
 from tests.support.daemon import BIN, watchdogctl
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -50,11 +50,29 @@ def test_a_recording_has_the_fault_and_nothing_of_the_owner(record, start_server
     assert {request["model"] for request in report["requests"]} == {"m"}
 
 
-def test_ctrl_c_saves_what_it_has_and_a_recording_may_be_replaced(record, driver, tmp_path):
+@pytest.mark.parametrize("path", ["Zebra models/m.GGUF", "zebra/project/m.bin"])
+def test_neither_a_models_folder_nor_a_listed_path_is_shared(
+    record, start_server, tiny_model, tmp_path, launcher, path
+):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).symlink_to(tiny_model)
+    server = start_server("-ub", "8", model=path, under=["env", "-C", tmp_path])
+    with (tmp_path / "record.yaml").open("a") as config:
+        config.write(f"servers: ['http://127.0.0.1:{free_port()}/zebra']")
+    with server.working(tokens=20):
+        assert b"Saved 2 servers" in record("3s").popen.communicate()[0]
+        command = launcher.command([BIN / "watchdogctl", "--config", tmp_path / "record.yaml", "report"])
+        report = subprocess.run(command, capture_output=True, check=True).stdout
+    for shared in (report, gzip.decompress((tmp_path / "r").read_bytes())):
+        assert (b"-m" in shared, b"zebra" in shared.lower(), b"project" in shared) == (True, False, False)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_saves_what_it_has_and_a_recording_may_be_replaced(record, driver, tmp_path, number):
     driver.add_card()
     assert b"No server worked" in record("1s").popen.communicate()[0]
     program = record("5m", driver.env)
     wait_for(lambda: driver.calls().count("0/clock_0") > 2)
-    program.signal(signal.SIGINT)
+    program.signal(number)
     assert (b"1 GPU" in program.popen.communicate()[0], program.popen.returncode) == (True, 0)
     assert len(json.loads(watchdogctl("replay", tmp_path / "r", "--json").stdout)["gpus"]) == 1

@@ -1,67 +1,53 @@
-"""Takes folders, addresses, and the names of users, hosts and cards out of what is to be shared."""
+"""What of an observation or a report may be shared."""
 
 import contextlib
 import getpass
-import ipaddress
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.observation import Launch, Observation
-from llama_watchdog.model.points import Point
+from llama_watchdog.model.points import Point, Request
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, name_of, subject_of
+from llama_watchdog.pipeline.anonymous_text import ADDRESS, TextCleaner, last_part, program, programs
+from llama_watchdog.runtimes.llama_server.flag_classes import Option, Privacy, split_options
 from llama_watchdog.runtimes.llama_server.flags import MASK
-from llama_watchdog.runtimes.registry import RUNTIMES
+from llama_watchdog.runtimes.llama_server.invocation import server_position
+from llama_watchdog.runtimes.llama_server.masking import masked
 
 Item = TypeVar("Item", bound=Point)
 
 _HOME = re.compile(r"(?:/home|/Users|/media|[A-Za-z]:\\Users)[/\\]([^/\\]+)")
-_ROOT = r"(?<![\w:/.*])(?:~|[A-Za-z]:|\.{0,2})[/\\]"
-_BEFORE_A_FILE = r"(?=[^/\\'\"]*\.(?:gguf|bin|log|txt|json|jinja|so|dll|sock|db)\b)"
-# Before a file's name a folder may have spaces in it, or be relative. Elsewhere that cannot be told from prose.
-_FOLDERS = re.compile(
-    rf"{_ROOT}(?:[^/\\'\"]+[/\\])+{_BEFORE_A_FILE}|{_ROOT}(?:[^/\\\s]+[/\\])+|(?:[^/\\\s'\"]+[/\\])+(?=\S*\.gguf\b)"
-)
-_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)|(?<=\[)[0-9a-fA-F]*:[0-9a-fA-F:.]+(?:%\w+)?(?=\])")
-_FILE_NAME = re.compile(r"[^/\\]{1,120}\.[A-Za-z]\w{1,5}")
-_FLAG = re.compile(r"--?[A-Za-z][\w-]*")
-_PLAIN_WORD = re.compile(r"[\d.,+-]+|[\w,+-]{1,32}")  # numbers and choices, but no host's name
-_NAMES_A_PLACE = re.compile(r"--.*(dir|path|prefix|origins?|rpc|url|host)")
-_NAMES_A_MODEL = ("-hf", "-hfr", "--hf-repo", "-hfd", "-a", "--alias")
-_PLACES_TENSORS = ("-ot", "--override-tensor")
-_REMOTE_DEVICE = re.compile(r"(RPC\d*\[)[^\]]+(?=:\d+\])")  # as in RPC[HOST:PORT]
+_URL = re.compile(r"https?://[\w.:\[\]-]+(/.*)?")
 _UNREAD_LOG = re.compile(r"(?<=Its log is unread): .*")
-# Words that say nothing of anybody, and that a report needs.
-_COMMON = {"root", "user", "llama", "server", "main", "model", "models", "gpu", "cpu", "linux", "localhost"}
-_COMMON |= {program for runtime in RUNTIMES.values() for program in runtime.programs}
+_MAY_BE_PATHS = ("model.name", "config.draft_model")  # a file that does not end in .gguf goes by its whole path
 
 
 class Anonymiser:
     def __init__(self, readings: Iterable[Values], commands: Iterable[Sequence[str]]) -> None:
-        """Learns which names to hide from this machine, and from all that is to be shared."""
-        texts = {value for values in readings for value in values.values() if isinstance(value, str)}
-        texts.update(*commands)
+        """Learns what to hide from this machine, and from all that is to be shared."""
+        signals = {(name, value) for values in readings for name, value in values.items() if isinstance(value, str)}
+        lines = set(map(tuple, commands))
+        texts = {value for _, value in signals}.union(*lines)
         users = {Path.home().name, *(match[1] for text in texts for match in _HOME.finditer(text))}
         with contextlib.suppress(KeyError, OSError):
             users.add(getpass.getuser())
-        hosts = {urlsplit(text).hostname or "" for text in texts if re.fullmatch(r"https?://[\w.:-]+(/.*)?", text)}
-        hosts = {host for host in hosts if not _ADDRESS.fullmatch(host)}
-        hosts |= {socket.gethostname(), socket.gethostname().partition(".")[0]}
-        names = dict.fromkeys(hosts, "HOST") | dict.fromkeys(users, "USER")
-        self._names = {
-            name: names[name] for name in sorted(names, key=len, reverse=True) if name.lower() not in _COMMON
-        }
-        self._names.pop("", None)
+        urls = set(filter(_URL.fullmatch, texts))
+        hosts = {socket.gethostname(), socket.gethostname().partition(".")[0], *_host_names(urls)}
+        paths = {value for name, value in signals if name in _MAY_BE_PATHS}.union(*map(_model_paths, lines))
+        self._cleaner = TextCleaner(users, hosts, paths - urls, urls)
         self._subjects: dict[Subject, Subject] = {HOST: HOST}
-        self.text = cache(self._text)
+        self.text = cache(self._cleaner.clean)
+
+    def model(self, name: str) -> str:
+        return self._cleaner.without_names(last_part(name))
 
     def observation(self, seen: Observation) -> Observation:
         """Only what is listed here is kept, so a field that is added later stays private until it is thought about."""
@@ -81,11 +67,11 @@ class Anonymiser:
             gpu_use={
                 subject(name): replace(
                     use,
-                    processes={pid: replace(each, name=self.text(each.name)) for pid, each in use.processes.items()},
+                    processes={pid: replace(each, name=program(each.name)) for pid, each in use.processes.items()},
                 )
                 for name, use in seen.gpu_use.items()
             },
-            process_use={pid: replace(use, name=self.text(use.name)) for pid, use in seen.process_use.items()},
+            process_use={pid: replace(use, name=program(use.name)) for pid, use in seen.process_use.items()},
             last_readings={
                 subject(gpu): (at, self._values(last, gpu)) for gpu, (at, last) in seen.last_readings.items()
             },
@@ -104,12 +90,6 @@ class Anonymiser:
             host=self._values(report.host, HOST),
             blind_spots=[replace(spot, problem=self._problem(spot.problem)) for spot in report.blind_spots],
         )
-
-    def _text(self, text: str) -> str:
-        text = _ADDRESS.sub(_address, _FOLDERS.sub("", _REMOTE_DEVICE.sub(r"\1ADDRESS", text)))
-        for name, stand_in in self._names.items():
-            text = re.sub(rf"(?i)(?<![^\W_]){re.escape(name)}(?![^\W_])", stand_in, text)
-        return text
 
     def _problem(self, text: str) -> str:
         """That of an unread log goes on to name the log, whose path may look like prose."""
@@ -145,34 +125,38 @@ class Anonymiser:
             case "server.log":
                 return "a log"
             case "config.tensor_overrides":  # a pattern, whose backslashes are no folders
-                return _REMOTE_DEVICE.sub(r"\1ADDRESS", text)
-        return self.text(text)
+                return self._cleaner.without_names(text)
+            case "host.top_cpu" | "host.top_memory" | "gpu.other_programs":
+                return programs(text)
+        return self.model(text) if name in _MAY_BE_PATHS else self.text(text)
 
     def _point(self, point: Item) -> Item:
-        return replace(point, subject=self._subject(point.subject), values=self._values(point.values, point.subject))
+        point = replace(point, subject=self._subject(point.subject), values=self._values(point.values, point.subject))
+        if isinstance(point, Request):
+            return replace(point, model=point.model and self.model(point.model), variant=None)
+        return point
 
     def _launch(self, launch: Launch) -> Launch:
         home = launch.home and replace(launch.home, name=self.text(launch.home.name))
         return replace(launch, argv=tuple(self._command(launch.argv)), home=home)
 
     def _command(self, argv: Sequence[str]) -> list[str]:
-        """Flags, numbers, plain words and the names of files. Anything else could be a folder or a prompt."""
-        program = [self.text(re.split(r"[/\\]", word)[-1]) for word in argv[:1]]
-        if list(argv[1:3]) == ["run", "--"]:
-            return [*program, *argv[1:3], *self._command(argv[3:])]
-        return program + [self._argument(flag, word) for flag, word in pairwise(argv)]
+        argv = masked(argv)
+        count = (server_position(argv) or 0) + 1
+        options = (word for option in split_options(argv[count:]) for word in self._option(option))
+        return [*map(self.model, argv[:count]), *options]
 
-    def _argument(self, flag: str, word: str) -> str:
-        last = re.split(r"[/\\]", word)[-1]
-        if _FLAG.fullmatch(word) or word == "localhost" or _ADDRESS.fullmatch(word):
-            return _ADDRESS.sub(_address, word)
-        if _NAMES_A_PLACE.fullmatch(flag) or "\n" in word:
+    def _option(self, option: Option) -> tuple[str, ...]:
+        flag, equals, value = option.flag.partition("=")
+        flag += f"={self._value(value, option)}" if equals else ""
+        return Option(flag, tuple(self._value(each, option) for each in option.values)).words
+
+    def _value(self, value: str, option: Option) -> str:
+        """Secrets and prompts are masked already."""
+        privacy = option.flag_class.privacy
+        if privacy is Privacy.PLACE and not (value == "localhost" or ADDRESS.fullmatch(value)):
             return MASK
-        if flag in _PLACES_TENSORS:
-            return _REMOTE_DEVICE.sub(r"\1ADDRESS", word)
-        if _PLAIN_WORD.fullmatch(word) or (flag in _NAMES_A_MODEL and not re.match(_ROOT, word)):
-            return self.text(word)
-        return self.text(last) if _FILE_NAME.fullmatch(last) and (last != word or last.endswith(".gguf")) else MASK
+        return self.model(value) if privacy is Privacy.MODEL else self._cleaner.without_names(value)
 
     def _server(self, server: ServerReport) -> ServerReport:
         subject = subject_of(Side.SERVER, server.name)
@@ -194,8 +178,13 @@ class Anonymiser:
         )
 
 
-def _address(match: re.Match[str]) -> str:
-    with contextlib.suppress(ValueError):
-        address = ipaddress.ip_address(match[0])
-        return match[0] if address.is_loopback or address.is_unspecified else "ADDRESS"
-    return match[0]
+def _host_names(urls: Iterable[str]) -> Iterator[str]:
+    for url in urls:
+        with contextlib.suppress(ValueError):
+            name = urlsplit(url).hostname or ""
+            yield from [] if ADDRESS.fullmatch(name) or ":" in name else [name]
+
+
+def _model_paths(argv: Sequence[str]) -> Iterator[str]:
+    for option in split_options(argv[1:]):
+        yield from option.values if option.flag_class.privacy is Privacy.MODEL else ()

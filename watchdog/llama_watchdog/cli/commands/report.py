@@ -14,12 +14,12 @@ from llama_watchdog.cli.rule_files import enabled_rules
 from llama_watchdog.cli.views.report import Summary, markdown_lines
 from llama_watchdog.collect.files import read_text
 from llama_watchdog.model.export import Json, to_json
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.report import Report, ServerReport
 from llama_watchdog.model.subjects import known
 from llama_watchdog.pipeline.anonymous import Anonymiser
 from llama_watchdog.pipeline.requests import SpeedBand, stored_speeds_by_depth
-from llama_watchdog.store.history import load_request
+from llama_watchdog.store.history import load_request, load_variants
 from llama_watchdog.store.lookup import last_ids
 from llama_watchdog.store.reader import StateReader
 from llama_watchdog.userfiles.problems import BadInputError
@@ -53,12 +53,13 @@ def command(since: float, as_json: bool) -> None:
     reader = StateReader(config)
     status = reader.status_if_running()
     report = status.report if status else check_machine(config, enabled_rules(config))
-    speeds, last_requests = _stored(reader, since)
+    speeds, last_requests, variants = _stored(reader, since)
     report = replace(report, servers=[*report.servers, *_stopped_servers(last_requests, report)])
-    anonymiser = Anonymiser((each.values for each in report.servers), (each.command or () for each in report.servers))
+    readings = [*(each.values for each in report.servers), *(dict(each.flags) for each in variants)]
+    anonymiser = Anonymiser(readings, (each.command or () for each in report.servers))
     system = f"{platform.system()} {platform.release()} ({platform.machine()})"
     speeds = [
-        replace(band, server=anonymiser.text(band.server), variant=band.variant and anonymiser.text(band.variant))
+        replace(band, server=anonymiser.model(band.server), variant=band.variant and anonymiser.text(band.variant))
         for band in speeds
     ]
     summary = Summary(version("llama-watchdog"), anonymiser.text(system), _cpu(), anonymiser.report(report), speeds)
@@ -94,12 +95,16 @@ def _cpu() -> str:
     )
 
 
-def _stored(reader: StateReader, since: float) -> tuple[list[SpeedBand], list[Request]]:
-    """The speeds, and each model's last request."""
+def _stored(reader: StateReader, since: float) -> tuple[list[SpeedBand], list[Request], list[Variant]]:
+    """The speeds, each model's last request, and all that models have run with."""
     with contextlib.suppress(BadInputError), reader.connection() as connection:
         last = (load_request(connection, id_) for id_ in last_ids(connection, since))
-        return stored_speeds_by_depth(connection, since), list(filter(None, last))
-    return [], []
+        return (
+            stored_speeds_by_depth(connection, since),
+            list(filter(None, last)),
+            list(load_variants(connection).values()),
+        )
+    return [], [], []
 
 
 def _stopped_servers(last_requests: list[Request], report: Report) -> Iterator[ServerReport]:
