@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import random
 from unittest import mock
 
 import pytest
@@ -12,6 +11,7 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from llama_watchdog.cli.main import cli
+from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.observation import BlindSpot, GpuUse, Home, Launch, Observation, ProcessUse
 from llama_watchdog.model.points import Event, PastPoint, Request
@@ -33,6 +33,10 @@ def packed(*lines):
 
 def changed(**keys):
     return json.dumps(json.loads(LINES[-1]) | keys).encode()
+
+
+def with_model(**keys):
+    return changed(models={name: shape | keys for name, shape in json.loads(LINES[-1])["models"].items()})
 
 
 def saved(*observations):
@@ -80,6 +84,14 @@ def test_signals_and_keys_of_a_later_release_are_passed_over():
         (EXAMPLE[: len(EXAMPLE) // 2], "cut short"),
         (packed(HEADER), "the recording is empty"),
         (packed(HEADER.replace(b'"version":1', b'"version":99'), *LINES), "newer llama-watchdog (format 99)"),
+        *[
+            (packed(HEADER.replace(b'"version":1', b'"version":' + odd), *LINES), "no version number")
+            for odd in (b"1e999", b"NaN", b"0", b"1.5", b"true", b'"one"', b"9" * 400)
+        ],
+        (packed(HEADER, with_model(blocks=[])), "a model has no layers"),
+        (packed(HEADER, with_model(memories=[[1, 1, 0, 0]])), "not as many caches as layers"),
+        (packed(HEADER, with_model(size=-1)), "a size below 0"),
+        (packed(HEADER, with_model(width=10**400)), "no machine has a figure of 1000"),
         (packed(HEADER, LINES[0], b"{"), "line 3 is damaged"),
         (packed(HEADER, b"[" * 100_000), "line 2 is damaged"),
         (packed(HEADER, b" " * 2**21), "of 1 MiB each"),
@@ -102,22 +114,30 @@ def test_too_many_observations_are_refused():
 
 
 def places(data):
-    for key in data if isinstance(data, dict) else range(len(data)):
+    for key in data if isinstance(data, dict) else range(min(2, len(data))):
         yield data, key
         if isinstance(data[key], dict | list):
             yield from places(data[key])
 
 
+ODD = {
+    (int, float): [0, -1, 1e18, 1e300, 10**400, float("inf")],
+    str: ["", "\x1b[2J", "\ud800", None],
+    (list, dict): [[], {}, None, True],
+}
+
+
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
-def test_no_odd_value_ends_in_a_traceback(path):
-    chance, line = random.Random(1), gzip.decompress(path.read_bytes()).splitlines()[-1]
-    for _ in range(20):
-        data = json.loads(line)
-        holder, key = chance.choice(list(places(data)))
-        holder[key] = chance.choice([0, -1, 1e300, "", "\x1b[2J", None, [], {}, True])
-        result = replay(packed(HEADER, json.dumps(data).encode()))
-        assert result.exit_code in (0, 1, 2)
-        assert "\x1b" not in result.output
+def test_no_odd_value_in_any_place_ends_in_a_traceback(path):
+    data, rules = json.loads(max(gzip.decompress(path.read_bytes()).splitlines(), key=len)), load_rules()
+    with mock.patch("llama_watchdog.cli.commands.replay.enabled_rules", return_value=rules):
+        for holder, key in list(places(data)):
+            usual = holder[key]
+            for holder[key] in next((odd for kind, odd in ODD.items() if isinstance(usual, kind)), [[]]):
+                result = replay(packed(HEADER, json.dumps(data).encode()))
+                assert result.exit_code in (0, 1, 2)
+                assert "\x1b" not in result.output
+            holder[key] = usual
 
 
 def test_nothing_of_the_owner_is_kept():

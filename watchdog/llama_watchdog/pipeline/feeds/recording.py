@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 import math
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -25,7 +26,7 @@ FORMAT = "llama-watchdog recording"
 # Raise it when an older release would misread the lines, and keep reading the old ones: tests/recordings/ has samples.
 VERSION = 1
 MOST_OBSERVATIONS = 10_000
-_LONGEST_LINE = 2**20
+_LONGEST_LINE, _LARGEST = 2**20, 2**64
 
 
 class _Line(BaseModel):
@@ -66,7 +67,9 @@ def read_recording(file: BinaryIO) -> Iterator[Observation]:
     number = 1
     for number, line in lines:
         try:
-            observation = _checked(Observation(**vars(_Line.model_validate(json.loads(line)))))
+            observation = _checked(
+                Observation(**vars(_Line.model_validate(json.loads(line, parse_int=_whole, parse_float=_real))))
+            )
         except ValidationError as failure:
             error = failure.errors()[0]
             where = printable(shortened(".".join(map(str, error["loc"]))))
@@ -106,13 +109,34 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 def _check_header(line: bytes) -> None:
     try:
         header = json.loads(line)
-        is_ours, its_version = header["format"] == FORMAT, int(header["version"])
+        is_ours, its_version = header["format"] == FORMAT, header["version"]
     except (ValueError, LookupError, TypeError, RecursionError):
         is_ours = False
     if not is_ours:
         raise BadRecordingError("this is no recording; `watchdogctl record` makes one, and `analyze` reads a log")
+    if type(its_version) is not int or not 0 < its_version < 10**6:
+        raise BadRecordingError("line 1 is damaged: its version is no version number")
     if its_version > VERSION:
         raise BadRecordingError(f"it was made by a newer llama-watchdog (format {its_version}); upgrade to read it")
+
+
+def _whole(text: str) -> int:
+    _real(text)
+    return int(text)
+
+
+def _real(text: str) -> float:
+    if not abs(number := float(text)) <= _LARGEST:
+        raise ValueError(f"no machine has a figure of {shortened(text, 20)}")
+    return number
+
+
+def _check_model(shape: ModelShape) -> None:
+    if not shape.blocks or (shape.memories is not None and len(shape.memories) != len(shape.blocks)):
+        raise ValueError("a model has no layers, or not as many caches as layers")
+    figures = itertools.chain(vars(shape).values(), *shape.blocks, *shape.memories or ())
+    if any(isinstance(each, int) and each < 0 for each in figures):
+        raise ValueError("a model has a size below 0")
 
 
 def _checked(observation: Observation) -> Observation:
@@ -120,6 +144,10 @@ def _checked(observation: Observation) -> Observation:
     for subject in observation.values.keys() | observation.gpu_use.keys():
         if subject not in observation.values or not (subject == HOST or subject.startswith(("gpu:", "server:"))):
             raise ValueError(f"there is no subject '{subject}'")
+    for shape in observation.models.values():
+        _check_model(shape)
+    for launch in observation.launches.values():
+        os.fsencode("".join(launch.argv))  # raises for what no command line can hold
     observation.values = {subject: _signals(values) for subject, values in observation.values.items()}
     observation.last_readings = {gpu: (at, _signals(last)) for gpu, (at, last) in observation.last_readings.items()}
     observation.points = [point for point in map(_point, observation.points) if point.values]
