@@ -1,11 +1,14 @@
 """`watchdogctl run` around real servers."""
 
+import os
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 
+from tests.support import needs
 from tests.support.llama import RUN, kept_by_run
 from tests.support.waiting import wait_for
 
@@ -48,6 +51,50 @@ def test_the_terminal_shows_the_same_lines_and_ctrl_c_ends_it_alike(start_server
         }, status
 
     assert lines_and_status(RUN) == lines_and_status(())
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_no_route_and_no_log_shows_a_prompt(start_server, build):
+    server = start_server("-c", "512", build=build, under=RUN)
+    server.complete("zebracrossing", 2)
+    wait_for(lambda: b"eval time" in kept_by_run(server))
+    shown = "".join(server.http.get(path).text for path in ("/slots", "/metrics", "/props"))
+    assert "zebra" not in shown + server.printed + kept_by_run(server).decode()
+
+
+@pytest.mark.parametrize(("usual", "started"), [(9222, 7700), (7700, 9222)])
+def test_the_build_that_is_asked_is_the_one_that_starts(start_server, usual, started):
+    usual_path, its_path = (f"{needs.llama_server(build).parent}:{os.environ['PATH']}" for build in (usual, started))
+    by_name = ["sh", "-c", 'shift; exec "$0" run -- env "PATH=$ITS" nice llama-server "$@"', RUN[0]]
+    server = start_server(under=by_name, env={"PATH": usual_path, "ITS": its_path})
+    server.complete("zebracrossing", 2)
+    wait_for(lambda: b"eval time" in kept_by_run(server) and "total time" in server.printed)
+    assert server.program.process.exe() == str(needs.llama_server(started))
+    assert (b"KV buffer size" in kept_by_run(server), "zebra" in server.printed) == (True, False)
+
+
+def in_a_container(*argv):
+    user = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
+    return [needs.program("unshare"), *user, "--pid", "--fork", "--kill-child", "--mount-proc", *argv]
+
+
+@pytest.mark.parametrize("entry_point", [(), ("sh", "-c", '"$@"; exit $?', "sh")], ids=["PID 1", "a script"])
+def test_in_a_container_the_last_words_and_the_status_come_out(entry_point):
+    """The reader is slow, so the relay still has lines in hand when the program has ended."""
+    code = "import os; os.write(2, b'.' * 100_000 + b'\\nlast error'); os._exit(3)"
+    argv = in_a_container(*entry_point, *RUN, sys.executable, "-c", code)
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, bufsize=0) as container:
+        printed = b"".join(iter(lambda: container.stderr.read(1), b""))
+    assert (container.returncode, printed[-10:]) == (3, b"last error")
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGHUP, 129)])
+def test_as_pid_1_it_passes_a_signal_on_once(start_server, number, status):
+    server = start_server(under=in_a_container(*RUN))
+    server.program.process.children()[0].send_signal(number)
+    assert server.program.popen.wait(30) == status
+    wait_for(lambda: status or "cleaning up" in server.printed)
+    assert "second interrupt" not in server.printed
 
 
 def test_an_owners_debug_level_reaches_the_terminal_and_is_not_kept(start_server):

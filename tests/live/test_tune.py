@@ -1,11 +1,13 @@
 """`watchdogctl tune`, with real servers. What it chooses is tested in tests/tune/, and measured in benchmarks/."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 from types import SimpleNamespace
 
+import httpx
 import psutil
 import pytest
 
@@ -103,11 +105,11 @@ def test_it_takes_the_last_command_and_the_owners_work_and_the_daemon_sees_no_tr
 
 
 def test_with_no_daemon_it_remembers_a_server_that_had_to_be_stopped(tune, start_server):
-    server = start_server(*SMALL)
+    server = start_server(*SMALL, "--chat-template-kwargs", json.dumps({"identity": KEY}))
     with server.working("a" * 300, 200):
         assert "is at work" in tune().errors
     server.program.stop()
-    assert str(server.port) in tune("--json", "--budget", "12s").data["command"]
+    assert {str(server.port), "***"} <= set(tune("--json", "--budget", "12s").data["command"])
 
 
 def test_a_routers_model_gets_its_result_as_a_preset(tune, start_server, start_daemon, tiny_model, tmp_path):
@@ -123,15 +125,48 @@ def test_a_routers_model_gets_its_result_as_a_preset(tune, start_server, start_d
     assert (found["command"], "ubatch-size = " in found["where"]) == (None, True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_process_is_left_and_the_best_so_far_is_printed(tune, tiny_model, number):
-    program = tune.start("tune", "--", needs.llama_server(9222), "-m", tiny_model, *SMALL)
+@pytest.mark.parametrize("build", [5649, 7700, 9222])
+def test_a_trial_exposes_keeps_and_overwrites_nothing(tune, tiny_model, tmp_path, build):
+    (owners := tmp_path / "owners").mkdir()
+    (log := owners / "my.log").write_text("mine")
+    typed = ["env", f"HF_TOKEN={KEY}", f"LLAMA_API_KEY={KEY}", f"LLAMA_ARG_LOG_FILE={log}", "nice"]
+    typed += [needs.llama_server(build), "-m", tiny_model, *SMALL, "--tools", "read_file", "--path", owners]
+    typed += ["--slot-save-path", owners, "--host", "0.0.0.0", "--chat-template-kwargs", "***", "--fork-flag", KEY]
+    program = tune.start("tune", "--json", "--budget", "15s", "--", *typed, env={"LLAMA_LOG_FILE": str(log)})
+    trial = trial_of(program)
+    words, variables = trial.cmdline(), trial.environ()
+    with httpx.Client(base_url=f"http://127.0.0.1:{words[-1]}", trust_env=False) as http:
+        wait_for(lambda: answers(http))
+        refusals = [http.get("/props", headers=key).status_code for key in ({}, {"Authorization": f"Bearer {KEY}"})]
+    found = tune.finish(program).data
+
+    assert words[1:-1] == ["-m", str(tiny_model), *SMALL, "--host", "127.0.0.1", "--port"]
+    assert (refusals, KEY in str(variables), str(owners) in str(variables)) == ([401, 401], False, False)
+    assert [(path.name, path.read_text()) for path in owners.iterdir()] == [("my.log", "mine")]
+    assert (found["trials"][0]["error"], found["command"][:3]) == (None, ["env", "HF_TOKEN=***", "LLAMA_API_KEY=***"])
+    assert ("--tools" in found["command"], "without --fork-flag," in found["notes"][-1]) == (True, True)
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "state").iterdir())
+    assert [word.encode() in stored for word in ("HF_TOKEN", KEY, variables["LLAMA_API_KEY"])] == [True, False, False]
+
+
+def answers(http):
+    with contextlib.suppress(httpx.TransportError):
+        return http.get("/health").is_success
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_no_process_or_file_is_left_and_the_best_so_far_is_printed(tune, tiny_model, tmp_path, number):
+    (temporary := tmp_path / "tmp").mkdir()
+    program = tune.start(
+        "tune", "--", needs.llama_server(9222), "-m", tiny_model, *SMALL, env={"TMPDIR": str(temporary)}
+    )
     first = trial_of(program)
     wait_for(lambda: is_gone(first), "the first trial's end")
     second = trial_of(program)
     program.signal(number)
     result = tune.finish(program)
     wait_for(lambda: is_gone(second), "the server to end")
+    assert list(temporary.iterdir()) == []
     assert number == signal.SIGKILL or (result.code, "It was interrupted." in result.text) == (0, True)
 
 
@@ -166,6 +201,7 @@ def test_a_server_that_holds_the_gpus_stops_it(tune, tiny_model, start_server):
         ([], "No llama-server has been seen"),
         (["--", "docker", "run", "image"], "a llama-server that it can start"),
         (["--", "/no/llama-server", "-m", "m.gguf"], "/no/llama-server cannot be used"),
+        (["--", "sudo", None, "-m", "m.gguf"], "what sudo does to llama-server is not known"),
         (["--", None], "names no model"),
         (["--", f"LLAMA_API_KEY={KEY}", None], "LLAMA_API_KEY=... watchdogctl tune"),
         (["--", None, "-m", "absent.gguf"], "absent.gguf: No such file"),

@@ -110,7 +110,7 @@ def shown(text, style):
 
 def words(text):
     # A prompt that takes over 3 s has progress lines, so two runs differ by those.
-    return [re.sub(rb"0x\w+|[\d. ]+", b"", line) for line in text.splitlines() if b"progress =" not in line]
+    return [re.sub(rb"0x\w+|[\d.]+| ", b"", line) for line in text.splitlines() if b"progress =" not in line]
 
 
 def test_level_4_of_the_newest_build_is_shown_as_its_default_level():

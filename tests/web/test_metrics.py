@@ -36,9 +36,8 @@ EVERYTHING = {
 
 def server(values):
     groups = {group: export(group, values) for group in ("model", "config", "fit")}
-    return (
-        export("server", values) | groups | {"command": None, "last_request": export("request", values) | {"time": 5}}
-    )
+    last = export("request", values) | {"time": 5, "estimated": []}
+    return export("server", values) | groups | {"command": None, "last_request": last, "speed": None}
 
 
 def gpu(values, name="GPU-0", age=0):
@@ -85,6 +84,7 @@ class Machine:
 
     def tick(self, **keys):
         empty = {"findings": [], "servers": [], "gpus": [], "host": export("host", {}), "blind_spots": []}
+        empty |= {"answer": {"speed": "unknown", "text": ""}, "checks": []}
         own = {"time": time.time(), "delivery": [], "daemon": {"pid": 1, "interval": 2, "problems": []}}
         SnapshotWriter(self.folder, None).write(status_from_json(empty | own | keys))
         return self.scrape()
