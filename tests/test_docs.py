@@ -11,7 +11,7 @@ from llama_watchdog.userfiles.document import Document
 from tests.support.generated import FILES
 from tests.support.needs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("name", FILES)
