@@ -65,7 +65,9 @@ def test_text_that_a_living_server_prints_back_is_no_crash_and_is_not_kept(
     daemon, server = start_daemon(), start_server(build=build, output=log, under=under)
     daemon.wait_server(state="idle", log="watchdogctl run" if under else log.name)
     whole_log = f"{PASTED}build: 1 (abcdef0)\nsrv  load_model: loading model 'zebra'\nErrorDeviceLost\n{PASTED}"
-    for fields in ({"grammar": f"root ::= ((\n{whole_log}"}, {"samplers": [PASTED]}):
+    with_its_end = f"{PASTED}failed to parse grammar\nggml_cuda_init: failed to initialize CUDA: zebra\n{PASTED}"
+    grammars = [{"grammar": f"root ::= ((\n{text}"} for text in (whole_log, with_its_end)]
+    for fields in (*grammars, {"samplers": [PASTED]}):
         server.http.post("/completion", json={"prompt": "a", "n_predict": 2} | fields)
     server.http.post("/" + quote(PASTED))  # the parser knows no such echo
     statuses = daemon.wait_ticks(15)

@@ -78,11 +78,13 @@ def in_a_container(*argv):
     return [needs.program("unshare"), *user, "--pid", "--fork", "--kill-child", "--mount-proc", *argv]
 
 
-@pytest.mark.parametrize("entry_point", [(), ("sh", "-c", '"$@"; exit $?', "sh")], ids=["PID 1", "a script"])
-def test_in_a_container_the_last_words_and_the_status_come_out(entry_point):
+@pytest.mark.parametrize("has_script", [False, True], ids=["PID 1", "a script"])
+def test_in_a_container_the_last_words_and_the_status_come_out(tmp_path, has_script):
     """The reader is slow, so the relay still has lines in hand when the program has ended."""
     code = "import os; os.write(2, b'.' * 100_000 + b'\\nlast error'); os._exit(3)"
-    argv = in_a_container(*entry_point, *RUN, sys.executable, "-c", code)
+    (script := tmp_path / "entry.sh").write_text('#!/bin/sh\n"$@"\nexit $?\n')
+    script.chmod(0o755)
+    argv = in_a_container(*[script] * has_script, *RUN, sys.executable, "-c", code)
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, bufsize=0) as container:
         printed = b"".join(iter(lambda: container.stderr.read(1), b""))
     assert (container.returncode, printed[-10:]) == (3, b"last error")

@@ -96,7 +96,8 @@ def test_the_path_of_a_listed_url_is_not_shared(tmp_path, url):
 
 def test_no_signal_keeps_a_path_that_was_not_known_for_one():
     names = [name for name, signal in SIGNALS.items() if signal.unit == TEXT and not signal.choices]
-    names.remove("config.tensor_overrides")
+    no_paths = ("config.tensor_overrides", "gpu.name", "gpu.label", "server.devices", "server.spare_devices")
+    names = [name for name in names if name not in no_paths]
     for text in ("zebra/m.bin", "failed to open 'The zebra/m'", "x (The zebra/m is a folder)", "http://h/zebra/m"):
         assert "zebra" not in recorded(Observation({"server:a": dict.fromkeys(names, text)}))
 
@@ -122,6 +123,10 @@ def test_of_a_command_only_numbers_choices_and_models_names_are_shared():
             "5% busy), a program (1 GiB).",
         ),
         ("CUDA_VISIBLE_DEVICES=GPU-5e1f00ba-11aa-22bb", "CUDA_VISIBLE_DEVICES=GPU-ID"),
+        ("failed to open /srv/Zebra (old)/models/m", "failed to open PATH"),
+        ("it failed (/srv/My zebra is a folder)", "(PATH is a folder)"),
+        ("/srv/x/zebra: Permission denied; see llama.cpp", "PATH: Permission denied"),
+        ("cannot open '/srv/x/My zebra' now", "cannot open 'PATH' now"),
         ("-md went from Zebra drafts/a.bin to zebra/b.bin", "-md went from a.bin to b.bin"),
     ],
 )
@@ -134,8 +139,17 @@ def test_texts(text, shared):
     [
         "It reads 12 tok/s of 504 GB/s, with 20/33 layers and a q8_0/f16 cache.",
         "Only /health and /props are read, since /slots and /metrics would keep it from sleeping.",
+        "GGML_ASSERT(ne0 / 2 == n) failed at 3 tokens/s",
+        "echo 3 | sudo tee /proc/sys/fs/file-max /sys/class/drm/card0/device/power_dpm_force_performance_level",
         "ollama/qwen3:14b at http://127.0.0.1:11434 doesn't fit, and it's slow.",
     ],
 )
 def test_prose_stays_whole(text):
     assert Anonymiser([], []).text(text) == text
+
+
+def test_a_cards_name_keeps_its_slashes():
+    card = {"gpu.name": "AMD Radeon RX 7900 XT/7900 XTX/7900 GRE/7900M"}
+    assert card["gpu.name"] in recorded(Observation({"gpu:0": card}))
+    title = "RX 7900 XT/7900 XTX/7900 GRE/7900M runs hot"
+    assert Anonymiser([card], []).text(title) == title

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from llama_watchdog.runtimes.log.parser import LogParser
 from llama_watchdog.runtimes.log.patterns import all_patterns
-from tests.support.logs import analyze, request, rules_in, run_analyze, start
+from tests.support.logs import analyze, finish, launch, request, rules_in, run_analyze, start
 
 LOG = start(on_gpu=20) + request(cached=40) + request(task=2, prompt=900, prefill_rate=123.45)
 
@@ -124,6 +124,11 @@ def test_text_that_the_server_prints_back_is_no_crash(echo):
     if "cleaning up" not in echo:
         report = analyze(log + request(task=2) + "GGML_ASSERT(real) failed\n")
         assert (rules_in(report), len(report["requests"]), "CANARY" in str(report)) == ({"server-crashed"}, 2, False)
+
+
+def test_an_abort_counts_though_another_thread_ends_a_request_before_the_backtrace():
+    log = start() + launch() + ABORT + finish() + "#2  0x7f1 in ggml_abort () from /lib/libggml-base.so\n"
+    assert [each["evidence"][0] for each in analyze(log)["findings"]] == ["Its last error: GGML_ASSERT(CANARY) failed"]
 
 
 def test_an_echo_hides_only_its_own_servers_lines():

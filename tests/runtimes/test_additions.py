@@ -33,6 +33,7 @@ def read(tmp_path):
 def test_the_server_is_looked_for_as_the_command_would(read, tmp_path):
     assert read("llama serve -c 1").server == (str(tmp_path / "usual/llama"), "serve")
     assert read("other/llama-server").server == (str(tmp_path / "other/llama-server"),)
+    assert read("env LLAMA_ARG_MODEL=m.gguf stdbuf -o L llama-server").environment["LLAMA_ARG_MODEL"] == "m.gguf"
     found = read(f"nice -n 5 env -u A PATH={tmp_path}/other B=/llama-server taskset -c 0-3 llama-server -c 1", A="1")
     assert (found.server, found.arguments) == ((str(tmp_path / "other/llama-server"),), ("-c", "1"))
     assert found.wrappers == ("nice", "-n", "5", "taskset", "-c", "0-3")

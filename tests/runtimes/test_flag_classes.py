@@ -56,6 +56,9 @@ def test_the_flags_that_rules_know_are_classed():
         "env https_proxy=http://u:zebra@h LLAMA_ARG_CHAT_TEMPLATE=zebra A=/zebra/llama-server llama serve",
         "vault exec --token zebra -- llama-server -m m.gguf",
         "ollama runner --new-flag zebra",
+        "env NVIDIA_NGC_PAT=zebra CUDA_CLOUD=zebra llama-server --override-kv tokenizer.chat_template=str:zebra",
+        """sh -c 'exec env HF_TOKEN=zebra /bin/llama-server' x -m m.gguf""",
+        """sh -c 'login zebra; llama-server "$@"' x -m m.gguf""",
     ],
 )
 def test_what_may_be_a_secret_or_a_prompt_is_masked(line):
@@ -70,6 +73,7 @@ def test_what_may_be_a_secret_or_a_prompt_is_masked(line):
         """llama-server --chat-template chatml --chat-template-kwargs '{"enable_thinking": false}' -mla 3 -fmoe""",
         "llama-server --lora-scaled a.gguf 0.5 -ot 'blk.*=CPU' --host 0.0.0.0 --log-file s.log",
         "env -u LLAMA_ARG_BATCH CUDA_VISIBLE_DEVICES=1 LLAMA_ARG_UBATCH=64 taskset -c 0-3 nice -n 5 llama serve -c 512",
+        "env LLAMA_ARG_MODEL=m.gguf HSA_ENABLE_SDMA=0 ionice -c idle llama-server --override-kv a.b=int:4",
         "/usr/bin/watchdogctl run -- llama-server -m m.gguf",
         "/usr/bin/ollama runner --model /blobs/sha256-ab --port 40123",
     ],

@@ -6,12 +6,24 @@ import os
 import select
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
 # Each of these ends as soon as the program that it waits for.
-_ENTRY_POINTS = ("sh", "ash", "bash", "dash", "tini", "docker-init", "podman-init", "dumb-init", "catatonit")
+_ENTRY_POINTS = (
+    "sh",
+    "ash",
+    "bash",
+    "dash",
+    "tini",
+    "tini-static",
+    "docker-init",
+    "podman-init",
+    "dumb-init",
+    "catatonit",
+)
 _LONGEST_RELAY = 5.0  # a child of the server's may hold its output open
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -23,8 +35,13 @@ def is_main_program() -> bool:
     with contextlib.suppress(psutil.Error):
         parents = [] if os.getpid() == 1 else psutil.Process().parents()
         first = parents[-1].pid if parents else os.getpid()
-        return first == 1 and all(parent.name() in _ENTRY_POINTS for parent in parents)
+        return first == 1 and all(_program(parent) in _ENTRY_POINTS for parent in parents)
     return False
+
+
+def _program(process: psutil.Process) -> str:
+    """A script's own name says nothing of its interpreter."""
+    return Path("".join(process.cmdline()[:1])).name
 
 
 if sys.platform != "win32":

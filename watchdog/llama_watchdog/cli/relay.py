@@ -6,16 +6,20 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from llama_watchdog.cli import container
 
-Take = Callable[[bytes], None]
+Take = Callable[[bytes], bool]  # says whether the server has started
 Edit = Callable[[bytes], bytes]
 
 _CHUNK = 2**16
 _PATIENCE = 0.1  # for the rest of a line, before its start is shown
+# A server that fails to start exits without waiting for the thread that writes its log. Were the relay to wake at each
+# line, it would take that thread's CPU, and the last error would often never be written.
+_PAUSE_AT_START = 0.02
 
 
 @dataclass
@@ -70,9 +74,10 @@ def _read(source: int) -> bytes:
         return b""
 
 
-def _keep(take: Take, lines: bytes) -> None:
+def _keep(take: Take, lines: bytes) -> bool:
     with contextlib.suppress(Exception):  # whatever fails here, the server's output must go on
-        take(lines)
+        return take(lines)
+    return True
 
 
 if sys.platform == "win32":
@@ -132,13 +137,17 @@ else:
 
     def _relay(channels: dict[int, _Channel], take: Take) -> None:
         os.close(0)
+        has_started = False
         while channels:
+            pauses = not (has_started or select.select(list(channels), [], [], 0)[0])  # never while lines wait
             is_waiting = any(channel.is_holding_back for channel in channels.values())
             ready = select.select(list(channels), [], [], _PATIENCE if is_waiting else None)[0]
+            if pauses:
+                time.sleep(_PAUSE_AT_START)
             for channel in () if ready else channels.values():
                 channel.show_unfinished()
             for source in ready:
                 if data := _read(source):
-                    _keep(take, channels[source].relay(data))
+                    has_started = _keep(take, channels[source].relay(data))
                 else:
                     channels.pop(source).show_unfinished()

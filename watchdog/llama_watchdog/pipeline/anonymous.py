@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.labels import short_card_name
 from llama_watchdog.model.observation import Launch, Observation
 from llama_watchdog.model.points import Point, Request
 from llama_watchdog.model.report import FindingReport, GpuReport, Report, ServerReport
@@ -28,6 +29,7 @@ _HOME = re.compile(r"(?:/home|/Users|/media|[A-Za-z]:\\Users)[/\\]([^/\\]+)")
 _URL = re.compile(r"https?://[\w.:\[\]-]+(/.*)?")
 _UNREAD_LOG = re.compile(r"(?<=Its log is unread): .*")
 _MAY_BE_PATHS = ("model.name", "config.draft_model")  # a file that does not end in .gguf goes by its whole path
+_NAME_CARDS = ("gpu.name", "gpu.label", "server.devices", "server.spare_devices")  # as in RX 7900 XT/7900 XTX
 
 
 class Anonymiser:
@@ -42,7 +44,8 @@ class Anonymiser:
         urls = set(filter(_URL.fullmatch, texts))
         hosts = {socket.gethostname(), socket.gethostname().partition(".")[0], *_host_names(urls)}
         paths = {value for name, value in signals if name in _MAY_BE_PATHS}.union(*map(_model_paths, lines))
-        self._cleaner = TextCleaner(users, hosts, paths - urls, urls)
+        cards = {each for name, value in signals if name in _NAME_CARDS for each in (value, short_card_name(value))}
+        self._cleaner = TextCleaner(users, hosts, paths - urls, urls, cards)
         self._subjects: dict[Subject, Subject] = {HOST: HOST}
         self.text = cache(self._cleaner.clean)
 

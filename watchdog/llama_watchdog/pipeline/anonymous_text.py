@@ -13,17 +13,20 @@ _GPU_ID = re.compile(r"\b(GPU|MIG)-[0-9a-f]{8}[0-9a-f-]*")
 
 # Any other slash is taken to follow a folder.
 _NO_FOLDER = re.compile(
-    r"\b(?:tok|[kKMGT]i?B)/s\b|(?<![\w/\\])(?:\d+/\d+|I/O|K/V|(?:b?f\d\d|i?q\d_\w+)/(?:b?f\d\d|i?q\d_\w+))(?![\w/\\])"
+    r"\b(?:tok|tokens|[kKMGT]i?B)/s\b| / |(?<![\w/\\.])/(?:sys|proc/sys|dev/dri)\b[\w/*:.-]*"
+    r"|(?<![\w/\\])(?:\d+/\d+|I/O|K/V|(?:b?f\d\d|i?q\d_\w+)/(?:b?f\d\d|i?q\d_\w+))(?![\w/\\])"
     r"|(?<![\w/\\.])/(?:health|metrics|models|props|slots|running)(?![\w/\\-])|\bhttps?://"
     rf"|(?<![\w/\\])(?:{'|'.join(map(re.escape, RUNTIMES))})/"
 )
 _KEPT_SLASH = "\0"
 _URL_PATH = re.compile(r"(://[^/\s]+|:\d{2,5})/[^\s'\"]*[^\s'\".,;:)]")
-_QUOTED_FOLDERS = re.compile(r"(?:(?<=(?<!\w)')[^']*[/\\](?=[^']*')|(?<=(?<!\w)\")[^\"]*[/\\](?=[^\"]*\"))")
 _ROOT = r"(?<![\w:/\\.*\0])(?:~|[A-Za-z]:|\.{0,2})[/\\]"
-_FOLDERS_OF_A_FILE = re.compile(rf"{_ROOT}(?:[^/\\'\"]*[/\\])*(?=[^/\\'\"]*\.[A-Za-z]\w{{1,5}}\b)|{_ROOT}\S*[/\\]")
-# A relative path may begin with any word, so all goes that follows the last of these.
-_BEFORE_A_PATH = re.compile(r"([:,;] |[(`=]|(?<= )(?:from|to|and|in|of|is|at) )")
+_QUOTED_FOLDERS = re.compile(rf"(?<=(?<!\w)')(?!{_ROOT})[^']*[/\\](?=[^']*')")
+# A path may have spaces, so it may begin or end wherever one of these stands.
+_PROSE = r"[:,;] |[(`=]|(?<= )(?:from|to|and|in|of|is|at) "
+_ROOTED_FOLDERS = rf"{_ROOT}(?:[^/\\'\"]*[/\\])*+"
+_FOLDERS_OF_A_FILE = re.compile(rf"{_ROOTED_FOLDERS}(?=[^/\\'\":,;]*\.[A-Za-z]\w{{1,11}}\b)")
+_OTHER_PATH = re.compile(rf"{_ROOTED_FOLDERS}[^'\"]*?(?= ?(?:{_PROSE})|['\"]|\.?$)")  # which may end in a folder
 
 _PROGRAM_LIST = re.compile(r"(The (?:busiest|largest)\b[a-z ]* are )(.*)", re.DOTALL)
 _PROGRAM = re.compile(r"(.+?)( \([\d.,]+ ?(?:[kKMGT]?i?B|%)[^()]*\)(?:, |\.?$))", re.DOTALL)
@@ -58,13 +61,14 @@ def without_addresses(text: str) -> str:
 
 class TextCleaner:
     def __init__(
-        self, users: Collection[str], hosts: Collection[str], paths: Iterable[str], urls: Iterable[str]
+        self, users: Collection[str], hosts: Collection[str], paths: Iterable[str], urls: Iterable[str], cards: set[str]
     ) -> None:
-        """What is known to be private is taken out exactly, also where it looks like prose."""
+        """What is known to be private is taken out exactly, also where it looks like prose. Cards' names stay whole."""
         names = dict.fromkeys(hosts, "HOST") | dict.fromkeys(users, "USER")
         self._names = _longest_first({name: names[name] for name in names if name.lower() not in _COMMON | _SERVERS})
         places = (url.partition("://")[2] for url in urls)
         short = {path: last_part(path) for path in paths} | {place: place.partition("/")[0] for place in places}
+        short |= {card: card.replace("/", _KEPT_SLASH) for card in cards}
         self._places = _longest_first({place: each for place, each in short.items() if each and place != each})
 
     def clean(self, text: str) -> str:
@@ -86,8 +90,8 @@ def _longest_first(stand_ins: dict[str, str]) -> list[tuple[str, str]]:
 
 def _without_folders(text: str) -> str:
     text = _NO_FOLDER.sub(lambda match: match[0].replace("/", _KEPT_SLASH), _URL_PATH.sub(r"\1", text))
-    text = _FOLDERS_OF_A_FILE.sub("", _QUOTED_FOLDERS.sub("", text))
-    return "".join(re.split(r"[/\\]", part)[-1] for part in _BEFORE_A_PATH.split(text)).replace(_KEPT_SLASH, "/")
+    text = _OTHER_PATH.sub("PATH", _FOLDERS_OF_A_FILE.sub("", _QUOTED_FOLDERS.sub("", text)))
+    return "".join(re.split(r"[/\\]", part)[-1] for part in re.split(f"({_PROSE})", text)).replace(_KEPT_SLASH, "/")
 
 
 def _address(match: re.Match[str]) -> str:

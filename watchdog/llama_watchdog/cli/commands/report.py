@@ -55,7 +55,8 @@ def command(since: float, as_json: bool) -> None:
     report = status.report if status else check_machine(config, enabled_rules(config))
     speeds, last_requests, variants = _stored(reader, since)
     report = replace(report, servers=[*report.servers, *_stopped_servers(last_requests, report)])
-    readings = [*(each.values for each in report.servers), *(dict(each.flags) for each in variants)]
+    readings = [each.values for each in report.servers] + [each.values for each in report.gpus]
+    readings += [dict(each.flags) for each in variants]
     anonymiser = Anonymiser(readings, (each.command or () for each in report.servers))
     system = f"{platform.system()} {platform.release()} ({platform.machine()})"
     speeds = [

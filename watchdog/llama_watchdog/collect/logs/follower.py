@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from llama_watchdog.collect.exit_status import ExitStatus, is_running
@@ -19,7 +20,6 @@ from llama_watchdog.runtimes.log.parser import LogParser
 from llama_watchdog.runtimes.log.run import Moment
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
-_OF_AN_END = frozenset(["event.crash", "event.start_failed", "event.damaged_model"])
 _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth
 
 
@@ -80,7 +80,7 @@ class Follower:
         self._has_bookmark = bookmark is not None
         self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
         self._is_young = server_started is not None and time.time() - server_started < RECENT
-        self._has_read = self._has_served = False
+        self._has_read = False
         self._last_age = Age.LIVE
 
     @property
@@ -111,7 +111,8 @@ class Follower:
             }
             self.batches.append(Batch(entries, self._reader.position))
         self._has_read = True
-        self._has_served = self._has_served or ("" in self.runs and self.runs[""].is_serving)
+        if pid := self.origin.last_words_of:  # only now, since what the log held at first may have earlier starts
+            self._parser.still_runs = partial(is_running, pid)
 
     def close(self) -> None:
         self._reader.close()
@@ -131,10 +132,4 @@ class Follower:
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
         run, server, is_new = moment.run, moment.facts.values, is_news or is_missed
-        points = (point.values for point in moment.points if run.stream or not self._is_belied(point.values))
-        return [Entry(run.stream, run.number, run.port, values, server, when, is_new) for values in points]
-
-    def _is_belied(self, point: Values) -> bool:
-        """Text that the server prints back can pass for a whole new start that fails. Its process knows better."""
-        pid = self.origin.last_words_of
-        return bool(pid and self._has_served and point.keys() & _OF_AN_END and is_running(pid))
+        return [Entry(run.stream, run.number, run.port, point.values, server, when, is_new) for point in moment.points]

@@ -53,9 +53,11 @@ class Keeper:
         self._numbers = [0] * _BLOCKS
         self._loads: deque[int] = deque(maxlen=_BLOCKS // 2)  # the blocks that outlast the others, as the first does
         self._block, self._used = 0, 0
+        self._has_started = False
         self._begin(0)
 
-    def take(self, output: bytes) -> None:
+    def take(self, output: bytes) -> bool:
+        """Returns whether the server has got through its start."""
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S.%f}"
         for line in self._matcher.match(self._splitter.feed(output)):
             text = f"{now} {_matched_words(line)}\n".encode()
@@ -66,6 +68,8 @@ class Keeper:
                 self._loads.append(self._block)
             self._write(_INDEX.size + self._block * _BLOCK + self._used, text)
             self._used += len(text)
+            self._has_started = self._has_started or line.kind in ("ready", "listening")
+        return self._has_started
 
     def _begin(self, block: int) -> None:
         """The block has no number while it is wiped, so that no reader takes it for the old one or the new."""

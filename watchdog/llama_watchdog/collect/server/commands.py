@@ -10,6 +10,7 @@ from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.tuning import Command
 from llama_watchdog.runtimes.llama_server.flag_classes import Effect, variable_class
 from llama_watchdog.runtimes.llama_server.invocation import server_position
+from llama_watchdog.runtimes.llama_server.masking import masked_value
 
 
 def startable(observation: Observation) -> Iterator[tuple[float, Subject]]:
@@ -28,7 +29,10 @@ def read_command(observation: Observation, subject: Subject) -> Command:
     with suppress(psutil.Error, OSError):
         process = psutil.Process(int(values["server.pid"]))
         folder = process.cwd()
-        variables = {
-            name: each for name, each in process.environ().items() if variable_class(name).effect is Effect.SPEED
-        }
+        variables = {name: value for name, value in process.environ().items() if _is_kept(name, value)}
     return Command(launch, str(values["model.name"]), folder, variables)
+
+
+def _is_kept(name: str, value: str) -> bool:
+    effect, privacy, _ = variable_class(name)
+    return effect is Effect.SPEED and masked_value(value, privacy) == value

@@ -113,7 +113,12 @@ _TABLE = {
         --spec-draft-model= -md= --model-draft= _SPEC_DRAFT_MODEL _MODEL_DRAFT  -lcs= --lookup-cache-static=
         --lora=  --lora-scaled=  --control-vector=  --control-vector-scaled=
     """,
-    (Effect.SPEED, Privacy.PLACE): "--rpc= _RPC  --override-kv=  --spec-replace=  LLAMA_CACHE",
+    (Effect.SPEED, Privacy.PLACE): """
+        --rpc= _RPC  LLAMA_CACHE  PATH LD_LIBRARY_PATH LD_PRELOAD DYLD_LIBRARY_PATH GGML_BACKEND_PATH
+        VK_ICD_FILENAMES VK_DRIVER_FILES RADV_PERFTEST ONEAPI_DEVICE_SELECTOR CUDA_DEVICE_ORDER OMP_PLACES OMP_PROC_BIND
+        CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
+    """,
+    (Effect.SPEED, Privacy.TEXT): "--override-kv=  --spec-replace=",
     (Effect.NONE, Privacy.PUBLIC): """
         -h --help --usage  --version  --license  -cl --cache-list  --completion-bash  --list-devices
         -n= --predict= --n-predict= _N_PREDICT  --ignore-eos  -l= --logit-bias=  -e --escape --no-escape
@@ -180,9 +185,9 @@ CLASSES = {
 
 # The variables of the loader, the GPU back ends and the maths libraries, but for those that name a key or an output.
 _OF_A_LIBRARY = re.compile(
-    r"(?!.*(?:KEY|TOKEN|SECRET|PASSW|AUTH|CREDENTIAL|LOG|DUMP|DEBUG_|TRACE|OUTPUT|CAPTURE|PROFIL))"
-    r"(?:PATH|GLIBC_TUNABLES|(?:LD|DYLD|NIX_LD|MALLOC|GGML|CUDA|CUBLAS|NCCL|NVIDIA|__NV|__GLX?|__VK|HIP|HIPBLASLT|HSA|ROCM"
-    r"|ROCR|ROCBLAS|AMD|GPU|RADV|ACO|MESA|VK|DRI|GALLIUM|GALLIVM|LP|MTL|ONEAPI|SYCL|ZE|ZES|UR|OCL|MUSA|ASCEND|OMP|GOMP"
+    r"(?!.*(?:KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|LOG|DUMP|DEBUG_|TRACE|OUTPUT|CAPTURE|PROFIL))"
+    r"(?:GLIBC_TUNABLES|(?:LD|DYLD|NIX_LD|MALLOC|GGML|CUDA|CUBLAS|NCCL|NVIDIA_TF32|__NV|__GLX?|__VK|HIP|HIPBLASLT|HSA|ROCM"
+    r"|ROCR|ROCBLAS|AMD|GPU_MAX|RADV|ACO|MESA|VK|DRI|GALLIUM|GALLIVM|LP|MTL|ONEAPI|SYCL|ZE|ZES|UR|OCL|MUSA|ASCEND|OMP|GOMP"
     r"|KMP|MKL|OPENBLAS|BLIS|VECLIB)_\w+|NIX_LD)"
 )
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(?:=.*)?", re.DOTALL)
@@ -225,4 +230,4 @@ def split_options(arguments: Sequence[str]) -> Iterator[Option]:
 
 
 def variable_class(name: str) -> FlagClass:
-    return CLASSES.get(name) or (FlagClass(Effect.SPEED, Privacy.PLACE) if _OF_A_LIBRARY.fullmatch(name) else UNKNOWN)
+    return CLASSES.get(name) or (FlagClass(Effect.SPEED, Privacy.TEXT) if _OF_A_LIBRARY.fullmatch(name) else UNKNOWN)

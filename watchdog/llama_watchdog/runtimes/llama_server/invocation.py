@@ -22,8 +22,8 @@ _WRAPPERS = (
     "prime-run",
     "gamemoderun",
 )
-_NUMBERS = r"[-+!]?\d[\d,:-]{0,200}|(?:0x)?[0-9a-fA-F]{1,16}|all"
-_WRAPPER_OPTION = re.compile(rf"--|-[A-Za-z]{{1,4}}[\d,-]*|--[a-z-]+(?:=(?:{_NUMBERS}))?|{_NUMBERS}")
+_VALUE = r"[-+!]?\d[\d,:-]{0,200}|(?:0x)?[0-9a-fA-F]{1,16}|all|idle|best-effort|realtime|L"
+_WRAPPER_OPTION = re.compile(rf"--|-[A-Za-z]{{1,4}}[\d,-]*|--[a-z-]+(?:=(?:{_VALUE}))?|{_VALUE}")
 _OURS = ("watchdogctl", "run", "--")  # as a fix's command begins
 _COMPILED = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux, Windows, and macOS twice
 
@@ -43,11 +43,13 @@ class Invocation:
 def server_position(argv: Sequence[str]) -> int | None:
     """Of the last word before the server's flags. Others may come first, as in `nice llama-server` or `llama serve`."""
     for index, word in enumerate(argv):
+        if index and "=" in word:  # a variable, or a whole line for a shell
+            continue
         if word.lower().endswith(".gguf"):
             break
         if _name(word) == "llama" and list(argv[index + 1 : index + 2]) in (["serve"], ["server"]):
             return index + 1
-        if re.search(r"llama[-_]server", _name(word)) and not ASSIGNMENT.fullmatch(word):
+        if re.search(r"llama[-_]server", _name(word)) and not (index and " " in _name(word)):
             return index
     return None
 

@@ -13,13 +13,17 @@ _TEMPLATE_NAME = (
     r"chatml|(?:llama|phi|gemma|deepseek|chatglm)\d?|mistral-v\d(?:-tekken)?|command-r|gpt-oss|vicuna|zephyr"
 )
 _SWITCH = rf'\s*"[a-z_]{{1,32}}"\s*:\s*"?(?:{_CHOICE})"?\s*'  # as in {"enable_thinking": false}
-_NO_PROMPT = re.compile(rf"{_CHOICE}|{_TEMPLATE_NAME}|\{{{_SWITCH}(?:,{_SWITCH})*\}}")
+_METADATA = r"(?:[\w.]{1,80}=(?:int|float|bool):(?:[\d.-]{1,20}|true|false),?)+"  # as --override-kv takes it
+_NO_PROMPT = re.compile(rf"{_CHOICE}|{_METADATA}|{_TEMPLATE_NAME}|\{{{_SWITCH}(?:,{_SWITCH})*\}}")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=[?#])\S+")
 
 
 def masked(argv: Sequence[str]) -> tuple[str, ...]:
     """With whatever stands before the server, such as `env NAME=VALUE`."""
-    position = server_position(argv) or int(len(argv) > 1 and argv[1] in _SUBCOMMANDS)
+    if (position := server_position(argv)) is None:
+        if "llama" not in "".join(argv[:1]).lower():
+            return (*argv[:1], *map(_masked_before, argv[1:]))
+        position = int(len(argv) > 1 and argv[1] in _SUBCOMMANDS)
     start = position - (position > 0 and argv[position] in ("server", *_SUBCOMMANDS))
     options = (word for option in split_options(argv[position + 1 :]) for word in _masked_option(option))
     return (*map(_masked_before, argv[:start]), *argv[start : position + 1], *options)

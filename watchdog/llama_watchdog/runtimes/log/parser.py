@@ -1,6 +1,6 @@
 """The streaming parser: bytes in, moments out. It sorts lines among the servers and starts that one log holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from llama_watchdog.runtimes.log.clock import Clock
 from llama_watchdog.runtimes.log.lines import LineSplitter
@@ -20,6 +20,7 @@ class LogParser:
         self.clock = Clock()
         self.runs: dict[str, Run] = {}  # the latest of each stream: a child's port, a Compose service, or ""
         self.may_be_killed = False  # the process is gone, and only the log could show that it ended in order
+        self.still_runs: Callable[[], bool] = lambda: False  # the process whose start the untagged lines have shown
         self._earlier: dict[str, Run] = {}  # the run before each of those, if nothing says that it stopped
         self.runtime = runtime_named(None)
         self._aliases: dict[str, str] = {}  # the names of a launcher's children, by port
@@ -64,11 +65,9 @@ class LogParser:
         if line.kind == "launcher_config":  # it has been started anew, and looks for its GPUs again
             self._lasting.clear()
         if run and run.is_ended_by(line):
-            self._earlier.pop(stream, None)
-            if run.is_serving:
-                self._earlier[stream] = run
-            moments, run = self.end_run(stream), None
-            self.clock.forget(stream)
+            if run.is_serving and not stream and self.still_runs():
+                return moments  # no new start, but text that it has printed back
+            moments, run = self._make_way(run), None
         now = self.clock.read(line, stream)
 
         if line.kind in _LAUNCHER_KINDS or line.kind == "container_exits":
@@ -94,6 +93,15 @@ class LogParser:
             if line.kind == "command" and run.startup.path == self._vocabulary[0]:
                 run.reported.general_name = run.reported.general_name or self._vocabulary[1]
             moments += run.moments(self.clock.now)
+        return moments
+
+    def _make_way(self, run: Run) -> list[Moment]:
+        """Ends a run, since the next has begun."""
+        self._earlier.pop(run.stream, None)
+        if run.is_serving:
+            self._earlier[run.stream] = run
+        moments = self.end_run(run.stream)
+        self.clock.forget(run.stream)
         return moments
 
     def _start_run(self, stream: str) -> Run:

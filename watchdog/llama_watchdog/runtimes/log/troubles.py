@@ -30,6 +30,7 @@ class Troubles:
         self.raised: set[str] = set()
         self._last_error: Line | None = None
         self._last_words: list[Line] = []
+        self._outlived: list[Line] = []
 
     def hold(self, line: Line) -> None:
         """One of LAST_WORDS, until the process is known to have ended or to have gone on."""
@@ -37,7 +38,12 @@ class Troubles:
             self._last_words.append(line)
 
     def note_life(self) -> None:
-        self._last_words.clear()
+        if self._last_words:
+            self._outlived, self._last_words = self._last_words, []
+
+    def on_backtrace(self, line: Line) -> None:
+        """Other threads go on for a moment after an abort, so their lines may come between it and this."""
+        self._last_words, self._outlived = self._last_words or self._outlived, []
 
     def note_gone(self) -> None:
         lines, self._last_words = self._last_words, []
