@@ -36,7 +36,7 @@ def blind_spots(server: KnownServer, seen: Seen, opted_in: bool, was_up: bool) -
             fix = "Run llama-watchdog on that machine, as the server's user."
             yield BlindSpot(subject, problem, fix, ("config.", "server.swap", "server.stopped"))
         if server.process or opted_in:
-            yield from _endpoints(subject, seen, remedies)
+            yield from _endpoints(subject, seen, remedies, has_log=server.writer is not None)
         else:
             problem = "Only /health and /props are read, since /slots and /metrics would keep it from sleeping."
             yield BlindSpot(subject, problem, remedies.may_sleep, _WORK)
@@ -61,12 +61,13 @@ def _behind_a_front(server: KnownServer, seen: Seen) -> Iterator[BlindSpot]:
     yield BlindSpot(server.subject, "The queue is unknown.", server.runtime.remedies.no_metrics, ("server.queued",))
 
 
-def _endpoints(subject: Subject, seen: Seen, remedies: Remedies) -> Iterator[BlindSpot]:
+def _endpoints(subject: Subject, seen: Seen, remedies: Remedies, has_log: bool) -> Iterator[BlindSpot]:
     if seen.slots == Access.OFF:
         also = "and so is that of a reply which is not streamed"
         also = also if seen.has_traffic else "and requests that end within one interval are taken for one"
         signals = ("server.decode_rate", "server.phase")
-        yield BlindSpot(subject, f"Live speed is unknown, {also}.", remedies.no_slots, signals)
+        problem = "Live speed is unknown." if has_log else f"Live speed is unknown, {also}."
+        yield BlindSpot(subject, problem, remedies.no_slots, signals)
     if seen.metrics == Access.OFF and not seen.has_traffic:
         problem = "The queue is unknown."
         yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))

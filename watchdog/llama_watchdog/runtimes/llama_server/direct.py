@@ -22,8 +22,8 @@ _RUN = "`watchdogctl run -- llama-server ...`"
 THROUGH_RUN = f"Start it with {_RUN}."
 # In place of that: for a server that is started so already, and for a log that is saved, which `run` leaves as it is.
 DESPITE_RUN = (
-    "`watchdogctl run` adds nothing to a script, and your own settings win: leave out -lv, --log-disable and "
-    "--no-slots. If /slots is still off, update llama-server: in this build it would show your prompts."
+    "`watchdogctl run` adds nothing to a script, and your own settings win: put it right before llama-server, "
+    "and leave out -lv and --log-disable."
 )
 FOR_A_SAVED_LOG = "Start llama-server with -lv 4, which in this build logs no prompt."
 
@@ -33,7 +33,7 @@ class LlamaServer(Runtime):
     title = "llama-server"
     is_launcher = False
     remedies = Remedies(
-        no_slots=THROUGH_RUN,
+        no_slots="Leave out --no-slots, or update llama-server: a build that has /slots off shows prompts there.",
         no_metrics=THROUGH_RUN,
         may_sleep="If it runs without --sleep-idle-seconds, set `poll_slots: true` in its entry under `servers`.",
         unreachable="Start it with --host 0.0.0.0 and publish its port. If it stays unseen, list it under `servers` "
