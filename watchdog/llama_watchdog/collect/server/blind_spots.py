@@ -62,12 +62,11 @@ def _behind_a_front(server: KnownServer, seen: Seen) -> Iterator[BlindSpot]:
 
 
 def _endpoints(subject: Subject, seen: Seen, remedies: Remedies, has_log: bool) -> Iterator[BlindSpot]:
-    if seen.slots == Access.OFF:
+    if seen.slots == Access.OFF and not has_log:  # which times each request, and needs no route that shows prompts
         also = "and so is that of a reply which is not streamed"
         also = also if seen.has_traffic else "and requests that end within one interval are taken for one"
         signals = ("server.decode_rate", "server.phase")
-        problem = "Live speed is unknown." if has_log else f"Live speed is unknown, {also}."
-        yield BlindSpot(subject, problem, remedies.no_slots, signals)
+        yield BlindSpot(subject, f"Live speed is unknown, {also}.", remedies.no_slots, signals)
     if seen.metrics == Access.OFF and not seen.has_traffic:
         problem = "The queue is unknown."
         yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))

@@ -33,7 +33,7 @@ class LlamaServer(Runtime):
     title = "llama-server"
     is_launcher = False
     remedies = Remedies(
-        no_slots="Leave out --no-slots, or update llama-server: a build that has /slots off shows prompts there.",
+        no_slots=THROUGH_RUN,
         no_metrics=THROUGH_RUN,
         may_sleep="If it runs without --sleep-idle-seconds, set `poll_slots: true` in its entry under `servers`.",
         unreachable="Start it with --host 0.0.0.0 and publish its port. If it stays unseen, list it under `servers` "
