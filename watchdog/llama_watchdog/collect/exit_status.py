@@ -7,6 +7,8 @@ import sys
 
 import psutil
 
+from llama_watchdog.collect.files import read_fields
+
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _ASKED_TO_STOP = (1, 2, 15)  # SIGHUP, SIGINT and SIGTERM
 _INFO = struct.Struct("=Q52xi")  # of struct pidfd_info: `mask` and `exit_code`
@@ -19,17 +21,29 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def _has_terminal(pid: int) -> bool:
+    with contextlib.suppress(psutil.Error, AttributeError):  # Windows does not tell
+        return psutil.Process(pid).terminal() is not None
+    return True
+
+
+def _kills_for_memory() -> float | None:
+    return read_fields("/proc/vmstat").get("oom_kill")
+
+
 class ExitStatus:
     def __init__(self, pid: int) -> None:
+        self._had_terminal, self._kills_before = _has_terminal(pid), _kills_for_memory()
         self._pidfd: int | None = None
         if sys.platform == "linux":
             with contextlib.suppress(OSError, AttributeError):  # some builds of Python lack the call
                 self._pidfd = os.pidfd_open(pid)
 
-    def shows_a_stop(self) -> bool:
-        """Whether the process is known to have exited by itself, or on a signal that asks for a clean stop."""
-        status = self.status()
-        return status is not None and (os.WIFEXITED(status) or os.WTERMSIG(status) in _ASKED_TO_STOP)
+    def was_killed(self) -> bool:
+        """Of a process that has ended without a word. A second Ctrl-C, or a closed terminal, leaves none either."""
+        if (status := self.status()) is not None:
+            return os.WIFSIGNALED(status) and os.WTERMSIG(status) not in _ASKED_TO_STOP
+        return not self._had_terminal or _kills_for_memory() != self._kills_before
 
     def status(self) -> int | None:
         """As `wait` gives it. None on an older system, and until the parent has reaped the process."""

@@ -46,9 +46,8 @@ def command(file: Path, seconds: float, url: str | None) -> None:
     end_as_on_ctrl_c()
     try:
         _refuse_to_replace_another_file(file)
-        tempfile.TemporaryFile(
-            dir=file.parent
-        ).close()  # so that a folder which cannot be written shows before the wait
+        # A folder that cannot be written shows before the wait.
+        tempfile.TemporaryFile(dir=file.parent).close()
         observations = _anonymous(_watch(config, url, seconds))
         _refuse_to_replace_another_file(file)  # which may have been made meanwhile
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:

@@ -93,15 +93,16 @@ class Follower:
         seen: deque[tuple[Age, Moment]] = deque(maxlen=_KEPT_OF_THE_SEEN)
         unseen: list[tuple[Age, Moment]] = []
         gone, ended, has_lines = drain(self.gone_streams), drain(self.ended_streams), False
+        was_killed = self._exit.was_killed if self._exit else None
         for age, data in self._reader.read():
             has_lines, self._last_age = True, age
             # A supervisor may have started the next process at once, and then its first line ends this one's run.
-            self._parser.may_be_killed = age == Age.LIVE and self._may_be_killed()
+            self._parser.was_killed = was_killed if age == Age.LIVE else None
             (seen if age == Age.SEEN else unseen).extend((age, moment) for moment in self._parser.feed(data))
         for stream in self._parser.runs.keys() & gone:
             unseen += [(self._last_age, moment) for moment in self._parser.note_gone(stream)]
         for stream in self._parser.runs.keys() & ended:
-            self._parser.may_be_killed = self._may_be_killed()
+            self._parser.was_killed = was_killed
             unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream)]
         if has_lines or unseen or ended or not self._has_read:
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
@@ -118,10 +119,6 @@ class Follower:
         self._reader.close()
         if self._exit:
             self._exit.close()
-
-    def _may_be_killed(self) -> bool:
-        """A second Ctrl-C, or a closed terminal, leaves no line in the log either."""
-        return self._exit is not None and not self._exit.shows_a_stop()
 
     def _entries(self, age: Age, moment: Moment) -> list[Entry]:
         is_current = self._parser.runs.get(moment.run.stream) is moment.run

@@ -19,8 +19,9 @@ class LogParser:
         self.matcher = Matcher()
         self.clock = Clock()
         self.runs: dict[str, Run] = {}  # the latest of each stream: a child's port, a Compose service, or ""
-        self.may_be_killed = False  # the process is gone, and only the log could show that it ended in order
-        self.still_runs: Callable[[], bool] = lambda: False  # the process whose start the untagged lines have shown
+        # Only one who follows a live log can ask after the process whose start the untagged lines have shown.
+        self.still_runs: Callable[[], bool] | None = None
+        self.was_killed: Callable[[], bool] | None = None
         self._earlier: dict[str, Run] = {}  # the run before each of those, if nothing says that it stopped
         self.runtime = runtime_named(None)
         self._aliases: dict[str, str] = {}  # the names of a launcher's children, by port
@@ -50,7 +51,7 @@ class LogParser:
 
     def end_run(self, stream: str) -> list[Moment]:
         run = self.runs[stream]
-        if self.may_be_killed and run.tasks.busy:
+        if run.tasks.busy and self.was_killed and self.was_killed():
             run.troubles.note_breaking_off()
         run.finish()
         return run.moments(self.clock.now)
@@ -65,7 +66,7 @@ class LogParser:
         if line.kind == "launcher_config":  # it has been started anew, and looks for its GPUs again
             self._lasting.clear()
         if run and run.is_ended_by(line):
-            if run.is_serving and not stream and self.still_runs():
+            if run.is_serving and not stream and self.still_runs and self.still_runs():
                 return moments  # no new start, but text that it has printed back
             moments, run = self._make_way(run), None
         now = self.clock.read(line, stream)
