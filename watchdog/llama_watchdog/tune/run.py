@@ -109,12 +109,12 @@ def _run(search: Search) -> str | None:
 
 def outcome_of(search: Search, work: Workload) -> tuple[Verdict, Changes, Rates | None, Rates, float | None]:
     """With the settings to take, the speeds before and after, and the gain."""
-    before, after = typical(search.originals) if search.originals else None, typical(search.best_runs)
-    if search.best and before is None:  # the owner's settings do not start
+    after = typical(search.best_runs)
+    if search.best and not search.originals:  # the owner's settings do not start
         return "faster", search.best, None, after, None
+    before = typical(search.originals) if search.best else after
     if search.pairs:
         before, after = (typical(list(side)) for side in zip(*search.pairs, strict=True))
-    before = before if search.best and before else after
     if exceeds_noise(search.speedups):
         return "faster", search.best, before, after, geometric_mean(search.speedups)
     if len(search.pairs) < USUAL_PAIRS and work.seconds(after) < work.seconds(before):

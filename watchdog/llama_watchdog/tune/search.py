@@ -189,8 +189,10 @@ class Search:
             is_void = cause is not None and cause is spoiled.get("machine")
             error = f"it does not count, for {cause.rule}" if cause else error
             self.trials.append(Trial(changes, flags, stage, run.rates if run else None, error, is_void))
-            if not (cause and is_void):
-                return None if cause else run
+            if not cause:
+                return run
+            if not is_void:
+                return None
             if is_last_try and not (changes or self.originals):
                 raise TuneError(
                     f"Nothing can be measured while {cause.rule} stands. See: watchdogctl explain {cause.rule}"

@@ -7,7 +7,6 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from llama_watchdog.model.units import parse_truth
 from llama_watchdog.runtimes.llama_server import flags
 from llama_watchdog.runtimes.llama_server.config_ini import ini_flags
 from llama_watchdog.runtimes.llama_server.flag_classes import split_options
@@ -49,15 +48,11 @@ def additions(invocation: Invocation) -> Additions:
     chosen = {*environment, *(option.name for option in split_options(invocation.arguments))}
     chosen.update(*ini_flags(environment).values())
     added = {} if chosen & {"--metrics", _METRICS} else {_METRICS: "1"}
-    is_bare = any(_FORM_VARIABLE.fullmatch(name) and not _is_on(value) for name, value in environment.items())
+    is_bare = any(_FORM_VARIABLE.fullmatch(name) and not flags.is_on(value) for name, value in environment.items())
     if is_bare or chosen & (_LEVEL_CHOICES | _FORM_CHOICES):
         return Additions(added)
     style = _log_style(invocation)
     return Additions(added | dict.fromkeys(_LEVEL if style in (LogStyle.REDUCED, LogStyle.TERSE) else (), "4"), style)
-
-
-def _is_on(value: str) -> bool:
-    return value in ("1", "enabled") or bool(parse_truth(value))
 
 
 def _log_style(invocation: Invocation) -> LogStyle:

@@ -174,9 +174,7 @@ def read_ini_options(text: str) -> dict[str, str]:
     keys = {name.lstrip("-"): (key, name) for name, key in _BY_NAME.items()}
     keys |= {flag.variable: (key, "") for key, flag in FLAGS.items() if flag.variable}
     found = ((*keys[word], value) for word, value in read_ini(text).items() if word in keys)
-    return {
-        key: str(not _switch(value)).lower() if name in FLAGS[key].negations else value for key, name, value in found
-    }
+    return {key: str(not is_on(value)).lower() if name in FLAGS[key].negations else value for key, name, value in found}
 
 
 def config_signals(options: Mapping[str, str], complete: bool) -> Values:
@@ -195,7 +193,7 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
             "config.speculative": bool(draft or options.get("draft_type", "none") != "none") or None,
             "config.rpc": bool(options.get("rpc")) or None,
             "config.weights_on_cpu": bool(keeps_weights) or None,
-            "config.vision_offload": _switch(options.get("vision_offload")),
+            "config.vision_offload": is_on(options.get("vision_offload")),
             "config.batch": batch,
             "config.ubatch": min(batch, ubatch) if batch and ubatch else ubatch,
             "config.context": _positive(options.get("context")),
@@ -205,11 +203,11 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
             "config.flash_attention": _flash_attention(options.get("flash_attention", "")),
             "config.cache_type_k": options.get("cache_type_k"),
             "config.cache_type_v": options.get("cache_type_v"),
-            "config.kv_offload": _switch(options.get("kv_offload")),
-            "config.kv_unified": _switch(options.get("kv_unified")),
-            "config.swa_full": _switch(options.get("swa_full")),
+            "config.kv_offload": is_on(options.get("kv_offload")),
+            "config.kv_unified": is_on(options.get("kv_unified")),
+            "config.swa_full": is_on(options.get("swa_full")),
             "config.cpu_expert_layers": ALL_LAYERS
-            if _switch(options.get("cpu_moe"))
+            if is_on(options.get("cpu_moe"))
             else _positive(options.get("cpu_expert_layers")),
             "config.experts_on_cpu": _experts_on_cpu(options) or (False if complete else None),
             "config.cache_ram": cache_ram * MIB if cache_ram is not None and cache_ram >= 0 else None,
@@ -220,9 +218,9 @@ def config_signals(options: Mapping[str, str], complete: bool) -> Values:
 
 
 def _pooling(options: Mapping[str, str]) -> str | None:
-    if _switch(options.get("reranking")):
+    if is_on(options.get("reranking")):
         return "rerank"
-    if _switch(options.get("embeddings")):
+    if is_on(options.get("embeddings")):
         return "rerank" if options.get("pooling") == "rank" else "embedding"
     return None
 
@@ -287,7 +285,7 @@ def _positive(text: str | None) -> float | None:
     return number if number and number > 0 else None
 
 
-def _switch(text: str | None) -> bool | None:
+def is_on(text: str | None) -> bool | None:
     return None if text is None else text.lower() in ("1", "true", "on", "enabled")
 
 
@@ -299,4 +297,4 @@ def _gpu_layers(text: str | None) -> float | None:
 
 def _experts_on_cpu(options: Mapping[str, str]) -> bool:
     overridden = re.search(r"exps[^,]*=CPU", options.get("tensor_overrides", ""))
-    return bool(_switch(options.get("cpu_moe")) or _positive(options.get("cpu_expert_layers")) or overridden)
+    return bool(is_on(options.get("cpu_moe")) or _positive(options.get("cpu_expert_layers")) or overridden)

@@ -101,7 +101,7 @@ def _read_env(words: list[str], variables: dict[str, str]) -> None:
 def _compiled_program(word: str, variables: Mapping[str, str], folder: str | None) -> str:
     """A script may start another build than it shows, add flags, or ignore those that it is given."""
     has_folder = Path(word).name != word
-    wanted = os.path.join(folder or Path.cwd(), word) if has_folder else word  # noqa: PTH118 - keeps it a path
+    wanted = str(Path(folder or "", word).absolute()) if has_folder else word
     if not (path := shutil.which(wanted, path=variables.get("PATH", os.defpath))):
         raise UnclearCommandError(f"{word} cannot be used: there is no such program")
     try:
