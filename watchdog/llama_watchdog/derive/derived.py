@@ -64,11 +64,13 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
 def _completed(point: Point, seen: Observation) -> Point:
     if not isinstance(point, Request):
         return point
-    model = seen.values.get(point.subject, {}).get("model.name")
+    model, setup = (seen.values.get(point.subject, {}).get(name) for name in ("model.name", "server.setup"))
     values = point.values | known(
         {"request.repeat_time": point.repeat_time, "request.tokens_per_step": point.tokens_per_step}
     )
-    return Request(point.subject, values, seen.time, None if model is None else str(model))
+    return Request(
+        point.subject, values, seen.time, None if model is None else str(model), setup=(setup and str(setup)) or None
+    )
 
 
 def _with_variant(point: Point, frame: Frame) -> Point:

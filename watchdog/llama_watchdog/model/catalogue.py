@@ -171,6 +171,7 @@ _SERVER = [
     Signal("server.queued_for", SECONDS, "How long the queue has not been empty."),
     Signal("server.decode_rate", TOKEN_RATE, "Live generation speed, summed over slots."),
     Signal("server.prefill_rate", TOKEN_RATE, "Live prompt speed, where the server shows its progress."),
+    Signal("server.estimated", TEXT, "Its live speeds that are estimates, without `server.`, with spaces between."),
     Signal("server.depth", TOKENS, "The deepest context among the busy slots, where the server shows it."),
     Signal(
         "server.sampler",
@@ -395,14 +396,18 @@ _REQUEST = [
     Signal("request.repeat_time", SECONDS, "The part of a long prompt's time that went into request.repeated_tokens."),
     Signal("request.duration", SECONDS, "From its arrival to its end. A saved log leaves out any wait for a slot."),
     Signal("request.load_time", SECONDS, "The part of that in which it waited for its model to load or to wake."),
-    Signal(
-        "request.cache_swap_time", SECONDS, "The part in which chats went to and from the prompt cache; if over 1 s."
-    ),
-    Signal("request.queue_time", SECONDS, "The part in which it waited for a slot."),
+    Signal("request.cache_swap_time", SECONDS, "The part in which chats went to and from the prompt cache, if any."),
+    Signal("request.queue_time", SECONDS, "The part in which it waited for a slot, or for another request's prompt."),
     Signal("request.first_token_time", SECONDS, "From its arrival to its first token."),
     Signal("request.kind", TEXT, "What it asked for.", ("completion", "embedding", "rerank")),
     Signal("request.outcome", TEXT, "How it ended.", ("finished", "cancelled", "failed")),
+    Signal("request.failure", TEXT, "Why it failed, where its log or its status tells."),
+    Signal("request.size", BYTES, "What the client sent, with its headers."),
+    Signal("request.after_gap", BOOLEAN, "Requests just before it may have come and gone unseen."),
+    Signal("request.server_label", TEXT, "What its server was called then."),
+    Signal("request.gpu_label", TEXT, "The cards that its server used then, with commas between."),
     Signal("request.estimated", TEXT, "Its signals that are estimates, without `request.`, with spaces between."),
+    Signal("request.sources", TEXT, "Where each figure is from, as in `log: depth; connection: duration size`."),
     Signal(
         "request.overhead", SECONDS, "The part of its duration that the server does not account for. Only in `probe`."
     ),

@@ -45,11 +45,11 @@ class Speed(NamedTuple):
 class Request(Point):
     """Its values are request.* signals."""
 
-    # Sources leave these out. The pipeline and the history fill them in.
-    time: float = 0.0
+    time: float = 0.0  # when it ended
     model: str | None = None
     variant: Variant | None = None
     id: int | None = None  # its row in the history, or its place in a log or a recording
+    setup: str | None = None  # its server's server.setup
     is_request: ClassVar[bool] = True
 
     def number(self, key: str) -> float:
