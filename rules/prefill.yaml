@@ -243,7 +243,8 @@ rules:
       time_missed: sum(request.missed_tokens / request.prefill_rate where missed_much, 5m)
       matters: default(time_missed > params.of_the_time * sum(request.duration, 5m), true)
       read_again: >
-        request.repeated_tokens > params.mostly * request.prompt_tokens and request.prefill_time > params.lost
+        request.repeated_tokens > params.mostly * request.prompt_tokens
+        and default(request.prefill_time, request.duration) > params.lost
         and default(request.prefill_time > params.of_the_time * request.duration, true)
       is_culprit: default(missed_much, false) or default(read_again, false)
       barely_grew: >

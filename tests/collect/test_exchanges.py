@@ -3,74 +3,85 @@
 import pytest
 
 from llama_watchdog.collect.server.exchanges import ExchangeTracker
+from llama_watchdog.collect.server.live import stream_signals
 from llama_watchdog.collect.sockets import Reading
+from llama_watchdog.model.evidence import Framing
+from llama_watchdog.runtimes.ollama.api import OllamaApi
 
 
-def look(tracker, now, sent, sent_at, segments):
-    """One request of 2 kB came at time 0, and the server is busy."""
-    tracker.update([Reading(b"client", 2000, 0.0, sent, sent_at, segments, now, True, True)], now)
-    tracker.settle(True, now)
+def reading(now, sent=(0, -9.0, 0), received=(2000, 0.0), is_listed=True, is_delivered=True):
+    """`sent` is the bytes, their time and the segments; `received` the first two."""
+    return Reading(b"client", *received, *sent, now, is_listed, is_listed, is_delivered)
 
 
-def test_a_stream_seen_just_after_its_first_token_goes_on():
-    tracker = ExchangeTracker()
-    look(tracker, 5.01, sent=700, sent_at=5.0, segments=2)
-    look(tracker, 7.0, sent=10_700, sent_at=6.99, segments=42)
+def tracked(*readings, framing=Framing()):  # noqa: B008 - a tuple
+    tracker = ExchangeTracker(framing)
+    for each in readings:
+        tracker.update([each], each.time)
+    return tracker
+
+
+def test_a_stream_goes_on_until_its_server_is_idle():
+    tracker = tracked(reading(5.01, (700, 5.0, 2)), reading(7.0, (10_700, 6.99, 42)))
     assert tracker.ended == []
-    tracker.settle(False, 9.0)
+    tracker.settle(9.0)
     assert [(each.is_stream, each.end) for each in tracker.ended] == [(True, 6.99)]
 
 
-def test_a_whole_reply_ends_while_the_server_works_for_another():
-    tracker = ExchangeTracker()
-    look(tracker, 5.01, sent=900, sent_at=5.0, segments=2)
-    look(tracker, 7.0, sent=900, sent_at=5.0, segments=2)
-    assert [(each.is_stream, each.end) for each in tracker.ended] == [(False, 5.0)]
-
-
 def test_a_look_between_a_requests_headers_and_its_body_does_not_split_it():
-    tracker = ExchangeTracker()
-    tracker.update([Reading(b"client", 200, -0.004, 0, -9.0, 0, -0.002, True, True)], -0.002)
-    look(tracker, 0.25, sent=150, sent_at=0.004, segments=1)
+    tracker = tracked(reading(-0.002, received=(200, -0.004)), reading(0.25, (150, 0.004, 1)))
     assert (tracker.ended, tracker.open[b"client"].size) == ([], 2000)
 
 
-def test_endings_that_are_read_late_keep_their_order():
-    tracker = ExchangeTracker()
-    first = Reading(b"first", 540, 8.83, 2082, 9.0, 2, 9.0, False, True)
-    second = Reading(b"second", 590, 8.82, 2128, 8.996, 2, 9.0, False, True)
-    tracker.update([first, second], 9.0)
-    assert [each.size for each in sorted(tracker.ended, key=lambda each: each.end)] == [540, 590]
-
-
 def test_a_stream_whose_work_does_not_show_yet_goes_on():
-    tracker = ExchangeTracker()
-    tracker.update([Reading(b"client", 2000, 0.0, 150, 0.001, 1, 0.002, True, True)], 0.002)
-    tracker.settle(False, 0.002)
+    tracker = tracked(reading(0.002, (150, 0.001, 1)))
+    tracker.settle(0.002)
     assert tracker.ended == []
-    tracker.settle(False, 2.0)
+    tracker.settle(2.0)
     assert len(tracker.ended) == 1
 
 
-@pytest.mark.parametrize(("sent", "end"), [(900, 0.75), (0, 0.8)])
-def test_an_ending_that_is_read_late_keeps_its_own_time(sent, end):
+@pytest.mark.parametrize(("sent", "end", "is_cut"), [(900, 0.75, False), (0, 0.8, True)])
+def test_an_ending_that_is_read_late_keeps_its_own_time(sent, end, is_cut):
     """The connection closed at 0.8, and the kernel's word of it is read 2 s later."""
-    tracker = ExchangeTracker()
-    look(tracker, 0.3, sent=0, sent_at=-9.0, segments=0)
-    tracker.update([Reading(b"client", 2001, 2.0, sent, 2.75, 2 * bool(sent), 2.8, False, True)], 2.8)
-    assert [(each.start, each.end) for each in tracker.ended] == [(0.0, pytest.approx(end))]
+    tracker = tracked(reading(0.3), reading(2.8, (sent, 2.75, 2 * bool(sent)), (2001, 2.0), is_listed=False))
+    assert [(each.start, each.end, each.is_cut) for each in tracker.ended] == [(0.0, pytest.approx(end), is_cut)]
 
 
-@pytest.mark.parametrize(("sent", "sent_at", "is_follow_up"), [(0, -9.0, False), (200, 0.01, False), (900, -0.2, True)])
-def test_a_request_follows_up_if_its_connection_was_answered_before_it(sent, sent_at, is_follow_up):
-    tracker = ExchangeTracker()
-    look(tracker, 0.3, sent=sent, sent_at=sent_at, segments=bool(sent))
-    assert [each.is_follow_up for each in tracker.open.values()] == [is_follow_up]
+def test_a_reply_keeps_its_end_when_the_next_request_follows_at_once():
+    tracker = tracked(reading(0.3), reading(1.1, (900, 1.0, 2), (4100, 1.02)))
+    assert [(each.end, each.end_error) for each in tracker.ended] == [(1.0, 0)]
+    assert (tracker.open[b"client"].size, tracker.open[b"client"].marks) == (2100, ())
 
 
-@pytest.mark.parametrize(("last_look", "end", "segments"), [(2.4, 0.5, 150), (0.501, 2.5, 190)])
-def test_a_stream_that_was_seen_quiet_gets_nothing_of_the_next(last_look, end, segments):
-    tracker = ExchangeTracker()
-    look(tracker, last_look, sent=15_000, sent_at=0.5, segments=150)
-    tracker.update([Reading(b"client", 4000, 2.5, 19_200, 2.6, 192, 2.6, True, True)], 2.6)
-    assert [(each.end, each.reply.segments) for each in tracker.ended] == [(end, segments)]
+def test_requests_that_came_and_went_between_two_looks_leave_a_gap():
+    tracker = tracked(reading(0.1), reading(0.6, (2700, 0.5, 6), (8000, 0.55)))
+    assert (tracker.ended[0].end_error, tracker.open[b"client"].after_gap) == (pytest.approx(0.4), True)
+
+
+@pytest.mark.parametrize(("last_look", "is_sure"), [(2.4, True), (0.501, False)])
+def test_only_a_stream_that_was_seen_quiet_surely_has_nothing_of_the_next(last_look, is_sure):
+    tracker = tracked(reading(0.1), reading(0.3, (5000, 0.3, 50)), reading(last_look, (15_000, 0.5, 150)))
+    tracker.update([reading(2.6, (19_200, 2.6, 192), (4000, 2.5))], 2.6)
+    (ended,), following = tracker.ended, tracker.open[b"client"]
+    assert ((ended.end, ended.reply.segments, ended.segment_error) == (0.5, 150, 0)) is is_sure
+    assert (following.segment_error == 0) is is_sure
+    assert ended.reply.segments + following.reply.segments == 192
+
+
+def test_ollamas_health_checks_are_no_part_of_either_reply():
+    streamed = reading(0.1, (268, 0.0, 2), (963, 0.0)), reading(0.3, (2000, 0.3, 14), (963, 0.0))
+    over = [reading(now, (5000, 0.5, 36), (963, 0.0)) for now in (0.52, 1.4)]
+    tracker = tracked(*streamed, *over, reading(1.52, (5268, 1.5, 38), (1930, 1.5)), framing=OllamaApi.framing)
+    assert [(each.end, each.reply.segments) for each in tracker.ended] == [(0.5, 34)]
+    assert tracker.open[b"client"].marks == ()
+
+
+def test_a_stream_that_began_before_the_first_look_shows_its_speed_and_not_its_length():
+    tracker = ExchangeTracker(OllamaApi.framing)
+    tracker.begin([reading(9.0, (90_000, 9.0, 700))])
+    for now, segments in ((9.2, 720), (9.7, 770)):
+        tracker.update([reading(now, (130 * segments, now, segments))], now)
+    (exchange,) = tracker.open.values()
+    assert (exchange.start, exchange.segment_error) == (0.0, None)
+    assert stream_signals([exchange], 9.8)["server.decode_rate"] == pytest.approx(100)

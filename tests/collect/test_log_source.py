@@ -27,8 +27,8 @@ def tick(tmp_path):
             file.write(request(task=generated, generated=generated) if generated else "")
         observation = Observation({SERVER: {"server.busy": busy}})
         logs.start([writer], [SERVER] if busy else [])
-        logs.join(observation, time.monotonic() + 30)
-        return [point.values["request.generated_tokens"] for point in observation.points if point.is_request]
+        (evidence,) = logs.add_to(observation, time.monotonic() + 30)
+        return [record.values["request.generated_tokens"] for record in evidence.records]
 
     tick()
     yield tick
@@ -64,7 +64,7 @@ def crashes(tmp_path):
         for _ in range(2):
             observation = Observation({SERVER: {"server.state": state}} if is_there else {})
             logs.start([writer] if is_there else [])
-            logs.join(observation, time.monotonic() + 30)
+            logs.add_to(observation, time.monotonic() + 30)
             points += observation.points
         return [point.values["event.crash"] for point in points if "event.crash" in point.values]
 

@@ -1,6 +1,5 @@
 """A front's log, which holds the lines of all its models."""
 
-from llama_watchdog.collect.logs.access import AccessPairing
 from llama_watchdog.collect.logs.authors import Writer, author_of
 from llama_watchdog.collect.logs.follower import Entry
 from llama_watchdog.collect.logs.origin import configured_origin
@@ -23,12 +22,6 @@ def author(values, *writers, port=4002, busy=()):
     return author_of(Entry("", 1, port, values, {}), [FRONT, *writers], (), busy)
 
 
-def merged(*ticks):
-    pairing = AccessPairing()
-    pairing.has_traffic = True
-    return [each for logged, seen in (*ticks, *[([], [])] * 5) for each in pairing.merge(logged, seen, True)]
-
-
 def test_a_request_goes_to_the_one_model_that_could_have_served_it():
     assert author(request(), CHAT, CODER, busy=[CHAT]) == CHAT
     assert author(request(), CHAT, CODER, busy=[CHAT, CODER]) is None
@@ -38,13 +31,3 @@ def test_a_request_goes_to_the_one_model_that_could_have_served_it():
 def test_a_load_goes_by_its_port_and_never_to_another_model():
     assert author({"event.load": 3.0}, CHAT, CODER) == CODER
     assert author({"event.load": 3.0}, CHAT) is None
-
-
-def test_two_accounts_of_a_request_become_one_with_the_wait_before_the_runner():
-    seen = request(4.0, first_token_time=1.0, generated_tokens=90)
-    whole = request(6.5, first_token_time=3.5, generated_tokens=90, queue_time=2.5)
-    assert merged(([request(6.5)], []), ([], [seen])) == [whole]
-
-
-def test_a_call_that_only_kept_a_model_loaded_is_no_request():
-    assert merged(([request(0.05), request(0.05, outcome="failed")], [])) == [request(0.05, outcome="failed")]

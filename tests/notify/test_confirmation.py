@@ -23,7 +23,7 @@ class Story:
         server = {"server.started": start, "server.state": "idle", "config.threads": threads}
         values = [{"request.decode_rate": rate, "request.depth": depth} for rate, depth in requests]
         points = [Request("server:a", each | {"request.generated_tokens": 100}) for each in values]
-        self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points), ())
+        self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points))
         return self.confirmations.take_verdicts(start)
 
     def resolve(self, rule="too-many-threads", **promise):

@@ -50,7 +50,8 @@ def start_daemon(tmp_path):
     def start(observations):
         (tmp_path / "config.yaml").write_text("{state_dir: state, notify: [], discover: false, interval: 500ms}")
         shift = time.time() - observations[-1].time
-        feed = mock.Mock(elapsed=0.0, observe=(replace(each, time=each.time + shift) for each in observations).__next__)
+        shifted = [replace(each, time=each.time + shift) for each in observations]
+        feed = mock.Mock(elapsed=0.0, **{"observe.side_effect": [*shifted, replace(shifted[-1], points=[], elapsed=0)]})
         with mock.patch("llama_watchdog.daemon.daemon.LiveFeed", return_value=feed):
             daemons.append(Daemon(setup := load_setup(tmp_path / "config.yaml", {})))
         for _ in observations:

@@ -97,6 +97,7 @@ def test_the_path_of_a_listed_url_is_not_shared(tmp_path, url):
 def test_no_signal_keeps_a_path_that_was_not_known_for_one():
     names = [name for name, signal in SIGNALS.items() if signal.unit == TEXT and not signal.choices]
     no_paths = ("config.tensor_overrides", "gpu.name", "gpu.label", "server.devices", "server.spare_devices")
+    no_paths += ("request.gpu_label",)
     names = [name for name in names if name not in no_paths]
     for text in ("zebra/m.bin", "failed to open 'The zebra/m'", "x (The zebra/m is a folder)", "http://h/zebra/m"):
         assert "zebra" not in recorded(Observation({"server:a": dict.fromkeys(names, text)}))

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llama_watchdog.collect.server.slots import SlotTracker
+from llama_watchdog.collect.server.live import LiveSlots
+from llama_watchdog.model.evidence import SlotSample
 from llama_watchdog.runtimes.llama_server import endpoints
 from tests.support import needs
 
@@ -35,10 +36,10 @@ def test_props_and_models(capture):
 
 
 def test_slots_tell_the_phase_and_keep_no_prompt(capture):
-    tracker, phases = SlotTracker(), []
+    live, phases = LiveSlots(), []
     for moment in ("fresh", "prefill", "decode", "idle"):
         slots = endpoints.parse_slots(capture(f"slots-{moment}.json"))
-        phases.append(tracker.update(slots, 0).live_signals().get("server.phase"))
+        phases.append(live.signals(SlotSample(0, tuple(slots))).get("server.phase"))
         assert "CANARY" not in repr(slots)
     assert phases == [None, "prefill", "decode", None]
 

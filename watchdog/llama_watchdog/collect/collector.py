@@ -46,10 +46,18 @@ def _platform_source() -> tuple[str, Source]:
 
 
 class Collector:
-    def __init__(self, bookmarks: Mapping[str, Bookmark], reads_idle_hardware: bool = False) -> None:
-        """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake."""
+    def __init__(
+        self,
+        bookmarks: Mapping[str, Bookmark],
+        reads_idle_hardware: bool = False,
+        hurry: Callable[[], None] = lambda: None,
+    ) -> None:
+        """With `reads_idle_hardware`, every card that is awake is read at each tick, which keeps it awake.
+
+        `hurry` asks for the next observation at once, from any thread.
+        """
         self._reads_idle_hardware = reads_idle_hardware
-        self._fleet, self._endings = Fleet(bookmarks), Endings()
+        self._fleet, self._endings = Fleet(bookmarks, hurry), Endings()
         self._nvidia = NvidiaSource()
         self._demand = Demand()
         self._hardware = [
@@ -76,10 +84,10 @@ class Collector:
         """Whether a tick can be skipped: no server has started, ended, stopped or worked, and the GPUs are at rest."""
         return self._ticks_at_rest > _LINGER_TICKS and self._fleet.is_at_rest() and not self._endings.is_waiting
 
-    def observe(self) -> Observation:
+    def observe(self, is_last: bool = False) -> Observation:
         is_first = self._read_at is None
         patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
-        observation = self._fleet.observe(patience)
+        observation = self._fleet.observe(patience, is_last)
         self._endings.add_crashes(observation)
         servers = [values for values in observation.values.values() if values.get("server.local")]
         loaded = (values for values in servers if values.get("server.state") not in ("loading", "sleeping"))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST, _TCP_INFO = 4, 20, 0x301, 2
 _TCP_DESTROY_GROUPS = 0b101  # of IPv4 and IPv6
 _SO_ATTACH_FILTER = 26
-_ESTABLISHED, _CLOSED, _CLOSE_WAIT = 1, 7, 8
+_ESTABLISHED, _CLOSING, _CLOSED, _CLOSE_WAIT, _LISTENING = 1, (4, 5), 7, 8, 10  # in the second, the server has hung up
 _LAST_CHUNK = 32  # bytes. A client that has read the end of a stream may leave before HTTP's own end mark
 _HEADER = struct.Struct("=IHHII")
 _QUERY = struct.Struct("=BBBxI2s46x")  # family, protocol, extras, states, local port
@@ -37,6 +37,7 @@ class Reading(NamedTuple):
     segments: int  # that carried the bytes sent
     time: float  # of the reading
     is_open: bool
+    is_listed: bool  # or else this is the kernel's last word of it
     is_delivered: bool  # the client has taken all that was sent
 
 
@@ -51,6 +52,7 @@ class PortSockets:
             socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) for _ in range(2)
         )
         _admit_only(self._endings, port)
+        self._endings.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**20)
         self._endings.bind((0, _TCP_DESTROY_GROUPS))
 
     def fileno(self) -> int:
@@ -58,15 +60,8 @@ class PortSockets:
         return self._endings.fileno()
 
     def open_ones(self, family: int) -> list[Reading]:
-        states = 1 << _ESTABLISHED | 1 << _CLOSE_WAIT
-        query = _QUERY.pack(family, socket.IPPROTO_TCP, 1 << _TCP_INFO - 1, states, self._port.to_bytes(2))
-        self._queries.send(_HEADER.pack(_HEADER.size + len(query), _BY_FAMILY, _DUMP_REQUEST, 0, 0) + query)
-        readings: list[Reading] = []
-        while True:
-            for kind, body in _messages(self._queries.recv(2**15)):
-                if kind != _BY_FAMILY:  # the end of the list, or an error
-                    return readings
-                readings += _readings(body)
+        listed = _ask(self._queries, family, (_ESTABLISHED, *_CLOSING, _CLOSE_WAIT), self._port)
+        return [reading for body in listed for reading in _readings(body)]
 
     def ended_ones(self) -> list[Reading]:
         """The last counters of the connections that have ended since the last call."""
@@ -82,6 +77,24 @@ class PortSockets:
     def close(self) -> None:
         self._queries.close()
         self._endings.close()
+
+
+def listening_ports() -> frozenset[int]:
+    """Over IPv4, on which launchers start their children."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as queries:
+        return frozenset(int.from_bytes(body[4:6]) for body in _ask(queries, socket.AF_INET, (_LISTENING,), 0))
+
+
+def _ask(queries: socket.socket, family: int, states: tuple[int, ...], port: int) -> Iterator[bytes]:
+    """The sockets in these states, on this port or with 0 on any."""
+    wanted = sum(1 << state for state in states)
+    query = _QUERY.pack(family, socket.IPPROTO_TCP, bool(port) << _TCP_INFO - 1, wanted, port.to_bytes(2))
+    queries.send(_HEADER.pack(_HEADER.size + len(query), _BY_FAMILY, _DUMP_REQUEST, 0, 0) + query)
+    while True:
+        for kind, body in _messages(queries.recv(2**15)):
+            if kind != _BY_FAMILY:  # the end of the list, or an error
+                return
+            yield body
 
 
 def _admit_only(endings: socket.socket, port: int) -> None:
@@ -112,7 +125,11 @@ def _readings(body: bytes) -> Iterator[Reading]:
             sent_ms, received_ms, repeated, acked, received, segments, sent = counters
             times = now - received_ms / 1000, now - sent_ms / 1000
             counts = received, times[0], sent, times[1], segments - repeated
-            yield Reading(address + port, *counts, now, state != _CLOSED, sent - acked <= _LAST_CHUNK)
+            is_open, is_delivered = (
+                state in (_ESTABLISHED, _CLOSE_WAIT),
+                state in _CLOSING or sent - acked <= _LAST_CHUNK,
+            )
+            yield Reading(address + port, *counts, now, is_open, state != _CLOSED, is_delivered)
         start += _aligned(length)
 
 

@@ -64,8 +64,8 @@ def load_setup(file: Path | None, flags: Mapping[str, object]) -> Setup:
 
 
 class Daemon:
-    def __init__(self, setup: Setup) -> None:
-        """Raises StoreError."""
+    def __init__(self, setup: Setup, hurry: Callable[[], None] = lambda: None) -> None:
+        """Any thread may call `hurry`, to ask for a tick at once. Raises StoreError."""
         self.summary = "Starting"
         self._state_dir, host = setup.config.state_dir, printable(socket.gethostname())
         self._database, folder_problem = claim(self._state_dir)
@@ -73,7 +73,8 @@ class Daemon:
         self._troubles, self._keeper, self._host = Troubles(folder_problem), Keeper(self._database), host
         self._snapshot = SnapshotWriter(folder, paths.runtime_dir())
         with self._database.transaction() as connection:
-            alerts, self._feed = load_active_alerts(connection), LiveFeed(Collector(load_bookmarks(connection)))
+            alerts, bookmarks = load_active_alerts(connection), load_bookmarks(connection)
+        self._feed = LiveFeed(Collector(bookmarks, hurry=hurry))
         self._experience = Experience(self._database, learns=True, guard=self._troubles.reporting)
         self._monitor = Monitor(setup.rules, Selection(), self._experience, alerts)
         self._housekeeping = Housekeeping(self._database, self._experience, self._troubles, setup.config.settings, host)
@@ -117,16 +118,16 @@ class Daemon:
             if not self._may_skip():
                 self._step()
 
-    def _step(self) -> None:
+    def _step(self, is_last: bool = False) -> None:
         self._is_frame_due = False
-        observation = self._feed.observe()
+        observation = self._feed.observe(is_last)
         observation.values[HOST] |= self._dispatcher.signals() | self._troubles.signals()
         report = self._monitor.step([observation])
         frame = self._monitor.frame
         self._log_subjects(frame)
-        self._housekeeping.history.add(frame, observation.past, observation.bookmarks)
+        self._housekeeping.history.add(frame, frame.past, observation.bookmarks)
         self._housekeeping.keep_commands(observation)
-        self._dispatcher.confirmations.restarts.take(frame, observation.past)
+        self._dispatcher.confirmations.restarts.take(frame)
         self._dispatcher.announce(self._monitor)
         while self._housekeeping.due_digests:
             self._dispatcher.send_news(self._housekeeping.due_digests.popleft())
@@ -144,6 +145,8 @@ class Daemon:
             self._heartbeat.beat(self._settings.heartbeat_url.get_secret_value())
 
     def close(self) -> None:
+        with self._troubles.surviving():
+            self._step(is_last=True)  # for the requests that have ended since the last tick
         self._jobs.close()
         self._feed.collector.close()
         self._housekeeping.save_history()
@@ -168,7 +171,7 @@ class Daemon:
         """While all is idle and no alert is about to change, most ticks only check that this is still so."""
         is_soon = self._feed.elapsed < _LONGEST_REST - self.interval / 2 and self.interval >= _QUICKEST_TO_REST
         alerts = self._monitor.engine.alerts
-        if not is_soon or self._is_frame_due or any(alert.is_changing for alert in alerts):
+        if not is_soon or self._is_frame_due or self._monitor.is_waiting or any(alert.is_changing for alert in alerts):
             return False
         silences = self._experience.silences
         return self._feed.collector.is_at_rest() and (not alerts or self._experience.read_silences() == silences)

@@ -46,10 +46,14 @@ class CaughtSignals:
     """
 
     def __init__(self) -> None:
-        self._numbers: deque[int] = deque()
+        self._numbers: deque[int | None] = deque()
         self._asleep = threading.Lock()
 
-    def handle(self, number: int, frame: object) -> None:
+    def hurry(self) -> None:
+        """Ends the wait as if its time were up."""
+        self.handle(None)
+
+    def handle(self, number: int | None, frame: object = None) -> None:
         self._numbers.append(number)
         with contextlib.suppress(RuntimeError):  # it is released already
             self._asleep.release()
@@ -129,7 +133,7 @@ def main() -> int:
 
     load = partial(load_setup, arguments.config, {"interval": arguments.interval, "state_dir": arguments.state_dir})
     try:
-        daemon = Daemon(load())
+        daemon = Daemon(load(), caught.hurry)
     except (BadInputError, StoreError) as error:
         return _refuse(error, bool(arguments.log_file))
     except OSError as error:

@@ -16,6 +16,13 @@ _FASTER = 1.25  # more than healthy runs differ by, or lucky runs would become t
 _SAME_DEPTH, _NEAR = 1.25, 128  # speed is about level within this factor of a depth, or this many tokens of it
 _ENOUGH_UNDRAFTED = 3
 _PLACING = ("config.gpu_layers", "config.cpu_expert_layers", "config.tensor_overrides", "config.threads")
+COMPARISONS = (
+    "request.prefill_baseline",
+    "request.decode_baseline",
+    "request.changed",
+    "request.decode_before",
+    "request.undrafted_decode_rate",
+)
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
 
 
@@ -76,14 +83,16 @@ def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
     server = request.subject
     values = frame.values.get(server, {})
     build, driver, _ = request.variant or variant_of(frame, server)
-    for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds():
+    for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds(roughly=True):
         if tokens / rate >= _SHORTEST:
             yield Sample(phase, depth, rate, build, driver, settings_of(values), server)
 
 
 def why_unlearned(requests: Sequence[Request]) -> str:
     """Why these requests, under no warning, have made no baseline."""
-    replies = [speed for request in requests for speed in request.comparable_speeds() if speed.phase == "decode"]
+    replies = [
+        speed for request in requests for speed in request.comparable_speeds(roughly=True) if speed.phase == "decode"
+    ]
     long_ones = [speed for speed in replies if speed.tokens / speed.rate >= _SHORTEST]
     if len(requests) > ENOUGH > len(replies):
         return "Most replies were under 16 tokens, did not run alone, or have a speed that is only an estimate."

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from llama_watchdog.derive.attribution import attribute_gpus
-from llama_watchdog.derive.baseline import variant_of
 from llama_watchdog.derive.devices import expect_speeds
 from llama_watchdog.derive.gpus import describe_gpus
 from llama_watchdog.derive.memory import ServerMemory
@@ -46,7 +45,7 @@ def _has_alias(launch: Launch | None) -> bool:
 def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], labels: Labels) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
-    observation = replace(seen, values=values, points=[_completed(point, seen) for point in seen.points])
+    observation = replace(seen, values=values, points=[_completed(point, seen.time) for point in seen.points])
     labels.add_to(observation)
     cards = describe_gpus(observation)
     attribute_gpus(observation)
@@ -56,25 +55,14 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
     expect_speeds(observation, cards)
     _note_lost_sources(observation)
     _note_idle_power(observation)
-    frame = Frame(seen.time, seen.elapsed, observation.values, observation.points)
-    frame.points[:] = [_with_variant(point, frame) for point in frame.points]
-    return frame
+    return memory.origins.stamped(Frame(seen.time, seen.elapsed, observation.values, observation.points, seen.past))
 
 
-def _completed(point: Point, seen: Observation) -> Point:
+def _completed(point: Point, now: float) -> Point:
     if not isinstance(point, Request):
         return point
-    model, setup = (seen.values.get(point.subject, {}).get(name) for name in ("model.name", "server.setup"))
-    values = point.values | known(
-        {"request.repeat_time": point.repeat_time, "request.tokens_per_step": point.tokens_per_step}
-    )
-    return Request(
-        point.subject, values, seen.time, None if model is None else str(model), setup=(setup and str(setup)) or None
-    )
-
-
-def _with_variant(point: Point, frame: Frame) -> Point:
-    return replace(point, variant=variant_of(frame, point.subject)) if isinstance(point, Request) else point
+    more = known({"request.repeat_time": point.repeat_time, "request.tokens_per_step": point.tokens_per_step})
+    return replace(point, values=point.values | more, time=point.time or now)
 
 
 def _note_idle_power(observation: Observation) -> None:

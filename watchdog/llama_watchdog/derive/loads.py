@@ -75,7 +75,7 @@ class Loads:
             if subject in self._asleep and (wake := _take_from_waits(request)) > _NOTICEABLE:
                 launcher.cycles.append(_Cycle(now, wake))
                 observation.points.append(Event(subject, {"event.reload": True}))
-            elif load := self._unclaimed.pop(subject, None):
+            elif (load := self._unclaimed.pop(subject, None)) and "request.load_time" not in request.values:
                 _charge(request, *load)
             if subject not in self._asleep or "request.load_time" in request.values:
                 request.values.setdefault("request.load_time", 0.0)

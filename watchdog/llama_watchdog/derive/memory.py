@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 from llama_watchdog.derive.depth import DepthCurves
 from llama_watchdog.derive.loads import Loads
+from llama_watchdog.derive.origins import Origins
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.points import FOR_FIGURES, Request
 from llama_watchdog.model.subjects import Side, Subject, Values
@@ -15,7 +16,7 @@ _DEEPER = 1000  # tokens
 class ServerMemory:
     def __init__(self) -> None:
         self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
-        self.loads = Loads()
+        self.loads, self.origins = Loads(), Origins()
 
     def enrich(self, observation: Observation, longest_chats: dict[str, float]) -> None:
         """Adds speed by depth and the longest chat to each server.
@@ -27,7 +28,7 @@ class ServerMemory:
                 continue
             curves, model = self._curves_of(subject, values), str(values.get("model.name", ""))
             for point in [*(past.point for past in observation.past), *observation.points]:
-                if point.subject == subject and isinstance(point, Request):
+                if point.subject == subject and isinstance(point, Request) and point.model in (None, model):
                     curves.add_request(point)
                     longest_chats[model] = max(point.number("depth"), longest_chats.get(model, 0))
             curves.add_live(values)

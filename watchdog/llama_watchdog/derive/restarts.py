@@ -1,14 +1,13 @@
 """Each server's present start beside the one before it: what was changed, and what that did to its speed."""
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
 
 from llama_watchdog.derive.baseline import is_like_depth
 from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import PastPoint, Request
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Side, Subject, Values
 
 _MOST_SERVERS, _MOST_REQUESTS, _LATEST = 256, 100, 5
@@ -25,7 +24,7 @@ class Start:
     def speeds(self, phase: str) -> list[tuple[float | None, float]]:
         """The depth and rate of each request that ran alone and was large enough."""
         return [
-            (request.number("depth") or None, rate)
+            (request.rough_depth or None, rate)
             for request in self.requests
             if (rate := request.rate(phase)) and request.values.get("request.alone") is not False
         ]
@@ -61,7 +60,8 @@ class Restart:
             before, after = (_rates_near(depth, speeds) for speeds in (earlier, later))
             # One request can be a warm-up, or unlucky. Neither makes a server look much faster.
             if before and (len(after) >= _ENOUGH or median(after) > _CLEAR_GAIN * max(before)):
-                return Comparison(phase, median(before), median(after), depth)
+                is_counted = any(each.number("depth") == depth for each in self.after.requests)
+                return Comparison(phase, median(before), median(after), depth if is_counted else None)
         return None
 
 
@@ -75,14 +75,15 @@ class Restarts:
         self._present: OrderedDict[Subject, Start] = OrderedDict()
         self._earlier: dict[Subject, Start] = {}
 
-    def take(self, frame: Frame, past: Iterable[PastPoint]) -> None:
+    def take(self, frame: Frame) -> None:
         for subject in frame.subjects(Side.SERVER):
             values = frame.values[subject]
             if "server.started" in values and values.get("server.state") in ("idle", "busy"):
                 self._follow(subject, values, frame.time)
-        for point in [*(item.point for item in past), *frame.points]:
-            if isinstance(point, Request) and point.subject in self._present:
-                self._present[point.subject].requests.append(point)
+        for point in [*(item.point for item in frame.past), *frame.points]:
+            start = self._present.get(point.subject)
+            if isinstance(point, Request) and start and point.setup in (None, start.server.get("server.setup")):
+                start.requests.append(point)
 
     def since(self, server: Subject, time: float) -> Restart | None:
         """The server's last restart, if that was after `time`."""

@@ -5,8 +5,16 @@ from typing import Literal
 
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.points import PastPoint, Point, Request
 from llama_watchdog.model.subjects import Side, Subject, Values
+
+_KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
+
+
+def when_gone(server: Values) -> Values:
+    """What stands for a server that has ended, beside its last requests and events."""
+    return {name: server[name] for name in _KEPT_WHEN_GONE if name in server} | {"server.state": "down"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,7 @@ class Frame:
     elapsed: float  # seconds watched since the frame before: timers add these up, so clock steps cannot move them
     values: dict[Subject, Values]
     points: list[Point] = field(default_factory=list)
+    past: list[PastPoint] = field(default_factory=list)  # which no rule sees
 
     @property
     def requests(self) -> list[Request]:
@@ -83,6 +92,8 @@ class Observation:
     values: dict[Subject, Values] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
     past: list[PastPoint] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)  # of requests, which the join adds to the points
+    baselines: list[Request] = field(default_factory=list)  # a recording's: what its requests were held against
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)
     launches: dict[Subject, Launch] = field(default_factory=dict)
@@ -94,6 +105,8 @@ class Observation:
     bandwidths: dict[str, float] = field(default_factory=dict)  # the owner's figures, by the name of a card or `cpu`
     time: float = 0.0  # this and the next are as in a frame
     elapsed: float = 0.0
+    clock: float = 0.0  # the same moment, as the evidence counts time
+    is_last: bool = False  # nothing more will come
     is_derived: bool = False  # the history keeps frames, whose derived signals must not be derived again
 
     @property
@@ -105,6 +118,7 @@ class Observation:
             self.values.setdefault(subject, {}).update(values)
         self.points += other.points
         self.past += other.past
+        self.evidence += other.evidence
         self.bookmarks |= other.bookmarks
         self.blind_spots += other.blind_spots
         self.launches |= other.launches

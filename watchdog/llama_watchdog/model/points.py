@@ -1,6 +1,6 @@
 """What happens at one moment, as against a reading that stands: a finished request, or an event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -12,6 +12,8 @@ TOKENS_OF = {"prefill": "request.prompt_tokens", "decode": "request.generated_to
 FOR_PLOTS = {"prefill": 64, "decode": 16}
 FOR_FIGURES = {"prefill": 256, "decode": 16}
 _FOR_COMPARING = {"prefill": 2048, "decode": 16}
+BYTES_A_TOKEN = 4  # of English, roughly
+TOO_LONG = "its prompt was longer than the context"  # a request.failure
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,17 +81,23 @@ class Request(Point):
         is_long_enough = TOKENS_OF[phase] not in self.values or self.tokens(phase) >= fewest[phase]
         return (self.number(f"{phase}_rate") or None) if is_long_enough else None
 
-    def speeds(self, fewest: dict[str, int]) -> Iterator[Speed]:
+    @property
+    def rough_depth(self) -> float:
+        """Its depth, or a guess from its size. That may be a third off, so it only picks requests that are alike."""
+        guess = self.number("size") / BYTES_A_TOKEN + self.tokens("decode") if self.number("size") else 0.0
+        return self.number("depth") or guess
+
+    def speeds(self, fewest: dict[str, int], roughly: bool = False) -> Iterator[Speed]:
         """The speed of each phase that is long enough, if the request's depth is known."""
-        end = self.number("depth")
+        end = self.rough_depth if roughly else self.number("depth")
         for phase in ("decode", "prefill"):
             if end > 0 and (rate := self.rate(phase, fewest)):
                 yield Speed(phase, end - self.tokens(phase) / 2, rate, self.tokens(phase))
             end -= self.tokens(phase)
 
-    def comparable_speeds(self) -> list[Speed]:
+    def comparable_speeds(self, roughly: bool = False) -> list[Speed]:
         """The speeds that can be held against another request's: counted, long, and with the server to itself."""
-        speeds = self.speeds(_FOR_COMPARING) if self.values.get("request.alone") is True else ()
+        speeds = self.speeds(_FOR_COMPARING, roughly) if self.values.get("request.alone") is True else ()
         guessed = self.estimated
         return [each for each in speeds if each.tokens and each.rate > 0 and f"{each.phase}_rate" not in guessed]
 
@@ -113,6 +121,13 @@ class PastPoint:
     time: float
     point: Point
     is_new: bool  # false if it may be in the history already
+
+
+def reuse_of(length: float, cached: float, earlier: Sequence[float]) -> dict[str, float]:
+    """A prompt's growth, and the tokens read again if it continues the last of like length among the `earlier`."""
+    # Titles and other side requests come between the turns of a chat.
+    before = next((each for each in reversed(earlier) if each >= length / 4), 0.0)
+    return {"prompt_growth": length - before, "repeated_tokens": max(0.0, before - cached) if before <= length else 0.0}
 
 
 def point_of(subject: Subject, values: Values) -> Point:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.labels import short_card_name
 from llama_watchdog.model.observation import Launch, Observation
 from llama_watchdog.model.points import Point, Request
@@ -29,7 +30,13 @@ _HOME = re.compile(r"(?:/home|/Users|/media|[A-Za-z]:\\Users)[/\\]([^/\\]+)")
 _URL = re.compile(r"https?://[\w.:\[\]-]+(/.*)?")
 _UNREAD_LOG = re.compile(r"(?<=Its log is unread): .*")
 _MAY_BE_PATHS = ("model.name", "config.draft_model")  # a file that does not end in .gguf goes by its whole path
-_NAME_CARDS = ("gpu.name", "gpu.label", "server.devices", "server.spare_devices")  # as in RX 7900 XT/7900 XTX
+_NAME_CARDS = (
+    "gpu.name",
+    "gpu.label",
+    "request.gpu_label",
+    "server.devices",
+    "server.spare_devices",
+)  # as in RX 7900 XT/7900 XTX
 
 
 class Anonymiser:
@@ -59,6 +66,8 @@ class Anonymiser:
             values={subject(name): self._values(values, name) for name, values in seen.values.items()},
             points=[self._point(point) for point in seen.points],
             past=[replace(past, point=self._point(past.point)) for past in seen.past],
+            evidence=[self._evidence(each) for each in seen.evidence],
+            baselines=[self._point(each) for each in seen.baselines],
             blind_spots=[
                 replace(
                     spot, subject=subject(spot.subject), problem=self._problem(spot.problem), fix=self.text(spot.fix)
@@ -81,6 +90,8 @@ class Anonymiser:
             bandwidths=seen.bandwidths,
             time=seen.time,
             elapsed=seen.elapsed,
+            clock=seen.clock,
+            is_last=seen.is_last,
         )
 
     def report(self, report: Report) -> Report:
@@ -117,7 +128,7 @@ class Anonymiser:
         match name:
             case "server.name":
                 return name_of(self._subject(subject))
-            case "server.label" if text == name_of(subject):
+            case "server.label" | "request.server_label" if text == name_of(subject):
                 return name_of(self._subject(subject))
             case "server.gpus":
                 return " ".join(name_of(self._subject(subject_of(Side.GPU, gpu))) for gpu in text.split())
@@ -132,6 +143,12 @@ class Anonymiser:
             case "host.top_cpu" | "host.top_memory" | "gpu.other_programs":
                 return programs(text)
         return self.model(text) if name in _MAY_BE_PATHS else self.text(text)
+
+    def _evidence(self, evidence: Evidence) -> Evidence:
+        """All else in it is sizes, counts and times."""
+        subject, front = evidence.subject, evidence.front
+        records = [replace(each, values=self._values(each.values, subject)) for each in evidence.records]
+        return replace(evidence, subject=self._subject(subject), front=front and self._subject(front), records=records)
 
     def _point(self, point: Item) -> Item:
         point = replace(point, subject=self._subject(point.subject), values=self._values(point.values, point.subject))

@@ -19,6 +19,7 @@ from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.pipeline.speeds import Speeds
+from llama_watchdog.requests.joiner import Joiner
 from llama_watchdog.store.silences import mark_silenced
 
 
@@ -39,9 +40,14 @@ class Monitor:
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
         self._memory, self._labels = ServerMemory(), Labels()
-        self._observation = Observation()
+        self._joiner, self._observation = Joiner(), Observation()
         self._launches: dict[Subject, Launch] = {}
         self._last_requests: dict[Subject, Request] = {}
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a request has ended, and waits for more evidence."""
+        return self._joiner.is_waiting
 
     def set_rules(self, rules: Sequence[Rule]) -> None:
         self._rules = {rule.id: rule for rule in rules}
@@ -90,6 +96,7 @@ class Monitor:
             self._labels.add_to(observation)  # older history has none
             frame, lessons = Frame(observation.time, observation.elapsed, observation.values, observation.points), []
         else:
+            observation = self._joiner.joined(observation)
             frame = derive_frame(observation, self._memory, self._experience.longest_chats, self._labels)
             lessons = self._experience.add_baselines(frame, observation.former_setups)
         _keep_windows_of_former_setups(self.engine.alerts, observation)
@@ -112,11 +119,7 @@ class Monitor:
         needed = {alert.finding.server for alert in (*active, *self.ended)}
         self._launches = {server: launch for server, launch in self._launches.items() if server in needed}
         self._launches |= observation.launches
-        past = [
-            Request(item.point.subject, item.point.values, item.time)
-            for item in observation.past
-            if item.point.is_request
-        ]
+        past = [item.point for item in frame.past if isinstance(item.point, Request) and _is_of(item.point, frame)]
         self.speeds.take(frame, past)
         requests = (*self._last_requests.values(), *past, *frame.requests)
         self._last_requests = {request.subject: request for request in requests if request.subject in frame.values}
@@ -151,6 +154,11 @@ class Monitor:
         read_at, last = self._observation.last_readings.get(gpu, (None, {}))
         age = None if read_at is None else max(0.0, self.frame.time - read_at)
         return GpuReport(name_of(gpu), last | self.frame.values[gpu], age)
+
+
+def _is_of(request: Request, frame: Frame) -> bool:
+    """Whether its server still runs what it ran then."""
+    return request.setup == frame.values.get(request.subject, {}).get("server.setup")
 
 
 def _keep_windows_of_former_setups(alerts: Sequence[Alert], observation: Observation) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from llama_watchdog.model.evidence import Framing
 from llama_watchdog.model.subjects import Values
 
 
@@ -12,17 +13,6 @@ class Ask(Protocol):
     """Gets a path, or posts a body to it. Returns the reply's JSON, or None unless its status is 200."""
 
     def __call__(self, path: str, body: object = None) -> Any: ...
-
-
-@dataclass(frozen=True)
-class Framing:
-    """How a server's protocol wraps a prompt and a streamed reply. The defaults are llama-server's."""
-
-    envelope: int = 250  # bytes of headers and of JSON around a prompt
-    largest_poll: int = 180  # bytes without a key: above a plain GET, and below any request with a prompt
-    lead: int = 1  # segments before the first token
-    closing: int = 3  # and after the last: the timings, an end mark, and HTTP's own
-    always_streams: bool = False  # so a whole reply is no completion
 
 
 @dataclass(frozen=True)
@@ -56,7 +46,6 @@ class FrontApi(ABC):
     completion_path: str
     how_to_load: str
     framing: Framing  # between the front and a runner
-    usual_vocabulary = 128_000  # for a model whose file cannot be read
 
     @abstractmethod
     def version(self, ask: Ask) -> str: ...

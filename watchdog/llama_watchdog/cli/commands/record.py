@@ -12,7 +12,9 @@ from llama_watchdog.cli.checkup import url_option, what_to_watch
 from llama_watchdog.cli.output import current_config, duration_between, end_as_on_ctrl_c
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.config.load import Config
+from llama_watchdog.derive.baseline import COMPARISONS
 from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import BYTES, SECONDS, format_value
 from llama_watchdog.model.wording import plural, printable
@@ -65,19 +67,23 @@ def _refuse_to_replace_another_file(file: Path) -> None:
 
 
 def _watch(config: Config, url: str | None, seconds: float) -> list[Observation]:
-    """Requests are saved with their baselines, which the machine that replays them lacks."""
+    """The requests' baselines are saved too, which the machine that replays them lacks."""
     feed = watch(*what_to_watch(config, url), seconds, max(WATCH_INTERVAL, seconds / _MOST_SAMPLES))
     click.echo(f"Recording for {format_value(seconds, SECONDS)}. Send the server its usual work.", err=True)
     observations = []
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         monitor = Monitor([], Selection(), Experience(StateReader(config).database_if_any(stack)))
         for seen in feed:
-            events = [point for point in seen.points if not point.is_request]
-            points = [*events, *monitor.step([seen]).requests]
-            observations.append(replace(seen, points=points, past=seen.past[-_MOST_PAST:]))
+            baselines = list(filter(None, map(_baselines_of, monitor.step([seen]).requests)))
+            observations.append(replace(seen, baselines=baselines, past=seen.past[-_MOST_PAST:]))
     if not observations:
         raise click.Abort
-    return observations
+    return [*observations[:-1], replace(observations[-1], is_last=True)]
+
+
+def _baselines_of(request: Request) -> Request | None:
+    values = {name: value for name, value in request.values.items() if name in COMPARISONS}
+    return Request(request.subject, values, request.time) if values else None
 
 
 def _anonymous(observations: list[Observation]) -> list[Observation]:
@@ -89,7 +95,7 @@ def _anonymous(observations: list[Observation]) -> list[Observation]:
 def _print_summary(file: Path, observations: list[Observation]) -> None:
     page, subjects = Page(), {subject for each in observations for subject in each.values}
     servers, gpus = (sum(subject.startswith(side) for subject in subjects) for side in (Side.SERVER, Side.GPU))
-    requests = sum(point.is_request for each in observations for point in each.points)
+    requests = len(Monitor([], Selection()).step(observations).requests)
     seen = f"{plural(servers, 'server')}, {plural(gpus, 'GPU')} and {plural(requests, 'request')}"
     page.line(f"Saved {seen} in {file} ({format_value(file.stat().st_size, BYTES)}).")
     if not any(values.get("server.busy") for each in observations for values in each.values.values()):

@@ -99,8 +99,8 @@ class FileReader(Reader):
         self.position = _position(file, size)
 
     def _follow(self, file: BinaryIO) -> Iterator[tuple[Age, bytes]]:
-        self.written_at = None
         position, status = self.position or _position(file, 0), os.fstat(file.fileno())
+        self.written_at = status.st_mtime
         offset, size = position["offset"], status.st_size
         if not _holds(file, position):  # truncated, and perhaps grown again since
             yield from self._rest_of_rotated(position, Age.LIVE, with_seen=False)

@@ -1,5 +1,6 @@
 """Feeds one growing log to the parser, and sorts what it yields into news and things long over."""
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, replace
@@ -15,11 +16,14 @@ from llama_watchdog.collect.logs.reader import Age, Reader
 from llama_watchdog.collect.logs.stream_reader import StreamReader
 from llama_watchdog.collect.worker import drain
 from llama_watchdog.model.bookmarks import Bookmark, Position
+from llama_watchdog.model.evidence import LogRecord
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.log.parser import LogParser
 from llama_watchdog.runtimes.log.run import Moment
+from llama_watchdog.runtimes.log.task import LoggedRequest
 
 RECENT = 120.0  # what happened this long ago is still worth an alert
+_LAG, _SKEW, _UNKNOWN = 0.1, 30.0, 10.0  # seconds
 _KEPT_OF_THE_SEEN = 100  # moments, enough for the last request and the speeds by depth
 
 
@@ -45,6 +49,8 @@ class Entry:
     server: Values  # the server as it was then
     past_time: float | None = None  # when it happened; None if just now
     is_new: bool = True  # false if the entry may be in the history already
+    record: LogRecord | None = None  # if it is a request
+    earlier_model: str | None = None  # if its start is not the latest
 
 
 @dataclass
@@ -80,6 +86,7 @@ class Follower:
         self._has_bookmark = bookmark is not None
         self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
         self._is_young = server_started is not None and time.time() - server_started < RECENT
+        self.read_at = -math.inf  # on the monotonic clock: all that was written before has been read
         self._has_read = False
         self._last_age = Age.LIVE
 
@@ -93,7 +100,7 @@ class Follower:
         seen: deque[tuple[Age, Moment]] = deque(maxlen=_KEPT_OF_THE_SEEN)
         unseen: list[tuple[Age, Moment]] = []
         gone, ended, has_lines = drain(self.gone_streams), drain(self.ended_streams), False
-        was_killed = self._exit.was_killed if self._exit else None
+        was_killed, began = self._exit.was_killed if self._exit else None, time.monotonic()
         for age, data in self._reader.read():
             has_lines, self._last_age = True, age
             # A supervisor may have started the next process at once, and then its first line ends this one's run.
@@ -111,7 +118,7 @@ class Follower:
                 for stream, run in self._parser.runs.items()
             }
             self.batches.append(Batch(entries, self._reader.position))
-        self._has_read = True
+        self._has_read, self.read_at = True, began
         if pid := self.origin.last_words_of:  # only now, since what the log held at first may have earlier starts
             self._parser.still_runs = partial(is_running, pid)
 
@@ -129,4 +136,30 @@ class Follower:
             return []
         when = None if is_news else (self._reader.written_at or time.time()) - (self._parser.clock.now - moment.time)
         run, server, is_new = moment.run, moment.facts.values, is_news or is_missed
-        return [Entry(run.stream, run.number, run.port, point.values, server, when, is_new) for point in moment.points]
+        entry = Entry(
+            run.stream, run.number, run.port, {}, server, when, is_new, None, None if is_current else run.model
+        )
+        return [
+            replace(
+                entry,
+                values=point.values,
+                record=self._record(point, moment, age) if isinstance(point, LoggedRequest) else None,
+            )
+            for point in moment.points
+        ]
+
+    def _record(self, request: LoggedRequest, moment: Moment, age: Age) -> LogRecord:
+        """The log's own clock tells how long before its last line a request ended."""
+        now, clock = time.monotonic(), self._parser.clock
+        written = now - max(0.0, time.time() - (self._reader.written_at or math.inf))
+        likeliest = written - (clock.now - (moment.time if request.ended_at is None else request.ended_at))
+        # The last read may have raced with the line, and a journal lags.
+        earliest = self.read_at - _LAG if age == Age.LIVE and self._has_read else likeliest - _UNKNOWN
+        if written < earliest - _SKEW:  # a file on another machine goes by that one's clock
+            written = likeliest = now
+        if request.ended_at is not None and request.is_finely_timed:
+            earliest, written = min(earliest, likeliest), likeliest
+        else:
+            likeliest = math.nextafter(min(max(earliest, likeliest), written), -math.inf)
+        task = float(request.task) if request.task and request.task.isdigit() else None
+        return LogRecord(request.values, earliest, likeliest, written, task, request.is_fronts)

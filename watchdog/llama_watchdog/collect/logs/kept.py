@@ -115,15 +115,15 @@ class KeptReader(Reader):
 
     def _catch_up(self) -> Iterator[tuple[Age, bytes]]:
         file = self._file = self._path.open("rb", buffering=0)
-        self.written_at = os.fstat(file.fileno()).st_mtime
         bookmark = self.position.get("offset", 0) if self.position else 0
         for start, data in self._new_lines(file):
-            seen = max(0, bookmark - start)
+            seen, self.written_at = max(0, bookmark - start), _written_at(data)
             yield from ((age, part) for age, part in ((Age.SEEN, data[:seen]), (Age.BACKLOG, data[seen:])) if part)
 
     def _follow(self, file: BinaryIO) -> Iterator[tuple[Age, bytes]]:
-        self.written_at = None
-        return ((Age.LIVE, data) for _, data in self._new_lines(file))
+        for _, data in self._new_lines(file):
+            self.written_at = _written_at(data)
+            yield Age.LIVE, data
 
     def _new_lines(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         first = max(1, self._offset // _BLOCK)
@@ -135,6 +135,13 @@ class KeptReader(Reader):
             if data and _index(file)[block] == number:
                 self._offset = number * _BLOCK + used + len(data)
                 yield self._offset - len(data), data
+
+
+def _written_at(lines: bytes) -> float | None:
+    stamp = b" ".join(lines[lines.rfind(b"\n", 0, -1) + 1 :].split(b" ", 2)[:2])
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(stamp.decode()).replace(tzinfo=UTC).timestamp()
+    return None
 
 
 def _index(file: BinaryIO) -> tuple[int, ...]:

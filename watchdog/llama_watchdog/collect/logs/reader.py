@@ -16,7 +16,7 @@ class Age(Enum):
 class Reader(ABC):
     position: Position | None  # how far the log has been read, to resume from
     problem: str | None = None
-    written_at: float | None = None  # when the last line read was written, if not just now
+    written_at: float | None = None  # when the last line read was written, if that is known
 
     @abstractmethod
     def read(self) -> Iterator[tuple[Age, bytes]]:

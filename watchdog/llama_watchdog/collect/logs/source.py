@@ -1,23 +1,24 @@
-"""Keeps a follower for each log, and joins what it reads to the servers that write it."""
+"""Keeps a follower for each log, and gives what it reads to the servers that write it."""
 
+import math
 import time
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from llama_watchdog.collect.logs.access import AccessPairing
 from llama_watchdog.collect.logs.authors import Writer, author_of, is_about_work
 from llama_watchdog.collect.logs.follower import Entry, Follower
-from llama_watchdog.collect.logs.pairing import Pairing
 from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.observation import BlindSpot, Observation
-from llama_watchdog.model.points import PastPoint, point_of
+from llama_watchdog.model.evidence import Evidence
+from llama_watchdog.model.observation import BlindSpot, Observation, when_gone
+from llama_watchdog.model.points import Event, PastPoint, Point, Request
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.wording import encodable
 from llama_watchdog.runtimes.interface import Role
 from llama_watchdog.runtimes.registry import runtime_named
 
 _LINGER = 5.0  # a dying server's last lines, and its unit's, come after the process is gone
+_ONE_LOAD = 30.0  # seconds by which a log and a poll may differ on when a load ended
 _REFRESH_BOOKMARK = 30.0
 _TICKS_TO_BE_LISTED = 7  # new processes are looked for only every fifth tick while a server works
 FROM_THE_LOG = (
@@ -32,14 +33,11 @@ FROM_THE_LOG = (
     "server.debug_build",
     "server.deep_decode_rate",
 )
-KEPT_WHEN_GONE = ("server.name", "server.url", "server.configured", "server.local", "server.launcher", "server.gpus")
 
 
 @dataclass
 class _Link:
     writer: Writer
-    requests: Pairing | AccessPairing
-    loads: Pairing = field(default_factory=Pairing)
     identity: Values = field(default_factory=dict)
     gone_at: float | None = None
     was_read: bool = False
@@ -47,6 +45,7 @@ class _Link:
     last_run: int | None = None  # the newest start in the log while the server ran
     logged: Values = field(default_factory=dict)  # what the log showed of its own start, which may not be the newest
     idle_ticks: int = 0
+    loaded: tuple[bool, float] = (False, -math.inf)  # whether the last load was the log's or a poll's, and when
 
     def is_at_work(self, busy: Container[Subject]) -> bool:
         return self.gives_requests and self.gone_at is None and self.writer.subject in busy
@@ -62,25 +61,18 @@ class LogSource:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether the last lines of a server that is gone may still come, or an entry waits for its match."""
-        links = self._links.values()
-        return any(self._unclaimed.values()) or any(
-            link.gone_at is not None or link.requests.is_waiting for link in links
-        )
+        """Whether the last lines of a server that is gone may still come, or an entry waits for its server."""
+        return any(self._unclaimed.values()) or any(link.gone_at is not None for link in self._links.values())
 
     def gives_requests(self, subject: Subject) -> bool:
         links = (link for writer, link in self._links.items() if writer.subject == subject and link.gone_at is None)
         return any(link.gives_requests for link in links)
 
-    def start(
-        self, writers: Sequence[Writer], busy: Container[Subject] = (), with_traffic: Container[Subject] = ()
-    ) -> None:
+    def start(self, writers: Sequence[Writer], busy: Container[Subject] = (), is_last: bool = False) -> None:
         """A log that has just given requests sits out one tick while its servers stay `busy`: batches cost less."""
         self._relink(writers)
         for writer, link in self._links.items():
             link.idle_ticks = 0 if writer.subject in busy else link.idle_ticks + 1
-            if isinstance(link.requests, AccessPairing):
-                link.requests.has_traffic = writer.subject in with_traffic
         wanted = {writer.origin.key: writer for writer in self._links}
         needed = {link.writer.origin.key for link in self._links.values() if not link.is_at_work(busy)}
         resting, self._gave_requests = self._gave_requests - needed, set()
@@ -93,11 +85,11 @@ class LogSource:
             if key not in self._followers:
                 follower = Follower(writer.origin, self._bookmarks.get(encodable(key)), writer.started)
                 self._followers[key] = (follower, Worker(f"the log of {writer.subject}", follower.read))
-            if key not in resting:
+            if is_last or key not in resting:
                 self._followers[key][1].start()
 
-    def join(self, observation: Observation, deadline: float) -> None:
-        """Adds the logs' signals and points to what the polls have found."""
+    def add_to(self, observation: Observation, deadline: float) -> list[Evidence]:
+        """Adds the logs' signals and events to what the polls have found, and returns their records of requests."""
         joins: list[tuple[_Link, Follower, list[Entry]]] = []
         for key, (follower, worker) in self._followers.items():
             worker.wait(deadline)
@@ -114,8 +106,8 @@ class LogSource:
                     own = [entry for entry in own if entry.run <= link.last_run]
                 joins.append((link, follower, own))
         # The last words of a server that is gone come last, or its successor would take them for its own polls'.
-        for link, follower, own in sorted(joins, key=lambda join: join[0].gone_at is not None):
-            _join(link, follower, own, observation)
+        joins.sort(key=lambda join: join[0].gone_at is not None)
+        return [_take_entries(link, follower, own, observation) for link, follower, own in joins]
 
     def close(self) -> None:
         for follower, worker in self._followers.values():
@@ -123,7 +115,7 @@ class LogSource:
             follower.close()
 
     def _deal_out(self, key: str, entries: list[Entry], links: list[_Link]) -> list[tuple[Writer | None, Entry]]:
-        """A front is given what none of its models has claimed, such as a load that failed."""
+        """Entries that match no model, such as a load that failed, go to the front itself."""
         writers = [link.writer for link in links]
         gone = [link.writer for link in links if link.gone_at is not None]
         # The line that ends a request may be read a tick after the work.
@@ -135,7 +127,7 @@ class LogSource:
             if author := author_of(entry, writers, gone, busy):
                 claimed.append((author, entry))
             elif is_about_work(entry) and len(writers) - len(gone) > 2:
-                continue  # of one of several models, whose polls report it
+                claimed += [(front, entry)] if entry.record else []  # its connection may show which model's it is
             elif front and ticks < _TICKS_TO_BE_LISTED and not gone:
                 self._unclaimed.setdefault(key, []).append((ticks + 1, entry))
             elif front and entry.is_new:
@@ -159,7 +151,7 @@ class LogSource:
                 del self._links[writer]
         for writer in writers:
             if writer not in self._links:
-                self._links[writer] = _Link(writer, AccessPairing() if writer.role is Role.RUNNER else Pairing())
+                self._links[writer] = _Link(writer)
 
     def _is_written_by_another(self, writer: Writer) -> bool:
         """A later process that appends to the same file has a follower of its own."""
@@ -178,21 +170,36 @@ class LogSource:
         return [entry for batch in batches for entry in batch.entries]
 
 
-def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Observation) -> None:
+def _take_entries(link: _Link, follower: Follower, entries: list[Entry], observation: Observation) -> Evidence:
     writer, subject = link.writer, link.writer.subject
     news = [entry for entry in entries if entry.past_time is None]
-    for entry in entries:
-        if entry.past_time is not None:
-            observation.past.append(PastPoint(entry.past_time, point_of(subject, entry.values), entry.is_new))
-    if link.gone_at is not None:
-        if last_points := link.requests.flush() + [entry.values for entry in news]:
-            server = news[-1].server if news else {}
-            observation.values.setdefault(subject, server | link.identity | {"server.state": "down"})
-            observation.points += [point_of(subject, values) for values in last_points]
-        return
+    observation.past += [_past(subject, entry, entry.past_time) for entry in entries if entry.past_time is not None]
+    events: list[Point] = [Event(subject, entry.values) for entry in news if not entry.record]
+    if link.gone_at is None:
+        _add_signals(link, follower, news, observation)
+        events = _with_one_load(link, events, observation)
+    elif news:
+        observation.values.setdefault(subject, news[-1].server | link.identity)
+    observation.points += events
+    # A tag tells a router's children apart, and nothing tells a front's.
+    is_shared = writer.origin.is_launchers and not writer.stream
+    records = [replace(entry.record, is_shared=is_shared) for entry in news if entry.record]
+    read_at = follower.read_at if follower.problem is None else None
+    return Evidence(subject, writer.started, records=records, is_gone=link.gone_at is not None, log_read_at=read_at)
 
+
+def _past(subject: Subject, entry: Entry, when: float) -> PastPoint:
+    if not entry.record:
+        return PastPoint(when, Event(subject, entry.values), entry.is_new)
+    is_stamped = entry.record.likeliest == entry.record.latest
+    values = entry.values if is_stamped else {"request.estimated": "time"} | entry.values
+    return PastPoint(when, Request(subject, values, when, entry.earlier_model), entry.is_new)
+
+
+def _add_signals(link: _Link, follower: Follower, news: list[Entry], observation: Observation) -> None:
+    writer, subject = link.writer, link.writer.subject
     values = observation.values[subject]
-    link.identity = {name: values[name] for name in KEPT_WHEN_GONE if name in values}
+    link.identity = when_gone(values)
     if values.get("server.state") == "down" and "server.pid" not in values:
         follower.gone_streams.append(writer.stream)
     run = follower.runs.get(writer.stream)
@@ -208,10 +215,6 @@ def _join(link: _Link, follower: Follower, entries: list[Entry], observation: Ob
         _add_values(values, link.logged)
     elif news:
         _add_values(values, news[-1].server)
-    # Not every log shows that a server ranks.
-    kind: Values = {"request.kind": "rerank"} if values.get("config.pooling") == "rerank" else {}
-    logged = [entry.values | kind if "request.kind" in entry.values else entry.values for entry in news]
-    _merge_points(link, logged, follower.problem is None, observation)
     has_request = any("request.prefill_rate" in entry.values for entry in news)
     link.gives_requests = follower.problem is None and (link.gives_requests or has_request)
 
@@ -229,18 +232,15 @@ def _add_values(values: Values, logged: Values) -> None:
     values |= {name: value for name, value in logged.items() if name not in values or name.startswith("config.")}
 
 
-def _merge_points(link: _Link, logged: list[Values], has_log: bool, observation: Observation) -> None:
-    subject = link.writer.subject
-    polled = [point.values for point in observation.points if point.subject == subject]
-    observation.points[:] = [point for point in observation.points if point.subject != subject]
-
-    def kind(values: Values) -> Pairing | AccessPairing | None:
-        if "event.load" in values:
-            return link.loads
-        return link.requests if point_of(subject, values).is_request else None
-
-    merged = [values for values in logged if kind(values) is None]
-    for pairing in (link.loads, link.requests):
-        from_log, from_polls = ([values for values in side if kind(values) is pairing] for side in (logged, polled))
-        merged += pairing.merge(from_log, from_polls, has_log)
-    observation.points += [point_of(subject, values) for values in merged]
+def _with_one_load(link: _Link, logged: list[Point], observation: Observation) -> list[Point]:
+    """The log and the polls may both time a load. The first to do so stands, and of two at once the log."""
+    polled = [point for point in observation.points if point.subject == link.writer.subject]
+    for is_logged, load in [(True, each) for each in logged] + [(False, each) for each in polled]:
+        if "event.load" not in load.values:
+            continue
+        if link.loaded[0] != is_logged and time.monotonic() - link.loaded[1] < _ONE_LOAD:
+            (logged if is_logged else observation.points).remove(load)
+            link.loaded = (False, -math.inf)
+        else:
+            link.loaded = (is_logged, time.monotonic())
+    return logged

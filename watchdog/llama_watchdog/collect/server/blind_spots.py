@@ -13,10 +13,11 @@ from llama_watchdog.runtimes.registry import runtime_named
 
 _WORK = ("server.busy", "server.queued", "request.")
 _PLACEMENT = ("server.gpu_layers", "server.offloaded")
-_FROM_TRAFFIC_TOO = ("request.depth", "request.decode_baseline", "request.cached_tokens", "server.deep_decode_rate")
 
 
-def blind_spots(server: KnownServer, seen: Seen, opted_in: bool, was_up: bool) -> Iterator[BlindSpot]:
+def blind_spots(
+    server: KnownServer, seen: Seen, opted_in: bool, was_up: bool, has_traffic: bool
+) -> Iterator[BlindSpot]:
     subject, remedies = server.subject, server.runtime.remedies
     if seen.foreign_reply:
         problem = f"What answers there is not llama-server: {seen.foreign_reply}."
@@ -29,14 +30,14 @@ def blind_spots(server: KnownServer, seen: Seen, opted_in: bool, was_up: bool) -
     elif server.role is Role.FRONT:
         yield from _front(server)
     elif server.front or server.role is Role.RUNNER:
-        yield from _behind_a_front(server, seen)
+        yield from _behind_a_front(server, seen, has_traffic)
     elif seen.props and not seen.props.is_router:
         if not server.process:
             problem = "Its process is not visible here, so its flags, memory and GPU are unknown."
             fix = "Run llama-watchdog on that machine, as the server's user."
             yield BlindSpot(subject, problem, fix, ("config.", "server.swap", "server.stopped"))
         if server.process or opted_in:
-            yield from _endpoints(subject, seen, remedies, has_log=server.writer is not None)
+            yield from _endpoints(subject, seen, remedies, server.writer is not None, has_traffic)
         else:
             problem = "Only /health and /props are read, since /slots and /metrics would keep it from sleeping."
             yield BlindSpot(subject, problem, remedies.may_sleep, _WORK)
@@ -52,22 +53,24 @@ def _front(server: KnownServer) -> Iterator[BlindSpot]:
         yield BlindSpot(server.subject, problem, fix, ("config.", "server.vram"))
 
 
-def _behind_a_front(server: KnownServer, seen: Seen) -> Iterator[BlindSpot]:
+def _behind_a_front(server: KnownServer, seen: Seen, has_traffic: bool) -> Iterator[BlindSpot]:
     if not server.process or seen.state == "loading":
         return
-    if server.role is Role.RUNNER and not seen.has_traffic:
+    if server.role is Role.RUNNER and not has_traffic:
         problem = "Its connections cannot be seen here, so the speed of its replies is unknown."
         yield BlindSpot(server.subject, problem, "`watchdogctl probe` measures it.", ("request.", "server.phase"))
     yield BlindSpot(server.subject, "The queue is unknown.", server.runtime.remedies.no_metrics, ("server.queued",))
 
 
-def _endpoints(subject: Subject, seen: Seen, remedies: Remedies, has_log: bool) -> Iterator[BlindSpot]:
+def _endpoints(
+    subject: Subject, seen: Seen, remedies: Remedies, has_log: bool, has_traffic: bool
+) -> Iterator[BlindSpot]:
     if seen.slots == Access.OFF and not has_log:  # which times each request, and needs no route that shows prompts
         also = "and so is that of a reply which is not streamed"
-        also = also if seen.has_traffic else "and requests that end within one interval are taken for one"
+        also = also if has_traffic else "and requests that end within one interval are taken for one"
         signals = ("server.decode_rate", "server.phase")
         yield BlindSpot(subject, f"Live speed is unknown, {also}.", remedies.no_slots, signals)
-    if seen.metrics == Access.OFF and not seen.has_traffic:
+    if seen.metrics == Access.OFF and not has_traffic:
         problem = "The queue is unknown."
         yield BlindSpot(subject, problem, remedies.no_metrics, ("server.queued",))
 
@@ -86,12 +89,9 @@ def log_blind_spots(subject: Subject, values: Values, has_log: bool, has_traffic
         yield BlindSpot(subject, *gap, ("request.missed_tokens",))
     if not has_log:
         fix = remedies.no_log if "server.pid" in values else "Name it with `log:` in its entry under `servers`."
-        if has_traffic:
-            problem = "offload and errors are unknown, and depth and cache hits only estimated."
-        else:
-            problem = "context depth, cache hits, offload and errors are unknown."
-            problem += " So is prefill speed." if values.get("config.metrics") is False else ""
-        signals = tuple(name for name in FROM_THE_LOG if not (has_traffic and name in _FROM_TRAFFIC_TOO))
+        problem = "context depth, cache hits, offload and errors are unknown."
+        problem += " So is prefill speed." if values.get("config.metrics") is False else ""
+        signals = tuple(name for name in FROM_THE_LOG if not (has_traffic and name == "request.decode_baseline"))
         yield BlindSpot(subject, f"Its log cannot be read, so {problem}", fix, signals)
     elif "server.log" in values and not values.keys() & _PLACEMENT and values.get("server.gpu_found") is not False:
         problem = "Its log does not show how many layers are on the GPU."

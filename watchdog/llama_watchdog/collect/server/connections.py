@@ -1,116 +1,119 @@
-"""Looks at a port's connections on a thread of its own: often while clients come, and not at all otherwise."""
+"""Looks at a port's connections on a thread of its own: often around a request, and not at all while none comes."""
 
 import os
 import select
 import socket
 import threading
 import time
-from copy import copy
+from collections.abc import Callable
 
-from llama_watchdog.collect.server.exchanges import Exchange, ExchangeTracker
+from llama_watchdog.collect.server.exchanges import ExchangeTracker
 from llama_watchdog.collect.sockets import PortSockets
+from llama_watchdog.model.evidence import Exchange, Framing
 
-_OFTEN, _SELDOM = 0.25, 1.0  # seconds between looks. The counters carry their own times, so these bound no error
+# Seconds between looks. The counters carry their own times, so a reply needs only a look near each of its ends.
+_QUICKEST, _OFTEN, _SELDOM, _BESIDE_A_LOG = 0.01, 0.04, 0.25, 0.5
+_OF_THE_QUIET = 1 / 8  # of the time since a request came, began to be answered, or ended
+_OF_A_REQUEST = 1 / 4
 _ATTENTIVE_FOR = 60.0
-_ENOUGH_MARKS = 4  # to tell a stream's pace and its start
-_MOST_ENDED = 1000
+_MOST_ENDED = 20_000
 
 
 class Connections:
     """Raises OSError where the system does not tell."""
 
-    def __init__(self, host: str, port: int, largest_poll: int) -> None:
-        """A request of up to `largest_poll` bytes has no body, and is somebody's poll."""
+    def __init__(self, host: str, port: int, framing: Framing) -> None:
+        self.framing = framing
         self.sees_endings = False  # not every kernel reports them
-        self._follows_replies = self._follows_endings = True
-        self._largest_poll = largest_poll
+        self.has_log = False  # which leaves only each request's arrival and end to be seen
+        self.on_look: Callable[[Connections], None] = lambda _: None  # called on this thread
+        self.in_flight: list[Exchange] = []  # as of the last look
+        self.ended_at = 0.0  # when a reply last seemed to end
         self._family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._sockets, self._tracker = PortSockets(port), ExchangeTracker()
-        self._tracker.skip(self._sockets.open_ones(self._family))
+        self._sockets, self._tracker = PortSockets(port), ExchangeTracker(framing)
+        self._tracker.begin(self._sockets.open_ones(self._family))
+        self._ended: list[Exchange] = []
+        self._changed_at, self._least_pause = time.monotonic(), _OFTEN
         self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
         self._lock, self._is_closed = threading.Lock(), False
         self._bell, self._ringer = os.pipe()
         threading.Thread(target=self._watch, name=f"the connections of port {port}", daemon=True).start()
 
     @property
-    def has_ended(self) -> bool:
-        return bool(self._tracker.ended)
+    def has_news(self) -> bool:
+        return bool(self._ended or self.in_flight)
 
-    def in_flight(self) -> list[Exchange]:
-        with self._lock:
-            if not self._is_closed:
-                self._look()
-            return [copy(each) for each in self._in_flight()]
+    @property
+    def unanswered(self) -> list[Exchange]:
+        """Requests that run or queue."""
+        return [each for each in self.in_flight if each.is_silent or each.is_stream]
 
-    def not_taken(self) -> list[Exchange]:
-        """Those that go on, those whose end does not show yet, and those that `take` has still to give."""
-        with self._lock:
-            if not self._is_closed:
-                self._look()
-            return self._with_a_body([copy(each) for each in (*self._tracker.open.values(), *self._tracker.ended)])
-
-    def take(self, is_busy: bool) -> tuple[list[Exchange], list[Exchange]]:
-        """The exchanges that have ended since the last call, and those that go on."""
+    def take(self, idle_at: float | None) -> list[Exchange]:
+        """Those that have ended since the last call, and those that go on. `idle_at` is None while the server works."""
         with self._lock:
             was_attentive = time.monotonic() < self._attentive_until
-            if self._is_closed or not (is_busy or was_attentive):
-                return [], []
-            self._look()
-            self._tracker.settle(is_busy, time.monotonic())
-            ended, self._tracker.ended = self._tracker.ended, []
-            if is_busy:
+            if was_attentive or idle_at is None or self.in_flight:
+                self._look(idle_at)
+            if idle_at is None:
                 self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
-            if not was_attentive:
+            if idle_at is None and not was_attentive:
                 os.write(self._ringer, b".")
-            return self._with_a_body(ended), [copy(each) for each in self._in_flight()]
-
-    def look_less(self, is_busy: bool) -> None:
-        """From now on it looks only when it is asked, and while the server is busy when a connection ends."""
-        with self._lock:
-            if not self._is_closed and (self._follows_replies or self._follows_endings != is_busy):
-                self._follows_replies, self._follows_endings = False, is_busy
-                os.write(self._ringer, b".")
+            ended, self._ended = self._ended, []
+            return ended + self.in_flight if self.sees_endings else []
 
     def close(self) -> None:
         with self._lock:
-            if not self._is_closed:
-                self._is_closed = True
-                os.close(self._ringer)
+            self._is_closed = True
+            os.close(self._ringer)
 
     def _watch(self) -> None:
-        pause: float | None = _OFTEN
+        pause: float | None = _QUICKEST
         poller = select.poll()
         for source in (self._bell, self._sockets.fileno()):
             poller.register(source, select.POLLIN)
         while True:
-            if self._bell in dict(poller.poll(pause and 1000 * pause)):
+            time.sleep(_QUICKEST)  # so that a flood of endings is read in batches
+            if self._bell in dict(poller.poll(pause and 1000 * (pause - _QUICKEST))):
                 os.read(self._bell, 64)
             with self._lock:
                 if self._is_closed:
                     break
                 self._look()
                 pause = self._pause()
-                poller.modify(self._sockets.fileno(), select.POLLIN if self._follows_endings else 0)
+            self.on_look(self)
         os.close(self._bell)
         self._sockets.close()
 
-    def _look(self) -> None:
+    def _look(self, idle_at: float | None = None) -> None:
         # The list comes second, or a connection that ends in between would be taken for a new one.
-        endings = self._sockets.ended_ones()
+        endings, tracker = self._sockets.ended_ones(), self._tracker
         self.sees_endings = self.sees_endings or bool(endings)
-        self._tracker.update(endings + self._sockets.open_ones(self._family), time.monotonic())
-        self._tracker.ended = self._with_a_body(self._tracker.ended)[-_MOST_ENDED:]
-        if self._tracker.ended:
-            self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
+        tracker.update(endings + self._sockets.open_ones(self._family), time.monotonic())
+        if idle_at is not None:
+            tracker.settle(idle_at)
+        ended, tracker.ended = self._with_a_body(tracker.ended), []
+        self.in_flight = self._with_a_body(list(tracker.open.values()))
+        self._ended += ended[: _MOST_ENDED - len(self._ended)]
+        self.ended_at = max(
+            [self.ended_at, *(each.end for each in (*ended, *self.in_flight) if each.is_over or each.is_whole)]
+        )
+        begun = (each.start if each.is_silent else each.marks[0].time for each in self.in_flight)
+        self._changed_at = max([self._changed_at, self.ended_at, *begun])
+        if ended:
+            shortest = min(0.0 if each.after_gap else each.end - each.start for each in ended)
+            self._least_pause = min(_OFTEN, max(_QUICKEST, _OF_A_REQUEST * shortest))
+        self._attentive_until = max(self._attentive_until, self._changed_at + _ATTENTIVE_FOR)
 
     def _pause(self) -> float | None:
-        if time.monotonic() > self._attentive_until or not self._follows_replies:
+        now = time.monotonic()
+        if now > self._attentive_until:
             return None
-        known = [len(exchange.marks) >= _ENOUGH_MARKS for exchange in self._in_flight()]
-        return _SELDOM if known and all(known) else _OFTEN
-
-    def _in_flight(self) -> list[Exchange]:
-        return self._with_a_body([each for each in self._tracker.open.values() if not each.is_whole])
+        return (
+            _BESIDE_A_LOG
+            if self.has_log
+            else min(_SELDOM, max(self._least_pause, _OF_THE_QUIET * (now - self._changed_at)))
+        )
 
     def _with_a_body(self, exchanges: list[Exchange]) -> list[Exchange]:
-        return [exchange for exchange in exchanges if exchange.size > self._largest_poll]
+        """A shorter request is somebody's poll."""
+        return [each for each in exchanges if each.size is None or each.size > self.framing.largest_poll]

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import psutil
 
-from llama_watchdog.collect.logs.source import KEPT_WHEN_GONE
 from llama_watchdog.collect.server.known import KnownServer
 from llama_watchdog.collect.server.seen import Listing
-from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.observation import Observation, when_gone
 from llama_watchdog.model.points import Event
 from llama_watchdog.model.subjects import Subject, Values
 
@@ -39,14 +38,13 @@ class Deaths:
         """`models` are those behind fronts now, and `listings` the fronts' last answers."""
         present = {model.subject: model for model in models if model.process and model.listed}
         for subject, model in present.items():
-            identity = {name: value for name, value in observation.values[subject].items() if name in KEPT_WHEN_GONE}
-            self._runners[subject] = _Runner(model, identity, time.monotonic())
+            self._runners[subject] = _Runner(model, when_gone(observation.values[subject]), time.monotonic())
         explained = {point.subject for point in observation.points if "event.crash" in point.values}
         for subject in self._runners.keys() - present.keys():
             runner = self._runners[subject]
             has_died = False if subject in explained else _has_died(runner, listings)
             if has_died:
-                observation.values.setdefault(subject, runner.identity | {"server.state": "down"})
+                observation.values.setdefault(subject, runner.identity)
                 observation.points.append(Event(subject, {"event.crash": _WORDS}))
             if has_died is not None:
                 del self._runners[subject]

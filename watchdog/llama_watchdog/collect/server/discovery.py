@@ -1,6 +1,7 @@
 """Finds the servers among the processes."""
 
 import contextlib
+import math
 import os
 import time
 from dataclasses import dataclass, field
@@ -67,6 +68,10 @@ class Scanner:
 
     def rescan(self) -> None:
         self._look_at_all = True
+
+    def look_at_unbound(self) -> None:
+        """Has the next scan see whether a server that had no port has one now."""
+        self._unbound = dict.fromkeys(self._unbound, -math.inf)
 
     def scan(self) -> list[ServerProcess]:
         """Listing pids is cheap and opening each is not, so only those that may have changed are opened."""

@@ -6,8 +6,7 @@ import time
 from dataclasses import dataclass
 
 from llama_watchdog.collect.exit_status import ExitStatus
-from llama_watchdog.collect.logs.source import KEPT_WHEN_GONE
-from llama_watchdog.model.observation import Observation
+from llama_watchdog.model.observation import Observation, when_gone
 from llama_watchdog.model.points import Event
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.runtimes.registry import runtime_named
@@ -57,8 +56,7 @@ class Endings:
                 cause = None if process.is_explained else _crash(process.exit.status(), process.values)
                 self._processes.pop(pid).exit.close()
                 if cause:
-                    identity = {name: process.values[name] for name in KEPT_WHEN_GONE if name in process.values}
-                    observation.values.setdefault(process.subject, identity | {"server.state": "down"})
+                    observation.values.setdefault(process.subject, when_gone(process.values))
                     observation.points.append(Event(process.subject, {"event.crash": cause}))
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """The set of servers being watched, as they start, restart and stop."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from llama_watchdog.collect.server.blind_spots import log_blind_spots
 from llama_watchdog.collect.server.deaths import Deaths
 from llama_watchdog.collect.server.discovery import Scanner, ServerProcess
 from llama_watchdog.collect.server.known import KnownServer, behind, children_of, pair_up
+from llama_watchdog.collect.server.ports import Ports
 from llama_watchdog.collect.server.source import ServerSource
 from llama_watchdog.collect.worker import Worker
 from llama_watchdog.config.settings import Server
 from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.observation import BlindSpot, Observation
 from llama_watchdog.model.subjects import HOST
 from llama_watchdog.runtimes.interface import Role
@@ -23,7 +25,10 @@ _SCAN_FAILS = BlindSpot(HOST, "The processes cannot be listed, so no new server 
 
 
 class Fleet:
-    def __init__(self, bookmarks: Mapping[str, Bookmark]) -> None:
+    def __init__(self, bookmarks: Mapping[str, Bookmark], hurry: Callable[[], None]) -> None:
+        """Any thread may call `hurry`, to ask for a tick at once."""
+        self._hurry, self._is_hurried = hurry, False
+        self._ports = Ports(self._ask_for_a_tick)
         self._logs = LogSource(bookmarks)
         self._deaths = Deaths()
         self._scanner = Scanner()
@@ -43,12 +48,17 @@ class Fleet:
     def rescan(self) -> None:
         self._scanner.rescan()
 
-    def observe(self, patience: float) -> Observation:
+    def observe(self, patience: float, is_last: bool = False) -> Observation:
         # Even with `discover: false`, a configured server's own process is looked for.
         if self._discover or self._servers:
             self._scan(patience)
         observation = Observation()
         direct = [self._as_it_answers(server) for server in self._direct]
+        watched = [each.process for each in direct if each.process]
+        watched += [
+            child for front in direct if front.role is Role.FRONT for child in children_of(front, self._processes)
+        ]
+        self._ports.watch(watched, {each.process.pid: each.api_key for each in direct if each.process})
         self._poll(direct, observation, patience)
         models: list[KnownServer] = []  # which only their fronts' answers tell
         listings = {each.subject: listing for each in direct if (listing := self._sources[each.identity].listing)}
@@ -57,19 +67,17 @@ class Fleet:
             models += behind(front, children_of(front, self._processes), loaded, direct + models)
         self._poll(models, observation, patience)
         self._wanted = direct + models
-        for identity in self._sources.keys() - {server.identity for server in self._wanted}:
-            self._sources.pop(identity).close()
-        self._add_logs(observation, patience)
+        self._add_evidence(observation, self._read_logs(observation, patience, is_last))
+        self._ports.keep_only(watched)
         self._deaths.add(models, listings, observation)
-        for point in observation.points:
-            if point.is_request:  # a request that began and ended between two samples was work too
-                observation.values[point.subject]["server.busy"] = True
         if self._scans.failure:
             observation.blind_spots.append(replace(_SCAN_FAILS, used_to_work=self._scans.has_worked))
         return observation
 
     def is_at_rest(self) -> bool:
-        if (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news()):
+        if self._is_hurried or (
+            (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news())
+        ):
             return False
         is_waiting = self._logs.is_waiting or self._deaths.is_waiting
         return not is_waiting and all(source.is_at_rest() for source in self._sources.values())
@@ -77,8 +85,13 @@ class Fleet:
     def close(self) -> None:
         self._scans.close()
         self._logs.close()
+        self._ports.keep_only(())
         for source in self._sources.values():
             source.close()
+
+    def _ask_for_a_tick(self) -> None:
+        self._is_hurried = True
+        self._hurry()
 
     def _as_it_answers(self, server: KnownServer) -> KnownServer:
         before = next((each for each in self._wanted if each.name == server.name and each.url == server.url), None)
@@ -89,6 +102,7 @@ class Fleet:
         for server in servers:
             if server.identity not in self._sources:
                 self._sources[server.identity] = ServerSource(server, self._sysfs_root)
+                self._sources[server.identity].follow(self._ports.of(server.process), self._ports.look_for_children)
             children = frozenset(child.pid for child in children_of(server, self._processes))
             log_gives_requests = self._logs.gives_requests(server.subject)
             self._sources[server.identity].start(server, self._interval, log_gives_requests, children)
@@ -96,25 +110,51 @@ class Fleet:
         for server in servers:
             observation.add(self._sources[server.identity].observe(deadline))
 
-    def _add_logs(self, observation: Observation, patience: float) -> None:
-        """Logs are read after the polls, so that a request which a poll reports is in the log already."""
+    def _read_logs(self, observation: Observation, patience: float, is_last: bool) -> list[Evidence]:
         writers = {server.subject: server.writer for server in self._wanted}
         busy = [subject for subject in writers if observation.values[subject].get("server.busy")]
-        with_traffic = {server.subject for server in self._wanted if self._sources[server.identity].has_traffic}
-        self._logs.start([writer for writer in writers.values() if writer], busy, with_traffic)
-        self._logs.join(observation, time.monotonic() + patience)
-        sources = {server.subject: self._sources[server.identity] for server in self._wanted}
-        for point in observation.points:
-            if point.is_request and point.subject in sources:
-                sources[point.subject].add_arrival(point.values)
+        self._logs.start([writer for writer in writers.values() if writer], busy, is_last)
+        logged = self._logs.add_to(observation, time.monotonic() + patience)
         for server in self._wanted:
-            values, has_traffic = observation.values[server.subject], server.subject in with_traffic
+            values, has_traffic = observation.values[server.subject], self._sources[server.identity].has_traffic
             observation.blind_spots += log_blind_spots(server.subject, values, server.writer is not None, has_traffic)
+        return logged
+
+    def _add_evidence(self, observation: Observation, logged: list[Evidence]) -> None:
+        """Connections are looked at after the logs are read, so that each record finds its exchange."""
+        from_logs = {(each.subject, each.started): each for each in logged}
+        subjects = {server.process.pid: server.subject for server in self._wanted if server.process}
+        at_work = {
+            server.process.launcher_pid
+            for server in self._wanted
+            if server.process and self._sources[server.identity].is_busy
+        }
+        wanted = {server.identity for server in self._wanted}
+        for identity, source in list(self._sources.items()):
+            process = source.server.process
+            evidence = source.evidence(has_busy_models=process is not None and process.pid in at_work)
+            evidence.front = subjects.get(process.launcher_pid or 0) if process else None
+            if log := from_logs.pop((evidence.subject, evidence.started), None):
+                evidence.records, evidence.log_read_at = log.records, log.log_read_at
+            if identity not in wanted:
+                evidence.is_gone = True
+                self._sources.pop(identity).close()
+            elif evidence.records or any(
+                each.is_over for each in evidence.exchanges if not source.is_front and each.start < evidence.worked_at
+            ):
+                observation.values[evidence.subject]["server.busy"] = (
+                    True  # though it began and ended between two ticks
+                )
+            observation.evidence.append(evidence)
+        observation.evidence += from_logs.values()
 
     def _scan(self, patience: float) -> None:
         # Looking for new processes is costly, and a second server can wait a few ticks while the first one works.
         self._busy_ticks = self._busy_ticks + 1 if any(each.is_busy for each in self._sources.values()) else 0
-        is_current = self._scans.is_idle and self._scans.result() == self._processes
+        is_current = self._scans.is_idle and self._scans.result() == self._processes and not self._is_hurried
+        if self._is_hurried:
+            self._is_hurried = False
+            self._scanner.look_at_unbound()
         if is_current and not self._scanner.has_news(of_new_processes=self._busy_ticks % _LIST_EVERY == 0):
             return
         self._scans.start()

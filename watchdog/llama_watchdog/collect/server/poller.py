@@ -4,12 +4,12 @@ import time
 from dataclasses import replace
 
 from llama_watchdog.collect.server.activity import Activity, ActivityMeter
+from llama_watchdog.collect.server.connections import Connections
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.http import Endpoint, NoAnswerError, UnreachableError
-from llama_watchdog.collect.server.requests import RequestLedger
+from llama_watchdog.collect.server.live import LiveSlots
 from llama_watchdog.collect.server.seen import BUSY_SHARE, Access, BasePoller, Seen
-from llama_watchdog.collect.server.slots import SlotTracker, Task
-from llama_watchdog.collect.server.traffic import Traffic, traffic_of
+from llama_watchdog.model.evidence import CounterSample, SlotSample
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.llama_server import endpoints
 from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Props
@@ -17,7 +17,7 @@ from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError, Pr
 _REMOTE_TICKS = 5  # older builds print a line for every request, even /health
 _RETRY_KEY_AFTER = 300.0  # each refusal is a warning in the server's log
 _SLEEP_MARGIN = 0.5
-_SECOND_LOOK = 0.1  # seconds
+_QUICKEST = 0.08  # seconds between two polls that a connection asks for
 
 
 class _KeyRefusedError(Exception):
@@ -35,20 +35,19 @@ class Poller(BasePoller):
         sleep_after = process.config.get("config.sleep_after") if process else None
         self._sleep_after = None if sleep_after is None else float(sleep_after)
         self._meter = ActivityMeter(process.pid, max(60.0, 3 * (self._sleep_after or 0))) if process else None
-        self._tracker, self._ledger = SlotTracker(), self._new_ledger()
+        self._slots = LiveSlots()
         self._progress: object = None
         self._asked_at = float("-inf")
-        self._worked_at = time.monotonic()
+        self._rose_at = time.monotonic()
         self._loading_since: float | None = None
         self._queued_since: float | None = None
-        self._traffic: Traffic | None = None
-        self._ended: list[Task] | None = None  # what this poll saw end; None if it did not ask
-        self._running: list[Task] = []
-        self._showed_work_at = float("-inf")
+        self._polled_at = 0.0  # when the last poll began
+        self._has_reply = False  # a connection has had one since the poll before
 
     def poll(self) -> None:
-        began, unanswered_since = time.monotonic(), self.seen.unanswered_since
-        traffic = self._traffic = self._traffic or traffic_of(self._process, self.endpoint.api_key)
+        unanswered_since = self.seen.unanswered_since
+        self._has_reply = self.connections is not None and self.connections.ended_at > self._polled_at
+        self._polled_at = time.monotonic()
         try:
             self._poll_beside_process(self._meter) if self._meter else self._poll_from_afar()
         except UnreachableError as error:
@@ -62,53 +61,41 @@ class Poller(BasePoller):
             self._lose_track(Seen("loading", up=True))
         except _KeyRefusedError:
             self._lose_track(Seen(up=True, key_refused_at=time.monotonic()))
-        self._take_requests(traffic, began)
+        self._count_waiting()
 
     def is_at_rest(self) -> bool:
-        is_idle = self.seen.state in ("idle", "sleeping") and not self.points and not self._has_traffic()
+        is_idle = self.seen.state in ("idle", "sleeping") and not self.has_news
         return is_idle and self._meter is not None and self._meter.is_still()
 
-    def with_arrival(self, logged: Values) -> Values:
-        return self._traffic.with_arrival(logged) if self._traffic else {}
+    def wants_to_poll(self, connections: Connections) -> bool:
+        """A slot shows a reply's first token, and at its end the count, only until the next request takes it."""
+        now, waiting, tasks = time.monotonic(), connections.unanswered, self._slots.slots.tasks
+        can_ask = self._can_show_work() or (self.seen.state == "loading" and bool(waiting))
+        if self.log_gives_requests or not can_ask or now - self._polled_at < _QUICKEST / 2:
+            return False
+        if connections.ended_at > self._polled_at:
+            return True
+        if self.seen.slots == Access.OFF or not waiting:
+            return False
+        # Each pause is as long as all before it, and a stream shows its own speed.
+        since = [max(each.start for each in waiting)] if sum(bool(task.first) for task in tasks) < len(waiting) else []
+        since += [task.first.time for task in tasks if task.first and task.slot and not task.slot.streams]
+        answered_at = max(self._polled_at, self.seen.live_at)
+        return bool(since) and now - answered_at >= min(max(_QUICKEST, answered_at - each) for each in since)
 
     def guess(self) -> None:
         """In place of `poll`, for a server whose port cannot be reached."""
         assert self._meter
         self._guess_from_cpu(self._meter.look())
 
-    def close(self) -> None:
-        super().close()
-        if self._traffic:
-            self._traffic.close()
-
-    def _new_ledger(self) -> RequestLedger:
-        config = self._process.config if self._process else {}
-        return RequestLedger(float(config.get("config.batch", 0)), generates="config.pooling" not in config)
-
-    def _has_traffic(self) -> bool:
-        return self._traffic is not None and self._traffic.has_news and not self.log_gives_requests
-
-    def _take_requests(self, traffic: Traffic, began: float) -> None:
-        props, ended, self._ended = self.seen.props, self._ended, None
-        # Tokenizing takes CPU time too, so the slots have the last word on whether the model has worked.
-        has_slots = ended is not None and self.seen.slots == Access.OPEN
-        has_worked = (self._showed_work_at if has_slots else self._worked_at) > began
-        if self._is_closed or (props and props.is_router):
-            traffic.close()
-        traffic.slots = int(props.values.get("config.slots", 1)) if props else None
-        if self.seen.state in ("sleeping", "loading"):
-            traffic.note_load()
-        traffic.pooling = str(self._process.config.get("config.pooling", "")) if self._process else None
-        traffic.vocabulary = self.model.vocabulary if self.model else None
-        traffic.context = float(props.values.get("config.slot_context", 0)) if props else None
-        if self.log_gives_requests:
-            traffic.note_arrivals(self.seen.state == "busy", has_worked)
-            self.points.extend(map(traffic.without_exchange, ended or ()))
-        else:
-            self.points.extend(traffic.requests(self.seen.state == "busy", ended, has_worked))
-        self.seen = replace(self.seen, has_traffic=traffic.is_seen and not self.log_gives_requests)
-        if self.seen.has_traffic and props and self.seen.metrics == Access.OFF and self.seen.state in ("idle", "busy"):
-            self._note_queue(traffic.waiting if self.seen.state == "busy" else 0, props)
+    def _count_waiting(self) -> None:
+        """Without /metrics, the connections show the queue."""
+        connections, seen = self.connections, self.seen
+        is_needed = (
+            connections and connections.sees_endings and seen.metrics == Access.OFF and not self.log_gives_requests
+        )
+        if connections and is_needed and seen.props and not seen.props.is_router and seen.state in ("idle", "busy"):
+            self._note_queue(len(connections.unanswered) if seen.state == "busy" else 0, seen.props)
 
     def _note_queue(self, waiting: int, props: Props) -> None:
         slots, seen, now = float(props.values.get("config.slots", 1)), self.seen, time.monotonic()
@@ -140,7 +127,7 @@ class Poller(BasePoller):
             self._introduce(activity)
         elif activity.rose or self.seen.state == "busy":
             self._follow_work(meter, activity)
-        elif self._has_traffic() and self._sleep_after is None and self._can_show_work():
+        elif self._has_reply and not self.log_gives_requests and self._sleep_after is None and self._can_show_work():
             self._ask_work()  # a refusal takes no CPU time to speak of
         elif self._may_have_dozed_off():
             self._ask_props()
@@ -167,7 +154,7 @@ class Poller(BasePoller):
 
     def _follow_work(self, meter: ActivityMeter, activity: Activity) -> None:
         was_busy = self.seen.state == "busy"
-        self._worked_at = time.monotonic()
+        self._rose_at = time.monotonic()
         assert self.seen.props
         if self._sleep_after or (self.seen.props.sleeping is not None and not was_busy):
             self._ask_props()
@@ -176,18 +163,8 @@ class Poller(BasePoller):
         elif self._cannot_be_falling_asleep(activity.seconds) or _works_right_now(meter):
             if not self._ask_work() and not was_busy:
                 meter.note_false_alarm(activity)
-            elif self._needs_second_look():
-                time.sleep(_SECOND_LOOK)
-                self._ask_work()
         else:
             self.seen = replace(self.seen, state="idle", live={})
-
-    def _needs_second_look(self) -> bool:
-        """A reply that is not streamed shows its speed only between two polls, and may not last until the next tick."""
-        if not (self._traffic and self._traffic.is_seen and self.seen.metrics == Access.OFF):
-            return False
-        is_new = any(task.first and task.first is task.last for task in self._running)
-        return is_new and self._traffic.has_silent_request()
 
     def _cannot_be_falling_asleep(self, idle_at_most: float) -> bool:
         """The server could fall asleep between /props and /slots, and then the poll would load the model again."""
@@ -198,7 +175,7 @@ class Poller(BasePoller):
             return False
         now = time.monotonic()
         # Until the server has been seen to work, its idle timer started an unknown time before ours.
-        overdue = now - self._worked_at - (self._sleep_after if self.seen.live_at else 0)
+        overdue = now - self._rose_at - (self._sleep_after if self.seen.live_at else 0)
         return overdue > -self.interval and now - self._asked_at >= min(overdue / 4, 15 * self.interval)
 
     def _can_show_work(self) -> bool:
@@ -208,6 +185,7 @@ class Poller(BasePoller):
 
     def _guess_from_cpu(self, activity: Activity) -> None:
         props = self.seen.props
+        self.worked_at = time.monotonic() if activity.rose else self.worked_at
         if not (props and (props.sleeping or props.is_router)):
             self.seen = replace(self.seen, state="busy" if activity.share > BUSY_SHARE else "idle")
 
@@ -217,7 +195,7 @@ class Poller(BasePoller):
             raise _LoadingError
         self.seen = Seen(up=True, key_refused_at=self.seen.key_refused_at)
         if self._loading_since is not None:
-            self.points.append({"event.load": self._asked_at - self._loading_since})
+            self.events.append({"event.load": self._asked_at - self._loading_since})
             self._loading_since = None
         if self.seen.key_refused_at is None or self._asked_at - self.seen.key_refused_at > _RETRY_KEY_AFTER:
             self._ask_props()
@@ -247,18 +225,21 @@ class Poller(BasePoller):
         """Reads /slots and /metrics, and says whether they showed any work."""
         self._asked_at = time.monotonic()
         body = self._get("/slots") if self.seen.slots != Access.OFF else None
-        slots = None if body is None else endpoints.parse_slots(body)
-        changes = None if slots is None else self._tracker.update(slots, time.monotonic())
+        answered_at, slots = time.monotonic(), None if body is None else endpoints.parse_slots(body)
+        live: Values = {}
+        if slots is not None:
+            self.slot_samples.append(sample := SlotSample(answered_at, tuple(slots)))
+            live = self._slots.signals(sample)
         # Beside a log, /metrics only adds the queue, and there is none while a slot is free.
         has_free_slot = any(not slot.processing for slot in slots or ())
         has_room = self.log_gives_requests and self.seen.metrics == Access.OPEN and has_free_slot
         body = self._get("/metrics") if self.seen.metrics != Access.OFF and not has_room else None
         counters = None if body is None else endpoints.parse_metrics(body)
 
-        live = changes.live_signals() if changes else {}
         if has_room:
             live |= self._queue(0.0)
         if counters:
+            self.counter_samples.append(CounterSample(time.monotonic(), counters))
             live |= self._queue(counters.queued)
             live["server.slots_busy"] = max(counters.processing, float(live.get("server.slots_busy", 0)))
         busy, now = bool(live.get("server.slots_busy")), time.monotonic()
@@ -266,8 +247,6 @@ class Poller(BasePoller):
         has_moved, self._progress = progress != self._progress, progress
         # Most builds answer only between batches, so there an answer is progress in itself.
         answers_at_once = any(slot.depth is not None for slot in slots or ())
-        self._ended = [*(self._ended or ()), *self._ledger.update(changes, counters)]
-        self._running = changes.running if changes else []
         self.seen = replace(
             self.seen,
             state=("busy" if busy else "idle") if live else None,
@@ -277,7 +256,7 @@ class Poller(BasePoller):
             live_at=now,
             progress_at=now if has_moved or not answers_at_once else self.seen.progress_at,
         )
-        self._showed_work_at = now if busy or has_moved else self._showed_work_at
+        self.worked_at = now if busy or has_moved else self.worked_at  # not by CPU time, which tokenizing takes too
         return busy or has_moved
 
     def _get(self, path: str) -> bytes | None:
@@ -293,7 +272,7 @@ class Poller(BasePoller):
 
     def _lose_track(self, seen: Seen) -> None:
         self.seen = seen
-        self._tracker, self._ledger = SlotTracker(), self._new_ledger()
+        self._slots = LiveSlots()
         if seen.state != "loading":
             self._loading_since = None
 

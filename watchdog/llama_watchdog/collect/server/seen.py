@@ -5,13 +5,15 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from llama_watchdog.collect.server.connections import Connections
 from llama_watchdog.collect.server.http import Endpoint
-from llama_watchdog.gguf.sizing import ModelShape
+from llama_watchdog.model.evidence import CounterSample, SlotSample
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.front import LoadedModel
 from llama_watchdog.runtimes.llama_server.endpoints import Props
 
 BUSY_SHARE = 0.05  # of a core, where CPU time is all there is to go by
+_MOST_WAITING = 1000
 
 
 class Access(Enum):
@@ -37,7 +39,6 @@ class Seen:
     live: Values = field(default_factory=dict)
     live_at: float = 0.0
     progress_at: float = 0.0
-    has_traffic: bool = False  # its connections show its requests
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,21 @@ class BasePoller(ABC):
         self.endpoint = endpoint
         self.interval = 2.0
         self.opted_in = self.log_gives_requests = False
-        self.model: ModelShape | None = None
+        self.connections: Connections | None = None
         self.seen = Seen()
-        self.points: deque[Values] = deque(maxlen=1000)  # finished requests and events, for another thread to take
-        self._is_closed = False
+        self.worked_at = 0.0  # when it was last seen to have worked
+        # For another thread to take:
+        self.events: deque[Values] = deque(maxlen=_MOST_WAITING)
+        self.slot_samples: deque[SlotSample] = deque(maxlen=_MOST_WAITING)
+        self.counter_samples: deque[CounterSample] = deque(maxlen=_MOST_WAITING)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.events or self.slot_samples or (self.connections and self.connections.has_news))
+
+    def wants_to_poll(self, connections: Connections) -> bool:
+        """Between ticks, for what the connections have just shown. Their thread asks."""
+        return False
 
     @abstractmethod
     def poll(self) -> None: ...
@@ -66,9 +78,6 @@ class BasePoller(ABC):
     @abstractmethod
     def is_at_rest(self) -> bool:
         """Whether another poll would show nothing new. Call it only between polls."""
-
-    def close(self) -> None:
-        self._is_closed = True
 
     def set_key(self, api_key: str | None) -> None:
         if api_key != self.endpoint.api_key:

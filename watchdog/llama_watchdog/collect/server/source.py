@@ -1,6 +1,7 @@
 """One server: joins its process, its flags and its polls into signals."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import psutil
 
 from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.blind_spots import blind_spots, unreachable_container
+from llama_watchdog.collect.server.connections import Connections
 from llama_watchdog.collect.server.discovery import ServerProcess
 from llama_watchdog.collect.server.front import FrontPoller, identify
 from llama_watchdog.collect.server.http import BLOCKING_PATHS, Endpoint, Wait
@@ -21,8 +23,9 @@ from llama_watchdog.collect.server.runner import RunnerPoller
 from llama_watchdog.collect.server.seen import Access, BasePoller, Listing, Seen
 from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.gguf.sizing import ModelShape
+from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.observation import Launch, Observation
-from llama_watchdog.model.points import Event, point_of
+from llama_watchdog.model.points import Event, Point
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.runtimes.interface import Role
 from llama_watchdog.runtimes.llama_server import flags
@@ -30,17 +33,20 @@ from llama_watchdog.runtimes.llama_server.setup import setup_from_flags, setup_f
 
 # How long /slots must keep us waiting to mean a running batch, and not a slow network.
 _BUSY_WAIT_LOCAL, _BUSY_WAIT_REMOTE = 0.05, 1.0
+_NEW_FOR = 10.0  # seconds from a server's start, within which it is taken to have served nothing yet
 
 
 class ServerSource:
     def __init__(self, server: KnownServer, sysfs_root: Path) -> None:
-        self._server = server
+        self.server = server
         process = server.process
         self._local = process is not None or is_this_machine(urlsplit(server.url).hostname or "")
         self._poller = _poller_for(server)
         self.answers_as = server.answers_as  # the runtime whose front has replied, where no process tells
         self._was_foreign = self._was_up = False
+        self._is_new = process is not None and time.time() - process.started < _NEW_FOR
         self._prefill_since: float | None = None
+        self._polled_at = 0.0  # when the last poll began
         self._model: Worker[ModelShape | str | None] | None = None
         self._has_reported_damage = False
         self._features: frozenset[str] | None = None
@@ -50,11 +56,26 @@ class ServerSource:
         )
         self._workers: list[Worker[Any]] = [self._polls, *([self._usage] if self._usage else [])]
 
+    def follow(self, connections: Connections | None, at_a_front: Callable[[Connections], None]) -> None:
+        """From now on, what they show may start a poll between ticks."""
+
+        def on_look(connections: Connections) -> None:
+            if self.is_front:
+                at_a_front(connections)
+            elif self._polls.is_idle and self._poller.wants_to_poll(connections):
+                self._polls.start()
+
+        self._poller.connections = connections
+        if connections:
+            connections.on_look = on_look
+
     def start(self, server: KnownServer, interval: float, log_gives_requests: bool, children: frozenset[int]) -> None:
-        self._server = server
+        self.server = server
         if isinstance(self._poller, FrontPoller):
             self._poller.children = children
         self._poller.log_gives_requests = log_gives_requests
+        if self._poller.connections:
+            self._poller.connections.has_log = log_gives_requests and server.role is Role.LLAMA_SERVER
         self._poller.interval = interval
         self._poller.opted_in = bool(server.configured and server.configured.poll_slots)
         self._poller.set_key(server.api_key)
@@ -64,9 +85,9 @@ class ServerSource:
     def observe(self, deadline: float) -> Observation:
         for worker in self._workers:
             worker.wait(deadline)
-        subject, process = self._server.subject, self._server.process
+        subject, process = self.server.subject, self.server.process
         max_age = max(3 * self._poller.interval, 2.0)
-        points = [point_of(subject, values) for values in drain(self._poller.points)]
+        points: list[Point] = [Event(subject, values) for values in drain(self._poller.events)]
         seen, waiting = Seen() if self._polls.failure else self._poller.seen, self._poller.endpoint.waiting
         usage = (self._usage.result(max_age) if self._usage else None) or {}
 
@@ -75,7 +96,7 @@ class ServerSource:
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
 
-        if self._server.front:  # which holds the waiting requests itself
+        if self.server.front:  # which holds the waiting requests itself
             values = {name: value for name, value in values.items() if not name.startswith("server.queued")}
 
         self._was_up = self._was_up or bool(seen.up)
@@ -83,14 +104,16 @@ class ServerSource:
         observation = Observation({subject: values}, points)
         if setup := self._setup(seen):
             values["server.setup"], observation.former_setups[subject] = setup
-        if not (self._server.is_reachable or self._server.front):
-            observation.blind_spots.append(unreachable_container(self._server))
+        if not (self.server.is_reachable or self.server.front):
+            observation.blind_spots.append(unreachable_container(self.server))
         elif not usage.get("server.stopped"):
-            observation.blind_spots += blind_spots(self._server, seen, self._poller.opted_in, self._was_up)
+            observation.blind_spots += blind_spots(
+                self.server, seen, self._poller.opted_in, self._was_up, self.has_traffic
+            )
         if process:
             self._add_model(observation, process, seen, deadline)
             self._features = seen.props.features if seen.props else self._features
-        if process or self._server.answers_as:
+        if process or self.server.answers_as:
             observation.launches[subject] = self._launch(int(values.get("config.slots", 1)))
         return observation
 
@@ -105,25 +128,37 @@ class ServerSource:
 
     @property
     def has_traffic(self) -> bool:
-        return self._poller.seen.has_traffic
+        """Whether its connections show its requests."""
+        return self._poller.connections is not None and self._poller.connections.sees_endings
 
-    def add_arrival(self, request: Values) -> None:
-        """A log times a request from its slot. This adds the time before that."""
-        if isinstance(self._poller, Poller) and "request.queue_time" not in request and "request.duration" in request:
-            request |= self._poller.with_arrival(request)
+    @property
+    def is_front(self) -> bool:
+        props = self._poller.seen.props
+        return self.server.role is Role.FRONT or (props is not None and props.is_router)
+
+    def evidence(self, has_busy_models: bool = False) -> Evidence:
+        """All but its log's. A front works for as long as one of its models does."""
+        poller, process, connections = self._poller, self.server.process, self._poller.connections
+        evidence = Evidence(self.server.subject, process.started if process else None, is_new=self._is_new)
+        evidence.slots, evidence.counters = drain(poller.slot_samples), drain(poller.counter_samples)
+        evidence.worked_at, evidence.sees_connections = poller.worked_at, self.has_traffic
+        if connections:
+            is_idle = poller.seen.state in ("idle", "sleeping") and self._polls.is_idle and not has_busy_models
+            idle_at = time.monotonic() if self.is_front else self._polled_at
+            evidence.exchanges, evidence.framing = connections.take(idle_at if is_idle else None), connections.framing
+        return evidence
 
     def is_at_rest(self) -> bool:
         return self._polls.is_idle and self._poller.is_at_rest()
 
     def close(self) -> None:
-        self._poller.close()
         for worker in self._workers:
             worker.close()
         if self._model:
             self._model.close()
 
     def _poll(self) -> None:
-        server, poller = self._server, self._poller
+        server, poller, self._polled_at = self.server, self._poller, time.monotonic()
         poller.guess() if isinstance(poller, Poller) and not server.is_reachable else poller.poll()
         is_foreign = poller.seen.foreign_reply is not None and server.process is None
         if is_foreign and not self._was_foreign:
@@ -131,7 +166,7 @@ class ServerSource:
         self._was_foreign = is_foreign
 
     def _launch(self, slots: int) -> Launch:
-        server, process, listed = self._server, self._server.process, self._server.listed
+        server, process, listed = self.server, self.server.process, self.server.listed
         owner = (server.front or server).process
         features = (self._features or frozenset()) | listed.features if listed else self._features
         variables = (process.variables if process else ()) + (listed.variables if listed else ())
@@ -148,10 +183,10 @@ class ServerSource:
             return
         self._model.wait(deadline)
         if isinstance(model := self._model.result(), ModelShape):
-            observation.models[self._server.subject] = self._poller.model = model
+            observation.models[self.server.subject] = model
         elif model and not self._has_reported_damage:
             self._has_reported_damage = True
-            observation.points.append(Event(self._server.subject, {"event.damaged_model": model}))
+            observation.points.append(Event(self.server.subject, {"event.damaged_model": model}))
 
     def _time_prefill(self, values: Values) -> None:
         if "server.phase" in values or values.get("server.state") == "idle":
@@ -160,7 +195,7 @@ class ServerSource:
             values["server.prefill_for"] = now - (self._prefill_since or now)
 
     def _identity(self) -> Values:
-        server, process = self._server, self._server.process
+        server, process = self.server, self.server.process
         return known(
             {
                 "server.name": server.name,
@@ -175,7 +210,7 @@ class ServerSource:
         )
 
     def _settings(self, seen: Seen) -> Values:
-        server, process = self._server, self._server.process
+        server, process = self.server, self.server.process
         if server.role is Role.FRONT:
             return seen.model
         values = (seen.props.values if seen.props else {}) | seen.model
@@ -192,8 +227,8 @@ class ServerSource:
         return _with_listed(values, server.listed.values) if server.listed else values
 
     def _setup(self, seen: Seen) -> tuple[str, str] | None:
-        process, props, listed = self._server.process, seen.props, self._server.listed
-        if listed and self._server.role is Role.RUNNER:
+        process, props, listed = self.server.process, seen.props, self.server.listed
+        if listed and self.server.role is Role.RUNNER:
             return setup_from_flags(listed.name, listed.values | (process.config if process else {}))
         if process and (not props.is_router if props else process.model):
             return setup_from_flags(process.model, process.config)
@@ -203,10 +238,10 @@ class ServerSource:
         now, state = time.monotonic(), seen.state
         waited = now - waiting.since if waiting else 0.0
         is_blocked = waiting is not None and waiting.path in BLOCKING_PATHS
-        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self._server.process else _BUSY_WAIT_REMOTE):
+        if is_blocked and waited >= (_BUSY_WAIT_LOCAL if self.server.process else _BUSY_WAIT_REMOTE):
             state = "busy"
         unresponsive = now - seen.unanswered_since if seen.unanswered_since else 0.0 if is_blocked else waited
-        if unresponsive > max_age and not self._server.process:
+        if unresponsive > max_age and not self.server.process:
             state = None
 
         # An idle server is not asked again until it works, so its last answer stands.

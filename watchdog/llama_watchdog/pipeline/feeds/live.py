@@ -1,5 +1,6 @@
 """The machine as it is now."""
 
+import threading
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -26,23 +27,25 @@ class LiveFeed:
         before, self._ticked_at = self._ticked_at, time.monotonic()
         self.elapsed += 0.0 if before is None else min(self._ticked_at - before, 2 * interval + 1)
 
-    def observe(self) -> Observation:
+    def observe(self, is_last: bool = False) -> Observation:
         elapsed, self.elapsed = self.elapsed, 0.0
-        observation = self.collector.observe()
+        observation = self.collector.observe(is_last)
         observation.values.setdefault(HOST, {})
-        return replace(observation, time=time.time(), elapsed=elapsed)
+        return replace(observation, time=time.time(), clock=time.monotonic(), elapsed=elapsed, is_last=is_last)
 
 
 def watch(
     settings: Settings, servers: list[Server], seconds: float, interval: float = WATCH_INTERVAL
 ) -> Generator[Observation, None, None]:
     """A watch without the daemon. It also reads the cards that are idle, but awake."""
-    with closing(Collector({}, reads_idle_hardware=True)) as collector:
+    hurried = threading.Event()
+    with closing(Collector({}, reads_idle_hardware=True, hurry=hurried.set)) as collector:
         collector.configure(settings.model_copy(update={"interval": interval}), servers)
         feed, deadline = LiveFeed(collector), time.monotonic() + seconds
         while True:
             feed.tick(interval)
-            yield feed.observe()
-            if time.monotonic() >= deadline:
+            hurried.clear()
+            yield (observation := feed.observe(is_last=time.monotonic() >= deadline))
+            if observation.is_last:
                 return
-            time.sleep(interval)
+            hurried.wait(interval)

@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -16,15 +17,16 @@ from pydantic import BaseModel, Field, ValidationError
 
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.evidence import Evidence, Mark
 from llama_watchdog.model.observation import BlindSpot, GpuUse, Launch, Observation, ProcessUse
-from llama_watchdog.model.points import PastPoint, Point, point_of
+from llama_watchdog.model.points import PastPoint, Point, Request, point_of
 from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.model.units import BOOLEAN, TEXT
 from llama_watchdog.model.wording import printable, shortened
 
 FORMAT = "llama-watchdog recording"
 # Raise it when an older release would misread the lines, and keep reading the old ones: tests/recordings/ has samples.
-VERSION = 1
+VERSION = 2
 MOST_OBSERVATIONS = 10_000
 _LONGEST_LINE, _LARGEST = 2**20, 2**64
 
@@ -44,6 +46,11 @@ class _Line(BaseModel):
     process_use: dict[int, ProcessUse]
     last_readings: dict[Subject, tuple[float, Values]]
     bandwidths: dict[str, Annotated[float, Field(ge=1e9, le=1e14)]] = {}
+    # Version 1 has its requests among the points instead.
+    evidence: list[Evidence] = []
+    baselines: list[Request] = []
+    clock: float = 0.0
+    is_last: bool = False
 
 
 class BadRecordingError(Exception):
@@ -152,7 +159,20 @@ def _checked(observation: Observation) -> Observation:
     observation.last_readings = {gpu: (at, _signals(last)) for gpu, (at, last) in observation.last_readings.items()}
     observation.points = [point for point in map(_point, observation.points) if point.values]
     observation.past = [PastPoint(past.time, _point(past.point), past.is_new) for past in observation.past]
+    observation.baselines = [replace(each, values=_signals(each.values)) for each in observation.baselines]
+    for evidence in observation.evidence:
+        _check_evidence(evidence)
     return observation
+
+
+def _check_evidence(evidence: Evidence) -> None:
+    if not evidence.subject.startswith("server:"):
+        raise ValueError(f"there is no server '{evidence.subject}'")
+    evidence.records = [replace(each, values=_signals(each.values)) for each in evidence.records]
+    for exchange in evidence.exchanges:
+        marks = (Mark(0, 0, 0), *exchange.marks)
+        if any(after.segments < mark.segments or after.size < mark.size for mark, after in itertools.pairwise(marks)):
+            raise ValueError("a reply shrinks")
 
 
 def _point(point: Point) -> Point:

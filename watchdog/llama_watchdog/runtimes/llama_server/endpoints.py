@@ -3,10 +3,11 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from llama_watchdog.model.evidence import Counters, Slot
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.wording import printable, shortened
 from llama_watchdog.runtimes.llama_server import flags
@@ -33,33 +34,6 @@ class Props:
     features: frozenset[str]
     model_path: str | None
     values: Values
-
-
-class Slot(NamedTuple):
-    id: float
-    task: float | None
-    processing: bool
-    has_next_token: bool
-    decoded: float  # on most builds still the last request's count, until this one's first token
-    remaining: float | None
-    sampler: str | None = None
-    speculative: bool | None = None
-    # Only the newest builds show these three.
-    depth: float | None = None
-    processed: float | None = None
-    cached: float | None = None
-
-
-@dataclass(frozen=True)
-class Counters:
-    prompt_tokens: float
-    prompt_seconds: float
-    generated_tokens: float
-    generated_seconds: float
-    cached_tokens: float | None  # only the newest builds
-    batches: float | None
-    processing: float
-    queued: float | None
 
 
 def _json(body: bytes, kind: type) -> Any:
@@ -163,6 +137,7 @@ def _slot(item: Any) -> Slot:
         remaining=_count(token.get("n_remain")),
         sampler=_costly_sampler(_mapping(fields.get("params", fields))),
         speculative=_flag(fields.get("speculative")),
+        streams=_flag(_field(fields, "params", "stream")),
         depth=_count(fields.get("n_prompt_tokens")),
         processed=_count(fields.get("n_prompt_tokens_processed")),
         cached=_count(fields.get("n_prompt_tokens_cache")),

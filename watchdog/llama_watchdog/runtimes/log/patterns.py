@@ -68,6 +68,7 @@ _SLOT_LINES = _rows(
     ("forced", r"forcing full prompt re-processing"),
     ("overflow", r"(?P<truncated>input truncated), n_ctx = #"),
     ("overflow", r"slot (?P<shifted>context shift), n_keep = #"),
+    ("saves_idle_slots", r"saving idle slot to prompt cache"),
     ("timing_header", r"$"),
     before=_SLOT,
 )

@@ -8,7 +8,7 @@ from llama_watchdog.runtimes.log.matcher import Line
 EQUAL_STEPS = 3  # in a row, to be the batch size and not a checkpoint or the prompt's end
 # A speed is measured over a stretch long enough that timestamps in whole seconds do not spoil it.
 _STRETCH_SECONDS, _STRETCH_TOKENS, _STRETCH_SHARE = 4.0, 256, 0.1
-_LEAST_SWAP = 1.0  # seconds, since timestamps may be whole ones
+_LEAST_WAIT, _LEAST_IN_WHOLE_SECONDS = 0.1, 1.0  # that timestamps can show
 _PROGRESS_ROUNDING = 0.005  # progress is printed with two decimals
 
 
@@ -35,6 +35,17 @@ class Progress:
 
 
 @dataclass
+class LoggedRequest(Facts):
+    task: str | None = None
+    ended_at: float | None = None  # by the log's clock, if its line has a timestamp
+    is_fronts: bool = False
+
+    @property
+    def is_finely_timed(self) -> bool:
+        return self.ended_at is not None and not self.is_fronts and _has_fractions(self.ended_at)
+
+
+@dataclass
 class Task:
     id: str | None
     alone: bool
@@ -42,6 +53,8 @@ class Task:
     launched_at: float | None = None
     released_at: float | None = None
     outcome: str | None = None  # of a request that was cancelled or failed
+    failure: tuple[str, Line] | None = None
+    saves_idle_slots: Line | None = None
     chosen: Line | None = None
     swap: tuple[float, Line] | None = None  # the seconds in which its slot's chat was saved, and its own fetched
     common_prefix: Line | None = None
@@ -61,6 +74,8 @@ class Task:
 
     def recognised(self, length: float) -> tuple[float, Line | None]:
         """How much of a prompt of this length the server says that it has seen before."""
+        if (told := self.common_prefix) and told.text("matched"):
+            return told.count("matched"), told
         if told := self.common_prefix or self.chosen:
             return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
         return (length, self.forced) if self.forced else (0.0, None)
@@ -83,9 +98,39 @@ class Task:
         return not (self.release or self.prompt or self.decode)
 
 
+def _has_fractions(seconds: float) -> bool:
+    return round(seconds, 4) % 1 > 0
+
+
+def _is_noticeable(wait: float, span: float) -> bool:
+    """`span` is the difference of the timestamps that show it."""
+    return wait > (_LEAST_WAIT if _has_fractions(span) else _LEAST_IN_WHOLE_SECONDS)
+
+
+def _add_waits(request: Facts, task: Task) -> float:
+    """The seconds that no timing line counts: around `processing task`, before the prompt's clock starts."""
+    swap, queue = task.swap[0] if task.swap and _is_noticeable(task.swap[0], task.swap[0]) else 0.0, 0.0
+    timed = (request.number("request.prefill_time") or 0) + (request.number("request.decode_time") or 0)
+    span = task.released_at - task.launched_at if task.launched_at is not None and task.released_at else 0.0
+    untimed = (
+        span - timed
+        if task.prompt and task.decode and _has_fractions(span) and _is_noticeable(span - timed, span)
+        else 0.0
+    )
+    if not task.alone:
+        queue = untimed
+    elif task.saves_idle_slots:
+        swap += untimed
+    request.set("request.cache_swap_time", swap or None, task.swap[1] if task.swap else None, task.saves_idle_slots)
+    request.set("request.queue_time", queue or None, task.release)
+    return swap + queue
+
+
 def untimed_request(task: Task, kind: str) -> Facts:
     """A request that the server prints no timings for."""
     request = Facts({"request.kind": kind, "request.outcome": task.outcome or "finished", "request.alone": task.alone})
+    if task.failure:
+        request.set("request.failure", *task.failure)
     depth = task.release.count("depth") if task.release and task.outcome != "failed" else 0
     has_times = task.launched_at is not None and task.released_at is not None
     seconds = (task.released_at or 0) - (task.launched_at or 0) if has_times else 0.0
@@ -117,10 +162,9 @@ def timed_request(task: Task) -> Facts:
             request.set(f"request.{tokens}_tokens", line.count("tokens"), line)
             request.set(f"request.{phase}_rate", line.value("rate"), line)
             request.set(f"request.{phase}_time", None if milliseconds is None else milliseconds / 1000, line)
-    if task.swap and task.swap[0] > _LEAST_SWAP:
-        request.set("request.cache_swap_time", *task.swap)
+    before = _add_waits(request, task)
     if (reading := request.number("request.prefill_time")) is not None and decode:
-        wait = reading + (request.number("request.cache_swap_time") or 0)
+        wait = before + reading
         request.set("request.first_token_time", wait, prompt)
         request.set("request.duration", wait + (request.number("request.decode_time") or 0), prompt, decode)
     if images := [line for line in task.images if line.text("encoded")] or task.images:  # the others count decoding too

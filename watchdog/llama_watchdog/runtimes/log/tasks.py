@@ -2,21 +2,20 @@
 
 from collections import deque
 from collections.abc import Mapping
-from http import HTTPStatus
 
+from llama_watchdog.model.points import TOO_LONG, reuse_of
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import MIB, Value
+from llama_watchdog.runtimes.log.access import Prompt, answered_request, outcome_of, seconds_of
 from llama_watchdog.runtimes.log.facts import Facts, event
 from llama_watchdog.runtimes.log.matcher import Line
-from llama_watchdog.runtimes.log.task import EQUAL_STEPS, Progress, Task, timed_request, untimed_request
+from llama_watchdog.runtimes.log.task import EQUAL_STEPS, LoggedRequest, Progress, Task, timed_request, untimed_request
 
 _MOST_SLOTS = _MOST_IMAGES = 1024
 _MOST_OF_A_PROMPT = 0.25  # less than this is a shared system prompt, not the same chat
 _NO_REAL_RATE = 1e6  # what is printed for a single token
 _QUICKEST_REPLY = 0.01  # seconds; a quicker call only asked for an unload
-_CLIENT_LEFT = 499  # the status that Ollama logs for it
 _RANK_POOLING = 4
-_SECONDS_IN = {"hours": 3600, "minutes": 60, "seconds": 1, "ms": 1e-3, "microseconds": 1e-6}
 
 _OVERFLOWS = {
     "refused": "a prompt was refused",
@@ -25,6 +24,7 @@ _OVERFLOWS = {
     "truncated": "a prompt was cut short",
     "shifted": "the start of a chat was dropped",
 }
+_FAILURES = {"refused": TOO_LONG, "failed": "the context was full"}
 
 
 class Tasks:
@@ -48,7 +48,7 @@ class Tasks:
         self._chosen_at: float | None = None
         self._swap: Line | None = None
         self._timed_slot: str | None = None  # whose header stands above bare timing lines
-        self._taken: deque[Line] = deque(maxlen=2)  # the next prompt may be taken before the last reply is logged
+        self._taken: deque[Prompt] = deque(maxlen=2)  # the next prompt may be taken before the last reply is logged
         self._recent_prompts: deque[float] = deque(maxlen=4)
 
     @property
@@ -81,6 +81,11 @@ class Tasks:
             task.swap = (self._swap.value("ms") or 0) / 1000, self._swap
         elif task.chosen and self.now is not None and self._chosen_at is not None:  # newer builds do not time it
             task.swap = self.now - self._chosen_at, task.chosen
+
+    def on_saves_idle_slots(self, line: Line) -> None:
+        """The line names the idle slot. It is saved for the task that has just begun."""
+        if running := [task for task in self._by_slot.values() if task.is_running]:
+            running[-1].saves_idle_slots = line
 
     def on_new_prompt(self, line: Line) -> None:
         self._task(line).prompt_length = line.count("tokens")
@@ -155,25 +160,28 @@ class Tasks:
             self.add_summary(figures | counts | ({"estimated": " ".join(counts)} if counts else {}), line)
 
     def on_prompt_taken(self, line: Line) -> None:
-        """A runner's line, which has no id to find the request's end by."""
-        self._taken.append(line)
+        self._taken.append(Prompt(line, self.now))
+
+    def on_prompt_read(self, line: Line) -> None:
+        if self._taken:
+            self._taken[-1].progress, self._taken[-1].progress_at = line, self.now
+
+    def on_runner_drafts(self, line: Line) -> None:
+        self.facts.set("config.speculative", True, line)
+        if self._taken:
+            self._taken[-1].drafts = line
 
     def on_answered(self, line: Line) -> None:
         """A launcher's access log. It adds only the requests that the server itself gives no timings for."""
-        seconds = sum((line.value(unit) or 0) * size for unit, size in _SECONDS_IN.items())
-        is_untimed_reply = not (self.has_slots or self.times_its_replies) and seconds >= _QUICKEST_REPLY
-        kind, outcome = "embedding" if line.text("embedding") else "completion", _outcome_of(line.count("status"))
-        taken = self._taken.popleft() if self._taken and outcome and seconds >= _QUICKEST_REPLY else None
-        if kind == "embedding" or self.runs_in_parallel:
-            taken = None
+        is_work, is_embedding = seconds_of(line) >= _QUICKEST_REPLY, bool(line.text("embedding"))
+        prompt = self._taken.popleft() if self._taken and outcome_of(line) and is_work else None
+        if is_embedding or self.runs_in_parallel:
+            prompt = None
             self._taken.clear()
-        if outcome and (not self._has_embedded if kind == "embedding" else is_untimed_reply):
-            request = Facts({"request.kind": kind, "request.outcome": outcome})
-            request.set("request.duration", seconds, line)
-            if taken:
-                request.set("request.prompt_tokens", taken.count("tokens") - taken.count("cached"), taken)
-                request.set("request.cached_tokens", taken.count("cached"), taken)
-            self._add_request(request, Task(None, alone=False))
+        is_untimed = not self._has_embedded if is_embedding else not (self.has_slots or self.times_its_replies)
+        if outcome_of(line) and is_untimed and (is_work or is_embedding or outcome_of(line) == "failed"):
+            matched = prompt.taken if prompt and prompt.taken.text("matched") else None
+            self._add_request(answered_request(line, prompt), Task(None, False, common_prefix=matched), is_fronts=True)
 
     def add_summary(self, values: Mapping[str, Value | None], line: Line) -> None:
         """A request that one line tells, from a program that serves one at a time. `values` lack "request."."""
@@ -182,7 +190,7 @@ class Tasks:
             request.set(f"request.{name}", value, line)
         self._add_request(request, Task(None, alone=True))
 
-    def _add_request(self, request: Facts, task: Task) -> None:
+    def _add_request(self, request: Facts, task: Task, is_fronts: bool = False) -> None:
         if request.values.get("request.generated_tokens") in (0, 1):
             # The first token comes with the prompt, so the printed rate is 0 or 1,000,000.
             request.values.pop("request.decode_rate", None)
@@ -192,7 +200,8 @@ class Tasks:
         self._note_reuse(task, request)
         self._note_depth(request.number("request.depth"), next(iter(request.lines("request.depth")), None))
         self.finished += 1
-        self.points.append(request)
+        ended_at = self.now if task.released_at is None else task.released_at
+        self.points.append(LoggedRequest(request.values, request.proof, task.id, ended_at, is_fronts))
 
     def on_drafts(self, line: Line) -> None:
         self.facts.set("config.speculative", True, line)
@@ -215,20 +224,19 @@ class Tasks:
         if line.text("slot"):
             self._task(line).overflowed = True
         self.on_prompt_size(line)
-        self.on_task_error(line)
+        self._fail(line, next((text for key, text in _FAILURES.items() if line.text(key)), None))
         what = next(text for key, text in _OVERFLOWS.items() if line.text(key))
         self.points.append(event("context_overflow", what, line))
 
     def on_too_large(self, line: Line) -> None:
         task = self._named_task(line)
-        self.on_task_error(line)
+        self._fail(line, "its input was larger than the batch")
         self.facts.set("config.ubatch", line.value("batch"), line)
         self.points.append(event("input_too_large", line.value("tokens") or (task and task.prompt_length) or 0, line))
         self._has_embedded = True
 
     def on_task_error(self, line: Line) -> None:
-        if task := self._named_task(line):
-            task.outcome = "failed"
+        self._fail(line, None)
 
     def on_cancel(self, line: Line) -> None:
         if task := self._named_task(line):
@@ -237,6 +245,10 @@ class Tasks:
     def on_pooling(self, line: Line) -> None:
         if line.count("type") == _RANK_POOLING:
             self.facts.set("config.pooling", "rerank", line)
+
+    def _fail(self, line: Line, why: str | None) -> None:
+        if task := self._named_task(line):
+            task.outcome, task.failure = "failed", (why, line) if why else task.failure
 
     def _named_task(self, line: Line) -> Task | None:
         wanted = line.text("ended")
@@ -334,17 +346,11 @@ class Tasks:
         missed = round(max(0.0, matched - cached))
         request.set("request.missed_tokens", missed, told if matched else None, task.prompt)
 
-        # Titles and other side requests come between the turns of a chat.
-        before = next((earlier for earlier in reversed(self._recent_prompts) if earlier >= length / 4), 0.0)
+        reuse = reuse_of(length, cached, self._recent_prompts)
         self._recent_prompts.append(length)
         # The same length, yet no slot was found similar: a benchmark's random prompts.
-        is_unrelated = before > length or (before == length and told is not None and not matched)
-        request.set("request.prompt_growth", length - before, task.prompt)
-        request.set("request.repeated_tokens", max(missed, 0.0 if is_unrelated else before - cached), task.prompt)
-
-
-def _outcome_of(status: float) -> str | None:
-    """None for a call that never reached a model."""
-    if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return "failed"
-    return {HTTPStatus.OK.value: "finished", _CLIENT_LEFT: "cancelled"}.get(int(status))
+        is_unrelated = not reuse["prompt_growth"] and told is not None and not matched
+        request.set("request.prompt_growth", reuse["prompt_growth"], task.prompt)
+        request.set(
+            "request.repeated_tokens", max(missed, 0 if is_unrelated else reuse["repeated_tokens"]), task.prompt
+        )

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from llama_watchdog.model.evidence import Framing
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.wording import printable, shortened
-from llama_watchdog.runtimes.front import Ask, Framing, FrontApi, LoadedModel, Timings
+from llama_watchdog.runtimes.front import Ask, FrontApi, LoadedModel, Timings
 from llama_watchdog.runtimes.ollama import fixes
 
 _MOST_MODELS = 64
@@ -24,8 +25,8 @@ _KEEPS_COUNTING = {"temperature": 0.4, "repeat_penalty": 1}
 class OllamaApi(FrontApi):
     completion_path = "/api/generate"
     how_to_load = "`ollama list` shows the names"
-    # A request carries all the sampling options, and follows a health check on the same connection.
-    framing = Framing(envelope=780, largest_poll=600, lead=2, closing=1, always_streams=True)
+    # A request carries all the sampling options, and follows two health checks on the same connection.
+    framing = Framing(largest_poll=450, preamble=2, lead=0, closing=1, always_streams=True)
 
     def version(self, ask: Ask) -> str:
         if not re.fullmatch(r"\d+\.\d+[\w.+-]{0,40}", version := ask("/api/version")["version"]):

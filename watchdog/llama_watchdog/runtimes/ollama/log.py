@@ -130,7 +130,7 @@ def _on_own_runner(run: Run, line: Line) -> None:
         run.tasks.facts.set("server.logs_cache_hits", False, line)
 
 
-def _on_debug_level(run: Run, line: Line) -> None:
+def _on_cache_hits(run: Run, line: Line) -> None:
     run.tasks.facts.set("server.logs_cache_hits", True, line)
 
 
@@ -180,7 +180,10 @@ def _on_runner_gone(run: Run, line: Line) -> None:
 # fmt: off
 ROWS = (
     Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|[^|]{{0,60}}\| POST "{_INFERENCE}(?=["?])', _on_answered),
-    Row("prompt_taken", r'msg="loading cache slot" id=# cache=# prompt=(?P<tokens>#) used=(?P<cached>#)', _on_debug_level),
+    Row("prompt_taken", r'msg="loading cache slot" id=# cache=# prompt=(?P<tokens>#) used=(?P<cached>#)', _on_cache_hits),
+    Row("prompt_taken", r'msg="cache (?:hit|miss)" (?:seq=# )?total=(?P<tokens>#) matched=(?P<matched>#) cached=(?P<cached>#) left=#', _on_cache_hits),
+    Row("prompt_read", r'msg="Prompt processing progress" processed=(?P<tokens>#) total=#'),
+    Row("runner_drafts", r'msg="speculative decode stats" (?:iterations=# )?drafted=(?P<drafted>#) accepted=(?P<accepted>#)\b'),
     Row("overflow", r'msg="(?P<truncated>truncating input prompt)" limit=# prompt=(?P<tokens>#)', _on_cut_prompt),
     Row("overflow", r'msg="(?P<truncated>truncating (?:input|native chat) messages)'),
     Row("overflow", r'msg="context limit hit - (?P<shifted>shifting)'),
@@ -211,7 +214,7 @@ ROWS = (
     Row("command", f'msg="using llama-server for model" model={_PATH}', starts=True),
     Row("command", f'msg="starting mlx runner subprocess" .*?model={_PATH}', _on_mlx_runner, starts=True),
     Row("ollama_own_runner", r'msg="starting (?:go runner|ollama engine)"', _on_own_runner),
-    Row("ollama_debug_level", r"msg=subprocess(?= [A-Z_]+=)", _on_debug_level),
+    Row("ollama_debug_level", r"msg=subprocess(?= [A-Z_]+=)", _on_cache_hits),
     Row("ollama_logged_prompt", r'msg="(?:completion|chat|generate|embedding) request" (?:images=# )?(?:prompt(?==")|input(?==))', _on_logged_prompt),
     Row("ready", r'msg="mlx runner is ready'),
     Row("load_awaited", r'msg="waiting for llama(?: runner|-server) to start responding'),

@@ -1,0 +1,169 @@
+"""Finds which records, exchanges, tasks and counter rises are of one request."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from llama_watchdog.model.evidence import Exchange
+from llama_watchdog.requests.counters import Rise
+from llama_watchdog.requests.pairing import pair
+from llama_watchdog.requests.parts import Parts, Server
+from llama_watchdog.requests.tasks import Task
+
+SLACK = 0.06  # seconds between a slot's release, its line in the log, and the reply's last byte
+_OVERHEAD = 0.15  # seconds that a request may spend outside its slot with nothing to wait for
+
+
+def with_records(exchanges: list[Parts], records: list[Parts]) -> list[Parts]:
+    """Gives each record its exchange, and returns the records first and the other exchanges after them."""
+    # Task ids are dealt out on arrival. Without them, the log's own order is that of the requests' ends.
+    if all(each.record and each.record.task is not None for each in records):
+        unpaired = sorted(records, key=lambda each: (each.record and each.record.task) or 0)
+        exchanges = sorted(exchanges, key=lambda each: each.start)
+    else:
+        unpaired = sorted(records, key=lambda each: each.end)
+        exchanges = sorted(exchanges, key=lambda each: each.exchange.end if each.exchange else 0)
+    tests: list[Callable[[Parts, Parts], bool]] = [_ends_at_its_timestamp, _is_over_by_then, _may_be]
+    for fits in tests:
+        exchanges, unpaired = _give(unpaired, exchanges, pair(unpaired, exchanges, fits).sure)
+    # Where the lengths agree, a wrong pair would change no figure.
+    exchanges, unpaired = _give(unpaired, exchanges, pair(unpaired, exchanges, _is_as_long).possible)
+    for position in pair(unpaired, exchanges, _may_be).possible:
+        unpaired[position].is_in_doubt = True
+    return records + exchanges
+
+
+def _give(records: list[Parts], exchanges: list[Parts], pairs: dict[int, int]) -> tuple[list[Parts], list[Parts]]:
+    for left, right in pairs.items():
+        logged, seen = records[left], exchanges[right]
+        logged.server, logged.exchange, logged.outer = seen.server, seen.exchange, seen.outer
+    taken = set(pairs.values())
+    left_over = [each for position, each in enumerate(exchanges) if position not in taken]
+    return left_over, [each for each in records if each.exchange is None]
+
+
+def _may_be(logged: Parts, seen: Parts) -> bool:
+    record, exchange = logged.record, seen.exchange
+    assert record
+    assert exchange
+    if not (exchange.marks and (record.is_shared or logged.server is seen.server)):
+        return False
+    if record.is_fronts and seen.outer:
+        return _is_the_same_call(logged, seen.outer)
+    slack = SLACK + exchange.end_error
+    if logged.logged("decode_time") is None and exchange.is_cut:  # it runs on to the end of its batch
+        return exchange.end <= record.latest + slack and exchange.end >= record.likeliest - _longest(logged) - slack
+    surplus = exchange.end - exchange.start - (logged.logged("duration") or 0)
+    is_long_enough = -surplus >= -slack if record.is_fronts else surplus >= -slack
+    return is_long_enough and record.earliest - slack <= exchange.end <= record.latest + slack
+
+
+def _is_the_same_call(logged: Parts, outer: Exchange) -> bool:
+    assert logged.record
+    slack = SLACK + outer.end_error + _OVERHEAD * outer.is_cut
+    is_as_long = abs(outer.end - outer.start - (logged.logged("duration") or 0)) <= slack
+    return is_as_long and logged.record.earliest - slack <= outer.end <= logged.record.latest + slack
+
+
+def _longest(logged: Parts) -> float:
+    assert logged.record
+    return max(logged.logged("duration") or 0, logged.record.likeliest - logged.record.earliest)
+
+
+def _is_over_by_then(logged: Parts, seen: Parts) -> bool:
+    return seen.is_over and _may_be(logged, seen)
+
+
+def _ends_at_its_timestamp(logged: Parts, seen: Parts) -> bool:
+    record, exchange = logged.record, seen.exchange
+    assert record
+    assert exchange
+    return (
+        record.is_stamped and abs(exchange.end - record.latest) <= SLACK + exchange.end_error and _may_be(logged, seen)
+    )
+
+
+def _is_as_long(logged: Parts, seen: Parts) -> bool:
+    assert seen.exchange
+    surplus = seen.exchange.end - seen.exchange.start - (logged.logged("duration") or 0)
+    return abs(surplus) <= _OVERHEAD and _may_be(logged, seen)
+
+
+def with_tasks(requests: list[Parts], tasks: Sequence[Task], server: Server) -> list[Parts]:
+    """Gives one server's requests their tasks, and returns the tasks that are left as requests of their own."""
+    rest = {task.id: task for task in tasks}
+    for each in requests:
+        each.task = rest.pop(each.record.task, None) if each.record and each.record.task is not None else None
+    unnamed = sorted(rest.values(), key=lambda task: task.id)
+    seen = [each for each in requests if each.exchange and not (each.record and each.record.task is not None)]
+    seen.sort(key=lambda each: each.start)
+    pairs = pair(unnamed, seen, _ran_within)
+    for left, right in pairs.possible.items():
+        seen[right].task, seen[right].possible_task = (
+            (unnamed[left], None) if left in pairs.sure else (None, unnamed[left])
+        )
+    return [Parts(server, task=task) for position, task in enumerate(unnamed) if position not in pairs.possible]
+
+
+def _ran_within(task: Task, seen: Parts) -> bool:
+    exchange = seen.exchange
+    assert exchange
+    slack = SLACK + exchange.end_error
+    streams = task.slot and task.slot.streams
+    if (
+        exchange.start > task.seen_at
+        or (streams is False and exchange.is_stream)
+        or (streams and exchange.is_whole and exchange.is_over)
+    ):
+        return False
+    if exchange.is_cut:  # it runs on to the end of its batch, so nothing bounds the task's end
+        return task.began_after - slack <= exchange.end <= task.ended_by + slack
+    if not exchange.is_over and (exchange.is_silent or not task.is_over):
+        # Its last token may be on its way. A whole reply that has gone out is of an earlier task.
+        is_answered = exchange.is_whole and streams is False
+        return not task.is_over and not (is_answered and exchange.end < task.running_at - slack)
+    return task.running_at - slack <= exchange.end <= task.ended_by + slack
+
+
+def give_outers(requests: list[Parts], outers: Sequence[Exchange]) -> None:
+    """A front passes requests on in the order of their arrival, and its reply ends with its model's."""
+    inner = sorted((each for each in requests if each.exchange and each.exchange.marks), key=lambda each: each.start)
+    earliest = inner[0].start if inner else math.inf
+    outers = sorted((each for each in outers if each.marks and each.end > earliest), key=lambda each: each.start)
+    for left, right in pair(inner, outers, _passed_on).sure.items():
+        inner[left].outer = outers[right]
+
+
+def _passed_on(inner: Parts, outer: Exchange) -> bool:
+    assert inner.exchange
+    slack = 2 * SLACK + inner.exchange.end_error + outer.end_error
+    return outer.start <= inner.start + SLACK and abs(outer.end - inner.exchange.end) <= slack
+
+
+def give_rises(requests: list[Parts], prompts: Sequence[Rise], replies: Sequence[Rise]) -> dict[Rise, Parts]:
+    """A rise is a request's own only if no other can have a part in it. Returns whose each may be."""
+    requests = sorted(requests, key=lambda each: each.start)
+    worked = [each for each in requests if not each.is_refused or not each.is_over]
+    finished = [each for each in worked if each.is_over and not (each.task and each.task.is_cancelled)]
+    finished.sort(key=lambda each: each.end)
+    of_prompts, of_replies = pair(worked, prompts, _read_within), pair(finished, replies, _ended_within)
+    for left, right in of_prompts.sure.items():
+        worked[left].prompt_rise = prompts[right]
+    for left, right in of_replies.sure.items():
+        finished[left].reply_rise = replies[right]
+    owners = {prompts[right]: worked[left] for left, right in of_prompts.possible.items()}
+    return owners | {replies[right]: finished[left] for left, right in of_replies.possible.items()}
+
+
+def _read_within(request: Parts, rise: Rise) -> bool:
+    task = request.task
+    after = max(request.exchange.start if request.exchange else -1, task.reading_at if task else -1)
+    by = min(task.first.time if task and task.first else task.ended_by if task else request.end, request.end + SLACK)
+    return after < rise.by and rise.after < by
+
+
+def _ended_within(request: Parts, rise: Rise) -> bool:
+    task = request.task
+    if request.exchange:
+        return rise.after - SLACK < request.end and request.end - request.exchange.end_error < rise.by + SLACK
+    after, by = (task.running_at, task.ended_by) if task else (request.start, request.end)
+    return after < rise.by and rise.after < by

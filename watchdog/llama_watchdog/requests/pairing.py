@@ -1,0 +1,37 @@
+"""Pairs two sources' accounts of the same requests, where neither has an id that the other knows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+Left = TypeVar("Left")
+Right = TypeVar("Right")
+
+# How far out of order the two may be. It keeps the cost linear.
+_BEHIND, _AHEAD = 32, 96
+
+
+class Pairs(NamedTuple):
+    """By position, from left to right."""
+
+    sure: dict[int, int]
+    possible: dict[int, int]  # one way to pair as many as can be
+
+
+def pair(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, Right], bool]) -> Pairs:
+    """Both are in about the same order. A pair is sure if going forwards and going backwards both lead to it."""
+    possible = _first_fits(lefts, rights, fits)
+    backwards = _first_fits(lefts[::-1], rights[::-1], fits) if possible else {}
+    mirrored = {len(lefts) - 1 - left: len(rights) - 1 - right for left, right in backwards.items()}
+    return Pairs({left: right for left, right in possible.items() if mirrored.get(left) == right}, possible)
+
+
+def _first_fits(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, Right], bool]) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+    taken, last = set[int](), 0
+    for position, left in enumerate(lefts):
+        near = range(max(0, last - _BEHIND), min(len(rights), last + _AHEAD))
+        right = next((each for each in near if each not in taken and fits(left, rights[each])), None)
+        if right is not None:
+            pairs[position] = last = right
+            taken.add(right)
+    return pairs

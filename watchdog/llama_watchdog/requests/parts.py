@@ -1,0 +1,95 @@
+"""The evidence of one request, once it has been put together."""
+
+import math
+from dataclasses import dataclass
+
+from llama_watchdog.model.evidence import SMALLEST_COMPLETION, Evidence, Exchange, LogRecord
+from llama_watchdog.model.subjects import Values
+from llama_watchdog.requests.counters import Rise
+from llama_watchdog.requests.figures import Source
+from llama_watchdog.requests.tasks import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Server:
+    """One process, as it was last seen."""
+
+    evidence: Evidence
+    values: Values
+
+    @property
+    def is_front(self) -> bool:
+        return bool(self.values.get("server.router"))
+
+    @property
+    def slots(self) -> int | None:
+        return int(self.values["config.slots"]) if "config.slots" in self.values else None
+
+    @property
+    def pooling(self) -> str:
+        """The kind of request that it is set up for, if not completions."""
+        return str(self.values.get("config.pooling", ""))
+
+
+@dataclass(eq=False, slots=True)
+class Parts:
+    """It has a record, an exchange or a task, and perhaps more."""
+
+    server: Server
+    record: LogRecord | None = None
+    exchange: Exchange | None = None
+    task: Task | None = None
+    possible_task: Task | None = None  # it or one like it is this request's, so its counts tell nothing
+    outer: Exchange | None = None  # the client's with the front
+    prompt_rise: Rise | None = None
+    reply_rise: Rise | None = None
+    is_in_doubt: bool = False  # its record has an exchange, and which one is not sure
+
+    def logged(self, key: str) -> float | None:
+        value = self.record.values.get(f"request.{key}") if self.record else None
+        return None if value is None else float(value)
+
+    @property
+    def seen_in(self) -> Source:
+        return Source.CONNECTION if self.exchange else Source.SLOTS if self.task else Source.LOG
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """A log or a slot shows that it was a request."""
+        return bool(self.record or self.task or self.possible_task)
+
+    @property
+    def is_over(self) -> bool:
+        if self.record or (self.exchange and self.exchange.is_over):
+            return True
+        return self.task is not None and self.task.is_over and not (self.exchange and self.exchange.is_silent)
+
+    @property
+    def start(self) -> float:
+        """When it reached its server, or as near as is known."""
+        if self.exchange:
+            return self.exchange.start
+        if self.record:
+            return self.record.likeliest - (self.logged("duration") or 0)
+        assert self.task
+        return self.task.seen_at if self.task.slot else self.task.ended_by
+
+    @property
+    def end(self) -> float:
+        if not self.is_over:
+            return math.inf
+        if self.exchange:
+            return self.exchange.end
+        if self.record:
+            return self.record.likeliest
+        assert self.task
+        return (self.task.running_at + self.task.ended_by) / 2 if self.task.slot else self.task.ended_by
+
+    @property
+    def is_refused(self) -> bool:
+        """It got a short error."""
+        exchange = self.exchange
+        if exchange is None or exchange.is_cut or exchange.is_stream or self.server.evidence.framing.always_streams:
+            return False
+        # A ranking may be as short as an error.
+        return exchange.reply.size < SMALLEST_COMPLETION and self.server.pooling != "rerank"

@@ -1,0 +1,160 @@
+"""A reply's tokens, its speed and the time of its first token, where no log gives them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from llama_watchdog.model.evidence import Exchange
+from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures, Source
+from llama_watchdog.requests.parts import Parts
+from llama_watchdog.requests.tasks import Count, Task
+
+_DRIFT = 0.25  # by how much the unseen part of a reply may differ in speed, with the server to itself
+_FRAMING_ERROR = 1  # segments, since builds and routes wrap a reply differently
+_MERGED = 1.5  # segments that grow by this factor hold more than one token
+_UNSEEN = 0.6  # the share of a reply that is taken to be unseen, where its length is unknown
+
+
+class Stretch(NamedTuple):
+    """A part of a reply that was seen at both ends."""
+
+    first: Count
+    last: Count
+    token_error: float
+    source: Source
+
+    @property
+    def tokens(self) -> float:
+        return self.last.tokens - self.first.tokens
+
+    @property
+    def seconds(self) -> float:
+        return self.last.time - self.first.time
+
+    @property
+    def error(self) -> float:
+        """Of its own speed, as a share."""
+        return self.token_error / self.tokens + JITTER / self.seconds
+
+
+class Moment(NamedTuple):
+    time: float
+    error: float  # seconds
+    source: Source
+
+
+def add_reply(figures: Figures, parts: Parts, is_alone: bool) -> None:
+    stretches = _stretches(parts)
+    _count_tokens(figures, parts)
+    if stretches:
+        _count_on(figures, parts, stretches[0], is_alone)
+    total = figures.number("generated_tokens")
+    for stretch in stretches:
+        unseen = 1 - min(1.0, (stretch.tokens + 1) / total) if total else _UNSEEN
+        # Beside other requests, the unseen part may have stood still for a whole prompt.
+        drift = unseen * _DRIFT if is_alone else _unseen_seconds(parts, stretch) / stretch.seconds
+        # Most builds count the first token, though it came with the prompt.
+        error = stretch.error + drift + 1 / (total or stretch.last.tokens)
+        figures.offer("decode_rate", stretch.tokens / stretch.seconds, stretch.source, error)
+
+
+def first_token(parts: Parts, is_alone: bool) -> Moment | None:
+    """The pace leads back to it from the first sight of the reply."""
+    task, exchange, stretch = parts.task, parts.exchange, next(iter(_stretches(parts)), None)
+    if task and task.first:
+        seen, doubt, source = task.first, _sampling_error(task), Source.SLOTS
+    elif exchange and exchange.segment_error is not None and (counts := _stream_counts(parts, to_its_end=True)):
+        seen, doubt, source = counts[0], _FRAMING_ERROR + exchange.segment_error, Source.CONNECTION
+    elif exchange and exchange.is_whole and task and task.generated == 1:
+        return Moment(exchange.end, JITTER + exchange.end_error, Source.CONNECTION)
+    else:
+        return None
+    earliest = min(_silent_until(parts), seen.time)
+    if seen.tokens <= 1 and (doubt < 1 or source is Source.CONNECTION) and not (exchange and exchange.segment_error):
+        return Moment(seen.time, JITTER, source)
+    if stretch and is_alone:
+        pace = stretch.seconds / stretch.tokens
+        back = (seen.tokens - 1) * pace
+        error = min(back * (stretch.error + _DRIFT) + doubt * pace, seen.time - earliest)
+        return Moment(max(earliest, seen.time - back), error, source)
+    return Moment((earliest + seen.time) / 2, (seen.time - earliest) / 2, source)
+
+
+def _count_tokens(figures: Figures, parts: Parts) -> None:
+    task, exchange = parts.task, parts.exchange
+    is_cut = exchange is not None and exchange.is_cut
+    if task and task.generated and (task.first or not (is_cut or task.is_cancelled)):  # or it is the last request's
+        figures.offer("generated_tokens", task.generated, Source.SLOTS)
+    if exchange and exchange.segment_error is not None and (counts := _stream_counts(parts, to_its_end=True)):
+        error = (exchange.segment_error + _FRAMING_ERROR) / counts[-1].tokens
+        figures.offer("generated_tokens", counts[-1].tokens, Source.CONNECTION, max(ROUGHLY / 2, error))
+
+
+def _count_on(figures: Figures, parts: Parts, stretch: Stretch, is_alone: bool) -> None:
+    """From the last count that a slot showed, to the reply's end."""
+    task, exchange = parts.task, parts.exchange
+    if not (task and task.last):
+        return
+    ends = (exchange.end - exchange.end_error, exchange.end) if exchange else (task.running_at, task.ended_by)
+    fewest, most = (max(0.0, end - task.last.time) * stretch.tokens / stretch.seconds for end in ends)
+    error = stretch.error + _DRIFT
+    low = min(task.last.tokens + (fewest * max(0.0, 1 - error) if is_alone else 0), task.limit)
+    high = min(task.last.tokens + most * (1 + error) + 1, task.limit)
+    figures.offer("generated_tokens", round((low + high) / 2), Source.SLOTS, max(ROUGHLY / 2, (high - low) / 2 / low))
+
+
+def _stretches(parts: Parts) -> list[Stretch]:
+    """The surest first."""
+    task, exchange, found = parts.task, parts.exchange, []
+    has_clear_end = exchange is not None and parts.is_over and not (exchange.is_cut or exchange.end_error)
+    if task and task.first and task.last:
+        found.append(Stretch(task.first, task.last, _sampling_error(task), Source.SLOTS))
+        if task.generated and exchange and has_clear_end:
+            found.append(Stretch(task.first, Count(exchange.end, task.generated), _sampling_error(task), Source.SLOTS))
+    if counts := _stream_counts(parts, to_its_end=False):
+        found.append(Stretch(counts[0], counts[-1], 0, Source.CONNECTION))
+        if has_clear_end:
+            found.append(
+                Stretch(counts[0], _stream_counts(parts, to_its_end=True)[-1], _FRAMING_ERROR, Source.CONNECTION)
+            )
+    return sorted((each for each in found if each.tokens > 0 and each.seconds > 0), key=lambda each: each.error)
+
+
+def _stream_counts(parts: Parts, to_its_end: bool) -> list[Count]:
+    """A stream has a segment for each token."""
+    exchange, task, framing = parts.exchange, parts.task, parts.server.evidence.framing
+    if not (exchange and (exchange.is_stream or (framing.always_streams and exchange.reply.segments))):
+        return []
+    if _came_in_bursts(exchange):
+        return []
+    # Before a task's first token, a stream may report on the prompt's progress.
+    after = task.first.time - JITTER if task and task.first else 0.0
+    total = exchange.reply.segments - framing.lead - (framing.closing if parts.is_over and not exchange.is_cut else 0)
+    marks = exchange.marks[:-1] if parts.is_over else exchange.marks
+    counts = [Count(mark.time, mark.segments - framing.lead) for mark in marks if mark.time >= after]
+    counts = [count for count in counts if 0 < count.tokens <= total]
+    return [*counts, Count(exchange.end, total)] if to_its_end and parts.is_over and total > 0 else counts
+
+
+def _came_in_bursts(exchange: Exchange) -> bool:
+    """As from a thread that waited for a CPU. Its segments then hold several tokens each."""
+    steps = [(b.size - a.size, b.segments - a.segments) for a, b in pairwise(exchange.marks[:-1])]
+    sizes = [size / segments for size, segments in steps if segments]
+    return bool(sizes) and sum(size for size, _ in steps) > _MERGED * min(sizes) * sum(count for _, count in steps)
+
+
+def _sampling_error(task: Task) -> float:
+    """In tokens. Most builds answer just after one, and the newest at any time."""
+    return 1.0 if task.slot and task.slot.depth is not None else 0.3
+
+
+def _silent_until(parts: Parts) -> float:
+    """The last moment at which it surely had no token."""
+    task, exchange = parts.task, parts.exchange
+    silent = exchange and max(exchange.start, exchange.silent_until if exchange.is_stream else 0.0)
+    return max(silent or 0.0, task.reading_at if task else 0.0)
+
+
+def _unseen_seconds(parts: Parts, stretch: Stretch) -> float:
+    """Those outside a stretch, in which the reply may have been under way."""
+    before = stretch.first.time - _silent_until(parts) if stretch.first.tokens > 1 else 0.0
+    return max(0.0, before) + max(0.0, parts.end - stretch.last.time)

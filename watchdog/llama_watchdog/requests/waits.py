@@ -1,0 +1,69 @@
+"""How long a request waited for others. No log tells, but its connection shows when it arrived."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llama_watchdog.requests.matching import SLACK
+
+HAND_OVER = 0.25  # seconds from one request's end until a front has passed on the next
+_SMALL_BESIDE = 0.25  # a prompt of this share of another adds little to a batch that holds both
+
+
+class Span(NamedTuple):
+    """A request's time in its server."""
+
+    start: float
+    end: float
+    first_token: float | None = None
+    size: int | None = None
+
+
+def neighbours(spans: Sequence[Span]) -> list[list[Span]]:
+    """For each span, the others that overlap it, or that end just before it."""
+    found: list[list[Span]] = [[] for _ in spans]
+    active: list[int] = []
+    for position in sorted(range(len(spans)), key=lambda each: spans[each].start):
+        active = [other for other in active if spans[other].end > spans[position].start - HAND_OVER]
+        for other in active:
+            found[position].append(spans[other])
+            found[other].append(spans[position])
+        active.append(position)
+    return found
+
+
+def overlaps(span: Span, others: Sequence[Span]) -> bool:
+    return any(min(span.end, other.end) - max(span.start, other.start) > SLACK / 2 for other in others)
+
+
+def held_up(arrival: float, taken_up: float, others: Sequence[Span]) -> float:
+    """How much of the time before the server took a request up it spent on others."""
+    busy, until = 0.0, arrival
+    for other in sorted(others, key=lambda each: each.start):
+        start, end = max(until, other.start), min(taken_up, other.end)
+        busy, until = busy + max(0.0, end - start), max(until, end)
+    return busy
+
+
+def slot_free_at(span: Span, others: Sequence[Span], slots: int | None) -> float:
+    """Requests are served in the order of their arrival, so it waits until all but `slots` - 1 before it are over."""
+    ends = sorted((each.end for each in others if each.start < span.start), reverse=True)
+    free_at = ends[slots - 1] if slots and len(ends) >= slots else span.start
+    # If they outlast its wait, it found a slot all the same: one of them was no request.
+    return max(span.start, free_at) if free_at < (span.first_token or span.end) else span.start
+
+
+def others_read_until(span: Span, others: Sequence[Span], size: float | None) -> float:
+    """Until when the server read earlier requests' prompts instead. `size` is what this one had to read, in bytes."""
+    if span.first_token is None:
+        return span.start
+
+    def held_it_up(other: Span) -> bool:
+        assert span.first_token is not None
+        assert other.first_token is not None
+        is_one_batch = other.first_token > span.first_token - SLACK
+        return not is_one_batch or bool(size and other.size and size <= _SMALL_BESIDE * other.size)
+
+    earlier = (each for each in others if each.start < span.start < (each.first_token or 0) < span.first_token + SLACK)
+    return min(
+        span.first_token, max((each.first_token or 0 for each in filter(held_it_up, earlier)), default=span.start)
+    )
