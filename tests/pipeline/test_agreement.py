@@ -80,7 +80,8 @@ def test_the_daemon_its_dashboard_doctor_and_replay_give_the_same_checks(path, c
     rows = [row for section in Overview(reader, RULES).now()["checklist"] for row in section["checks"]]
     shown = {rule: result.replace("hint", "fail") for rule, result in results(rows).items()}
 
-    assert {"pass", "fail", "unknown"} <= set(results(replayed["checks"]).values())
+    failed = {"fail"} if replayed["findings"] else set()  # a healthy card's recording has none
+    assert {"pass", "unknown", *failed} <= set(results(replayed["checks"]).values())
     assert doctor["checks"] == replayed["checks"]
     assert results(status["checks"]) == shown == results(replayed["checks"])
     assert doctor["answer"] == status["answer"] == replayed["answer"]
