@@ -35,6 +35,19 @@ test-live: compiled tools
 test-full: compiled tools
 	$(BIN)/pytest $(ARGS)
 
+# This machine's NVIDIA cards against nvidia-smi, with the checkout's code. It tries a given PYTHON, then VENV's, then
+# python3, and installs the run-time dependencies into VENV only if none has them.
+.PHONY: test-gpu
+test-gpu: export PYTHONPATH := $(CURDIR)/watchdog$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	@for python in $(if $(filter file,$(origin PYTHON)),,"$(PYTHON)") $(if $(VENV),"$(BIN)/python") "$(PYTHON)"; do \
+		why=$$("$$python" -c "import pynvml, tests.gpu.__main__" 2>&1) && exec "$$python" -m tests.gpu $(ARGS); \
+		echo "Not with $$python: $$(echo "$$why" | tail -n 1)"; \
+	done; \
+	echo "Installing the run-time dependencies into $(or $(VENV),.venv)."; \
+	python="$(or $(VENV),.venv)/bin/python"; \
+	$(PYTHON) -m venv "$(or $(VENV),.venv)" && "$$python" -m pip install --quiet --editable . && exec "$$python" -m tests.gpu $(ARGS)
+
 # Real faults under the shipped rules. One of them: make drill ARGS=cpu-hog
 drill: compiled
 	$(BIN)/python -m benchmarks.drill $(ARGS)
