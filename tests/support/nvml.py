@@ -1,6 +1,7 @@
 """Builds and drives the stand-in NVIDIA driver. See fake_nvml.c for its files."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support import needs
@@ -28,11 +29,18 @@ HEALTHY = {
 HOT = {"temperature": 90, "clock_0": 1500, "reasons": 0x20}
 
 
-def build_library(folder):
-    source, output = Path(__file__).with_name("fake_nvml.c"), folder / "libnvidia-ml.so.1"
-    flags = ["-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1"]
-    subprocess.run([needs.program("cc"), *flags, "-o", output, source], check=True)
+def build_library(folder, source="fake_nvml.c", name="libnvidia-ml.so.1"):
+    flags = ["-shared", "-fPIC", f"-Wl,-soname,{name}"]
+    subprocess.run([needs.program("cc"), *flags, "-o", folder / name, Path(__file__).with_name(source)], check=True)
     return folder
+
+
+def build_tools(folder):
+    """libcuda and nvidia-smi, which go by the same files as the library."""
+    script = Path(__file__).with_name("fake_smi.py")
+    (folder / "nvidia-smi").write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{script}" "$@"\n')
+    (folder / "nvidia-smi").chmod(0o755)
+    return build_library(folder, "fake_cuda.c", "libcuda.so.1")
 
 
 class Driver:
