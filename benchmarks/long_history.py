@@ -101,7 +101,7 @@ def _add_requests(connection: sqlite3.Connection, rng: random.Random, times: lis
             values |= {f"{phase}_rate": rate, f"{phase}_time": tokens / rate, f"{phase}_baseline": _usual(usual, depth)}
         signals = json.dumps({f"request.{name}": value for name, value in values.items()})
         connection.execute(
-            "INSERT INTO requests VALUES (NULL, ?, ?, ?, 'setup', ?, NULL)", (time, subject, model, signals)
+            "INSERT INTO requests VALUES (NULL, ?, ?, ?, 'setup', ?, NULL, NULL)", (time, subject, model, signals)
         )
 
 

@@ -1,5 +1,10 @@
+import json
+
 import pytest
 
+from llama_watchdog.engine.run import Run
+from llama_watchdog.model.observation import Frame
+from llama_watchdog.model.points import Request
 from tests.support.rules import Clockwork, own_rules
 
 BUSY = {"server.busy": True}
@@ -85,3 +90,52 @@ def test_windows_survive_a_swap_and_start_afresh_with_new_settings(showing):
     clock = showing("count(request.prefill_rate, 9 requests)").run(1, BUSY | {"server.setup": "a"}, [request(1)])
     assert clock.run(60).run(1, BUSY | {"server.setup": "a"}, [request(1)]).finding.title == "2"
     assert clock.run(1, BUSY | {"server.setup": "b"}, [request(1)]).finding.title == "1"
+
+
+GUESSED = {"request.decode_rate": 20, "request.duration": 5, "request.estimated": "decode_rate"}
+EXACT = {"request.decode_rate": 40, "request.duration": 5}
+
+
+@pytest.mark.parametrize(
+    ("expression", "requests", "result"),
+    [
+        ("request.decode_rate", [GUESSED], "About 20 tok/s"),
+        ("request.duration", [GUESSED], "5 s"),
+        ("2 * default(server.decode_rate, request.decode_rate)", [GUESSED], "About 40 tok/s"),
+        ("default(request.duration, request.prefill_time)", [GUESSED], "5 s"),
+        ("median(request.decode_rate, 3 requests)", [GUESSED, EXACT, EXACT], "About 40 tok/s"),
+        ("median(request.decode_rate, 2 requests)", [GUESSED, EXACT, EXACT], "40 tok/s"),
+        ("count(request.decode_rate, 1m)", [GUESSED], "1"),
+        ("count(request.duration, 1m)", [EXACT | {"request.after_gap": True}], "At least 1"),
+        ("sum(request.duration, 1m)", [EXACT, {"request.depth": 9}], "At least 5 s"),
+        ("sum(request.duration, 2s)", [{"request.depth": 9}, EXACT, EXACT], "10 s"),
+        ("avg(request.duration, 1m)", [EXACT, {"request.depth": 9}], "5 s"),
+        ("number(request.decode_rate)", [GUESSED], "20"),
+    ],
+)
+def test_a_text_says_what_is_not_exact(showing, expression, requests, result):
+    clock = showing(expression)
+    for request in requests:
+        clock.run(1, BUSY, [request])
+    assert clock.finding.title == result
+
+
+def test_about_is_said_once_and_of_a_live_speed_too(tmp_path):
+    title = "At {server.decode_rate}, so about {2 * server.decode_rate}"
+    clock = Clockwork(own_rules(tmp_path, f"rules: [{{id: r, when: 'true', title: '{title}', fix: x}}]"))
+    clock.run(1, {"server.decode_rate": 9, "server.estimated": "decode_rate"})
+    assert clock.finding.title == "At about 9 tok/s, so about 18 tok/s"
+
+
+def test_a_saved_window_knows_its_estimates(showing):
+    (alert,) = showing("max(request.decode_rate, 5 requests)").run(1, BUSY, [GUESSED]).engine.alerts
+    (run,) = alert.runs.values()
+    restored = Run.restored(run.rule, json.loads(json.dumps(run.export())))
+    assert run.rule.title.render({}, restored.series) == ("About 20 tok/s", True)
+
+
+def test_a_request_that_ended_under_the_former_setup_enters_no_window(showing):
+    clock = showing("count(request.duration, 1m)")
+    requests = [Request("server:main", EXACT, setup=setup) for setup in ("old", "new", None)]
+    clock.engine.step(Frame(1, 1, {"server:main": BUSY | {"server.setup": "new"}}, requests))
+    assert clock.finding.title == "2"

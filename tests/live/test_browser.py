@@ -67,7 +67,7 @@ def stored(launcher, tmp_path):
     values |= {"gpu:0": {"gpu.name": HOSTILE, "gpu.power": 200.0}, "gpu:1": {"gpu.name": "P40", "gpu.power": 90.0}}
     spells = frames(now - 1900, now - 1800, values, [request(server, decode_rate=77.0)])
     spells += frames(now - 800, now - 600, values, [request("server:second")])
-    record(folder, spells + frames(now - 300, now, values, [request(server, decode_rate=33.0)]))
+    record(folder, spells + frames(now - 300, now, values, [request(server, decode_rate=33.0, server_label=HOSTILE)]))
     teach(folder, HOSTILE, {4000: [50] * 5}, device=HOSTILE)
     dashboard = Dashboard(launcher, folder)
     dashboard.now = now
@@ -326,6 +326,24 @@ def test_the_table_sorts_and_pages_and_a_click_opens_why_at_an_address(visit, ch
     shared.get_by_role("button", name="Close").click()
     click_dot(shared, "decode-by-depth", ".trace:first-child")
     expect(shared.locator("#why")).to_contain_text("at 20 tok/s")
+
+
+def test_estimates_failures_and_a_swapped_model_are_told_truly(visit, launcher, tmp_path):
+    now, times = time.time(), {"duration": 9.0, "queue_time": 4.0, "cache_swap_time": 1.0, "first_token_time": 6.5}
+    guessed = request(**times, estimated="decode_rate queue_time", server_label="heron")
+    failure = {"outcome": "failed", "failure": "its prompt was too long", "server_label": "egret", "after_gap": True}
+    failed = request(**failure, duration=0.1, decode_rate=None, generated_tokens=None)
+    values = {"server:main": {"model.name": "egret", "server.label": "egret"}}
+    record(tmp_path, frames(now - 60, now, values, [failed, replace(guessed, time=now - 4, model="heron")]))
+    page = visit(Dashboard(launcher, tmp_path).url)
+    servers = page.locator("#requests td[data-label=Server]")
+    expect(servers).to_have_text(["egret, failed: its prompt was too long", "heron"])
+    expect(page.locator("#subjects")).to_have_text("heron / egret")
+    expect(page.locator("#account-total")).to_have_text("Requests took at least 9.1 s")
+    expect(page.locator("#account")).to_contain_text("saving and fetching chats at least 1 s")
+    assert "requests about 40" in readings(page, "decode", share_at(page, now - 4))["decode"]
+    servers.last.click()
+    expect(page.locator("#why")).to_contain_text("waiting for other requests about 4 s")
 
 
 def test_a_change_the_account_and_the_reason_for_no_baseline(visit, changed):

@@ -19,10 +19,11 @@ class Story:
         self.confirmations = Confirmations()
         self.confirmations.set_rules(RULES)
 
-    def serve(self, start, *requests, threads=1):
+    def serve(self, start, *requests, threads=1, estimated=""):
         server = {"server.started": start, "server.state": "idle", "config.threads": threads}
         values = [{"request.decode_rate": rate, "request.depth": depth} for rate, depth in requests]
-        points = [Request("server:a", each | {"request.generated_tokens": 100}) for each in values]
+        more = {"request.generated_tokens": 100, "request.estimated": estimated}
+        points = [Request("server:a", each | more) for each in values]
         self.confirmations.restarts.take(Frame(start, 1, {"server:a": server}, points))
         return self.confirmations.take_verdicts(start)
 
@@ -53,6 +54,14 @@ def test_the_promised_gain_stands_beside_the_real_one(story):
     story.resolve(speedup=3.5, speedup_of="decode")
     (verdict,) = story.serve(10, (45, 7900), threads=8)
     assert verdict.lines()[-1] == "That is 3.9 times as fast; 3.5 was promised."
+
+
+def test_the_side_that_is_an_estimate_says_so(story):
+    story.serve(10, threads=8)
+    story.resolve(speedup=3.5, speedup_of="decode")
+    (verdict,) = story.serve(10, (45, 7900), threads=8, estimated="decode_rate")
+    assert verdict.title() == "Fixed: decode on a went from 11.5 tok/s to about 45 tok/s"
+    assert verdict.lines()[-1] == "That is about 3.9 times as fast; 3.5 was promised."
 
 
 def test_it_says_that_it_did_not_help_but_not_from_one_request(story):

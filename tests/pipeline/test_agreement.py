@@ -104,7 +104,8 @@ def test_one_cache_miss_costs_the_same_in_the_status_and_the_digest(ctl, start_d
     (finding,) = ctl("status", state="state")["findings"]
     daemons.pop().close()  # which saves the history
     assert finding["time_lost"] == 14
-    assert ctl("digest", state="state")["causes"] == [{"rule": "prompt-cache-miss", "alerts": 1, "time_lost": 14}]
+    cause = {"rule": "prompt-cache-miss", "alerts": 1, "time_lost": 14, "estimated": [], "at_least": []}
+    assert ctl("digest", state="state")["causes"] == [cause]
 
 
 def test_a_symptom_is_listed_under_its_own_servers_cause(tmp_path):

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from llama_watchdog.cli.main import cli
 from llama_watchdog.derive.losses import losses_of
 from llama_watchdog.engine.rules.loader import load_rules
+from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.points import Event, Request
 from llama_watchdog.pipeline.checklist import checklist
+from llama_watchdog.pipeline.costs import Claim
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from tests.support import logs
@@ -22,7 +24,8 @@ from tests.support import logs
 RULES = checklist(load_rules())
 SERVER = {"server.up": True, "server.local": True, "server.busy": True, "server.state": "busy", "server.setup": "one"}
 AMOUNTS = """duration load_time queue_time first_token_time prefill_time decode_time prompt_tokens generated_tokens
-    repeated_tokens prefill_rate decode_rate decode_baseline prefill_baseline mended_decode_rate fresh_decode_rate"""
+    repeated_tokens prefill_rate decode_rate decode_baseline prefill_baseline mended_decode_rate fresh_decode_rate
+    cache_swap_time"""
 
 
 def request(subject="server:a", **values):
@@ -41,7 +44,27 @@ def test_the_parts_add_up_and_no_second_is_lost_twice(values):
 def test_an_unknown_part_says_so():
     assert account_of(request(duration=9.0)) == Account(other=9.0)
     assert account_of(request(duration=9.0, first_token_time=4.0)) == Account(decode=5.0, other=4.0)
-    assert account_of(request(duration=9.0, first_token_time=4.0, queue_time=3.0)) == Account(None, 3, 1, None, 5, 0)
+    assert account_of(request(duration=9.0, first_token_time=4.0, queue_time=3.0)) == Account(
+        queue=3, prefill=1, decode=5, other=0
+    )
+
+
+@pytest.mark.parametrize("first_token", [{"first_token_time": 4.8}, {}])
+def test_a_wait_behind_another_prompt_is_not_also_reading(first_token):
+    times = {"duration": 5.8, "queue_time": 4.1, "cache_swap_time": 0.2, "prefill_time": 4.6, "decode_time": 1.0}
+    account = account_of(request(**times, **first_token))
+    assert account == pytest.approx(Account(queue=4.1, cache=0.2, prefill=0.5, decode=1.0, other=0.0))
+
+
+@pytest.mark.parametrize(("estimated", "lost"), [("", 1.0), ("decode_rate", 0.0)])
+def test_an_estimate_loses_nothing_within_its_error(estimated, lost):
+    slow = request(decode_rate=40.0, generated_tokens=200, decode_baseline=50.0, estimated=estimated)
+    assert losses_of(slow) == {"decode": pytest.approx(lost)}
+
+
+def test_the_request_that_raised_an_alert_is_under_it_though_it_ended_before_the_tick():
+    claim = Claim(Finding("r", "warning", "server:a", "", [], []), since=1000.0)
+    assert [claim.covers(Request("server:a", {}, time)) for time in (900.0, 996.0)] == [False, True]
 
 
 @pytest.mark.parametrize(("growth", "repeated"), [(100.0, 9.0), (600.0, 0.0)])
@@ -107,7 +130,7 @@ def turns(models, load, work, pause=1.0):
 def test_loads_are_judged_by_their_share_of_the_time(models, work, found):
     costs, requests = turns(models, 8.0, work)
     assert costs == found
-    assert account_of(requests[-1]) == Account(8.0, None, 0.0, None, work, 0.0)
+    assert account_of(requests[-1]) == Account(load=8.0, prefill=0.0, decode=work, other=0.0)
 
 
 def test_a_model_that_was_loaded_ahead_kept_nobody_waiting():

@@ -48,8 +48,8 @@ def test_time_lost_goes_to_the_alert_that_stood(database, tmp_path):
     record(database, time.time() - HOUR)
     assert watchdogctl("--state-dir", tmp_path, "digest").stdout.splitlines()[1:] == [
         "  m: 4 requests, 1,600 tokens generated; typically decode 25 tok/s.",
-        "  Requests took 1 min 3 s: 100% generating.",
-        "  heat: 1 alert; it cost 20 s.",
+        "  Requests took at least 1 min 3 s: 100% generating.",
+        "  heat: 1 alert; it cost at least 20 s.",
         "  elsewhere: 1 alert; its cost was not measured.",
     ]
 
@@ -61,7 +61,7 @@ def test_a_digest_is_due_once_after_nine_also_across_a_restart(database, period)
     assert digests.take(period, SUNDAY_NOON + 20 * HOUR) is None
 
     message = digests.take(period, SUNDAY_NOON + 25 * HOUR)
-    assert "it cost 20 s" in message.body
+    assert "it cost at least 20 s" in message.body
     outbox.add(message, SUNDAY_NOON + 25 * HOUR)
     with outbox.saving(), database.transaction() as connection:
         outbox.write(connection)

@@ -13,6 +13,8 @@ from llama_watchdog.store.database import FILE_NAME, Database, StoreError
 from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.migrations import STEPS, VERSION
 from llama_watchdog.store.outbox import Outbox
+from llama_watchdog.store.silences import load_silences
+from llama_watchdog.store.sums import load_account
 from llama_watchdog.store.tunings import load_last_command, load_tunings
 
 
@@ -36,6 +38,16 @@ def test_each_schema_version_opens_whole(tmp_path, version):
             assert connection.execute("SELECT depth FROM request_figures").fetchall() == [(900,)]
             first, second = stored_frames(connection, 0, ["server.busy"])
     assert (first.values["server:a"]["server.busy"], second.points[0].values["request.depth"]) == (True, 900)
+
+
+def test_the_requests_of_schema_9_get_the_new_figures_and_its_silences_stay(tmp_path):
+    signals = {"request.duration": 9, "request.cache_swap_time": 4, "request.estimated": "duration"}
+    with closing(sqlite3.connect(from_sample(tmp_path, 9))) as connection, connection:
+        connection.execute("UPDATE requests SET signals = ?", (json.dumps(signals),))
+    with closing(Database(tmp_path)) as database, database.transaction() as connection:
+        account, marks = load_account(connection, 0, 2e9)
+        assert [silence.rule for silence in load_silences(connection, 2e9)] == ["gpu-power-cap"]
+    assert (account.cache, account.other, marks.estimated) == (4, 5, ["duration", "account.other"])
 
 
 def layout(folder):

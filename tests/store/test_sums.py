@@ -10,11 +10,12 @@ from statistics import median
 import pytest
 
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.account import account_of, summed
+from llama_watchdog.model.account import ACCOUNT_KEYS, account_of, marks_of, summed
+from llama_watchdog.model.marks import merged
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Severity
-from llama_watchdog.pipeline.costs import Claim, charges, time_lost
+from llama_watchdog.pipeline.costs import Claim, charges, seconds_of, time_lost
 from llama_watchdog.pipeline.requests import speeds_by_depth, stored_speeds_by_depth
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History, load_request, load_requests
@@ -32,6 +33,7 @@ def stored(request, database):
         values = {f"request.{key}": chance.uniform(1, 600) for key in AMOUNTS.split() if chance.random() < 0.7}
         values |= chance.choice([{}, {"request.depth": chance.choice([1024, 1025, 9000, 200_000])}])
         values |= chance.choice([{}, {"request.alone": chance.random() < 0.5}])
+        values |= chance.choice([{}] * 50 + [{"request.estimated": "decode_rate"}, {"request.after_gap": True}])
         subject, variant = chance.choice(SERVERS), chance.choice([None, Variant(f"b{time // 25_000}", None, ())])
         history.add(Frame(time, 1, {subject: {"model.name": subject}}, [Request(subject, values, variant=variant)]))
     history.save()
@@ -41,7 +43,9 @@ def stored(request, database):
 
 def test_the_account_the_work_and_the_slowest(stored):
     connection, requests, _ = stored
-    assert load_account(connection, 5000, math.inf) == pytest.approx(summed(map(account_of, requests)))
+    account, marks = load_account(connection, 5000, math.inf)
+    assert account == pytest.approx(summed(map(account_of, requests)))
+    assert marks == merged(map(marks_of, requests)).of(sums=ACCOUNT_KEYS)
     assert load_request(connection, slowest_id(connection, 5000)) == max(requests, key=lambda it: account_of(it).total)
     for work in load_work(connection, 5000, math.inf):
         its_own = [each for each in requests if each.model == work.model]
@@ -65,9 +69,10 @@ def test_the_time_that_each_alert_cost(stored):
     expected = defaultdict(float)
     for request in requests:
         for claim, losses in charges(request, claims).items():
-            expected[claim] += sum(losses.values())
+            expected[claim] += sum(seconds_of(losses).values())
     assert len(expected) > 5
-    assert time_lost(connection, claims, 5000, math.inf) == pytest.approx(dict(expected))
+    lost = {claim: cost.time_lost for claim, cost in time_lost(connection, claims, 5000, math.inf).items()}
+    assert lost == pytest.approx({claim: seconds for claim, seconds in expected.items() if seconds})
 
 
 def test_requests_without_figures_get_them_and_a_damaged_one_is_passed_over(database, tmp_path):
@@ -75,4 +80,4 @@ def test_requests_without_figures_get_them_and_a_damaged_one_is_passed_over(data
         rows = [("{",), ('{"request.duration": "x"}',), (json.dumps({"request.duration": 3}),)]
         connection.executemany("INSERT INTO requests (time, subject, signals) VALUES (1, 'server:a', ?)", rows)
     with closing(Database(tmp_path)) as again, again.transaction() as connection:
-        assert (count_requests(connection, Period(0)), load_account(connection, 0, 2).total) == (1, 3)
+        assert (count_requests(connection, Period(0)), load_account(connection, 0, 2)[0].total) == (1, 3)

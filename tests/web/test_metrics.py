@@ -36,7 +36,7 @@ EVERYTHING = {
 
 def server(values):
     groups = {group: export(group, values) for group in ("model", "config", "fit")}
-    last = export("request", values) | {"time": 5, "estimated": []}
+    last = export("request", values) | {"time": 5, "estimated": ["depth"], "sources": {"depth": "log"}}
     return export("server", values) | groups | {"command": None, "last_request": last, "speed": None}
 
 
@@ -46,7 +46,14 @@ def gpu(values, name="GPU-0", age=0):
 
 def finding(rule, subject, **keys):
     usual = {"severity": "warning", "title": "As rendered", "evidence": [], "fix": []}
-    usual |= {"explained_by": None, "silenced": False, "since": 7, "time_lost": 30, "speedup": 2}
+    usual |= {
+        "explained_by": None,
+        "silenced": False,
+        "since": 7,
+        "time_lost": 30,
+        "speedup": 2,
+        "at_least": ["time_lost"],
+    }
     return usual | {"rule": rule, "subject": subject} | keys
 
 
@@ -327,3 +334,15 @@ def test_the_account_and_the_energy_are_counted_once(machine):
     assert [page("request_account_seconds_total", part=part) for part in ("queue", "decode", "other")] == [4, 5, 0]
     assert machine.scrape()("gpu_energy_joules_total") == pytest.approx(3000, rel=0.001)
     assert page("gpu_idle_energy_joules_total") == 0
+
+
+def test_requests_whose_figure_was_unknown_or_an_estimate_are_counted(machine):
+    machine.scrape()
+    machine.request(generated_tokens=100, duration=3, estimated="generated_tokens")
+    machine.request(duration=2, after_gap=True)
+    scrape = machine.scrape()
+    figures = ("generated_tokens", "prompt_tokens", "duration")
+    assert [scrape("requests_unknown_total", figure=key) for key in figures] == [1, 2, 0]
+    assert [scrape("requests_estimated_total", figure=key) for key in figures] == [1, 0, 0]
+    assert (scrape("request_generated_tokens_total"), scrape("request_gaps_total")) == (100, 1)
+    assert "request_prompt_tokens_total" not in scrape.names

@@ -8,6 +8,7 @@ from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.scene import View
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.marks import is_estimate
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
 from llama_watchdog.model.units import Value
 
@@ -103,6 +104,6 @@ class Reading:
     def witnesses(self) -> set[Witness]:
         """The signals of the condition that are known now. An estimate does not count, since it comes and goes."""
         owners = {Side.HOST: HOST, Side.GPU: self.run.pair.gpu, Side.SERVER: self.run.pair.server}
-        estimates = {f"request.{key}" for key in str(self.values.get("request.estimated", "")).split()}
-        names = self.run.rule.condition_signals & self.values.keys() - estimates
+        known = self.run.rule.condition_signals & self.values.keys()
+        names = (name for name in known if not (name.startswith("request.") and is_estimate(name, self.values)))
         return {(owner, name) for name in names if (owner := owners[SIGNALS[name].side])}

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from llama_watchdog.model.marks import COUNT, Marks
 from llama_watchdog.model.points import Request
 
 _A_TURN = 0.25  # of a prompt; one that is longer than the last by more may well be another chat's
 _LONG = 500  # tokens; shorter prompts are often of one length by chance
+_ROUNDING = 0.002  # seconds
+_NO_ROOM = 0.05  # of the duration; an unknown part cannot matter if the known ones leave no more
 
 
 class Account(NamedTuple):
@@ -14,6 +17,7 @@ class Account(NamedTuple):
 
     load: float | None = None
     queue: float | None = None
+    cache: float | None = None  # None also where there was no such work
     prefill: float | None = None
     repeated: float | None = None  # the reading of tokens that had been read before
     decode: float | None = None
@@ -26,25 +30,64 @@ class Account(NamedTuple):
 
 PART_NAMES = {
     "load": "loading the model",
-    "queue": "waiting for a slot",
+    "queue": "waiting for other requests",
+    "cache": "saving and fetching chats",
     "prefill": "reading new tokens",
     "repeated": "reading tokens again",
     "decode": "generating",
     "other": "other",
 }
+# The keys under which the parts are marked. The total is marked as the duration.
+PART_KEYS = {part: f"account.{part}" for part in Account._fields}
+ACCOUNT_KEYS = ("duration", *PART_KEYS.values())
+TOLD_PARTS = ("load", "queue", "prefill", "repeated", "decode")  # None means unknown
+
+_OF_THE_REPLY = ("generated_tokens", "decode_rate", "decode_time")
+FIGURES = ("duration", "depth", "prompt_tokens", "cached_tokens", "prefill_rate", "prefill_time", *_OF_THE_REPLY)
+_OWN_TIMES = {part: f"{part}_time" for part in Account._fields} | {"cache": "cache_swap_time"}
+_INPUTS = {*_OWN_TIMES.values(), "duration", "first_token_time", "repeated_tokens", "prefill_rate", "decode_rate"}
 
 
 def account_of(request: Request) -> Account:
-    load, queue, duration = (_seconds(request, key) for key in ("load_time", "queue_time", "duration"))
+    waits = [_seconds(request, key) for key in ("load_time", "queue_time", "cache_swap_time")]
+    duration = _seconds(request, "duration")
     decode = _decode(request, duration)
-    reading = _reading(request, duration, load, queue)
+    reading = _reading(request, duration, decode, sum(filter(None, waits)))
     repeated = None if reading is None else _repeated(request, reading)
-    parts = [load, queue, None if reading is None else reading - (repeated or 0), repeated, decode]
+    parts = [*waits, None if reading is None else reading - (repeated or 0), repeated, decode]
     known = sum(filter(None, parts))
     if duration is None:
         return Account(*parts)
     scale = min(1.0, duration / known) if known else 1.0  # estimates may overshoot
     return Account._make([*(part and part * scale for part in parts), max(0.0, duration - known)])
+
+
+def marks_of(request: Request) -> Marks:
+    """What it brings to a sum: its figures and parts that are estimates, and those that are unknown."""
+    account = account_of(request)
+    figures = (key for key in FIGURES if key not in _OF_THE_REPLY or _generates(request))
+    unknown = [key for key in figures if f"request.{key}" not in request.values]
+    unknown += [PART_KEYS[part] for part in _unknown_parts(account)]
+    estimated = [PART_KEYS[part] for part in estimated_parts(request, account)]
+    estimated += ["duration"] if estimated and "duration" in unknown else []
+    return Marks(
+        estimated=request.estimated + estimated, at_least=unknown + [COUNT] * bool(request.number("after_gap"))
+    )
+
+
+def estimated_parts(request: Request, account: Account) -> list[str]:
+    """Where the account draws on an estimate, only a part that is an exact time of the request's own is exact."""
+    estimated = request.estimated
+    if _INPUTS.isdisjoint(estimated):
+        return []
+    exact = {part: _seconds(request, key) for part, key in _OWN_TIMES.items() if key not in estimated}
+    return [part for part, seconds in account._asdict().items() if seconds and seconds != exact.get(part)]
+
+
+def _unknown_parts(account: Account) -> list[str]:
+    if account.other is None or account.other > _NO_ROOM * account.total:
+        return [part for part in TOLD_PARTS if getattr(account, part) is None]
+    return ["repeated"] if account.repeated is None and account.prefill else []
 
 
 def summed(accounts: Iterable[Account]) -> Account:
@@ -77,14 +120,21 @@ def _decode(request: Request, duration: float | None) -> float | None:
     return max(0.0, duration - wait) if seconds is None and duration is not None and wait is not None else seconds
 
 
-def _reading(request: Request, duration: float | None, load: float | None, queue: float | None) -> float | None:
-    """Where the server does not time it, it is what the wait for the first token leaves."""
-    seconds = _timed(request, "prefill")
+def _reading(request: Request, duration: float | None, decode: float | None, waited: float) -> float | None:
+    """Where the server does not time it, it is what the wait for the first token leaves.
+
+    It is no more than that either, since the server's own time includes a wait behind another request's prompt.
+    """
+    seconds, queue = _timed(request, "prefill"), _seconds(request, "queue_time")
     wait = _seconds(request, "first_token_time") if _generates(request) else duration
-    if wait is None or (seconds is None and queue is None):
+    if seconds is None:
+        return None if wait is None or queue is None else max(0.0, wait - waited)
+    if wait is None and duration is not None:
+        wait = duration - (decode or 0)
+    if wait is None or not (queue or "prefill_time" in request.estimated):
         return seconds
-    left = max(0.0, wait - (load or 0) - (queue or 0))
-    return left if seconds is None else min(seconds, left) if "prefill_time" in request.estimated else seconds
+    left = max(0.0, wait - waited)
+    return seconds if seconds <= left + _ROUNDING else left
 
 
 def _repeated(request: Request, reading: float) -> float | None:

@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import cache
+from itertools import groupby
 from typing import Any
 
-from llama_watchdog.model.account import Account, account_of
+from llama_watchdog.model.account import Account, account_of, estimated_parts
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import (
@@ -46,8 +47,30 @@ def export(prefix: str, values: Values) -> dict[str, Value | None]:
 
 
 def request_figures(request: Request) -> Json:
-    figures = export("request", request.values) | {"estimated": request.estimated}
-    return {"id": request.id} | figures | {"account": account_of(request)._asdict()}
+    account = account_of(request)
+    figures = export("request", request.values) | {
+        "estimated": request.estimated,
+        "sources": sources_of(request) or None,
+    }
+    parts = {"account": account._asdict(), "estimated_parts": estimated_parts(request, account)}
+    return {"id": request.id} | figures | parts
+
+
+def sources_of(request: Request) -> dict[str, str]:
+    """By key."""
+    groups = (group.partition(":") for group in str(request.values.get("request.sources", "")).split(";"))
+    return {key: source.strip() for source, _, keys in groups for key in keys.split()}
+
+
+def _sources_text(sources: Mapping[str, str]) -> str:
+    groups = groupby(sources, sources.__getitem__)
+    return "; ".join(f"{source}: {' '.join(keys)}" for source, keys in groups)
+
+
+def flat_request(data: Json) -> Json:
+    """A request's JSON, with its list and its object as the texts of their signals."""
+    sources = _sources_text(data.get("sources") or {})
+    return data | {"estimated": " ".join(data["estimated"]) or None, "sources": sources or None}
 
 
 def request_json(request: Request) -> Json:
@@ -75,7 +98,7 @@ def to_json(item: object) -> Any:
             return _fields(item, "requests") | {"host": export("host", item.host)}
         case ServerReport(values=values, last_request=last):
             groups = {group: export(group, values) for group in SERVER_GROUPS}
-            request = last and request_figures(last) | {"time": last.time}
+            request = last and request_figures(last) | {"time": last.time, "model": last.model}
             more = {"command": item.command, "last_request": request, "speed": to_json(item.speed)}
             return export("server", values) | groups | more
         case GpuReport():
@@ -112,7 +135,6 @@ def _server(data: Json) -> ServerReport:
     for group in SERVER_GROUPS:
         values |= _values(group, data[group])
     subject = subject_of(Side.SERVER, data["name"])
-    last = last and last | {"estimated": " ".join(last["estimated"]) or None}
-    request = last and Request(subject, _values("request", last), last["time"], data["model"]["name"])
+    request = last and Request(subject, _values("request", flat_request(last)), last["time"], last.get("model"))
     speed = data["speed"]
     return ServerReport(data["name"], values, data["command"], request, speed and SpeedReport(**speed))

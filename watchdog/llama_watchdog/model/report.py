@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from llama_watchdog.model.labels import label_of
+from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Severity, Side, Subject, Values, name_of, subject_of
 
@@ -16,7 +17,7 @@ class LogLine:
 
 
 @dataclass(frozen=True)
-class FindingReport:
+class FindingReport(Cost):
     """What a rule says of one subject, with the command that mends it."""
 
     rule: str
@@ -32,7 +33,6 @@ class FindingReport:
     explained_by: str | None = None
     cause_subject: Subject | None = None  # of the finding that explains it
     silenced: bool = False
-    time_lost: float | None = None
     speedup: float | None = None  # what its fix should give
     speedup_of: str | None = None  # prefill, decode, or the whole request
     since: float | None = None  # this and the next two are known only for an alert that has waited its time
@@ -81,6 +81,7 @@ class SpeedReport:
     expected: float | None = None  # at its depth, as are the ends of the range
     low: float | None = None
     high: float | None = None
+    is_estimate: bool = False  # of the rate
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
+from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
@@ -41,24 +42,31 @@ class Verdict:
         name = label_of(self.trial.server, self.trial.restart.after.server)
         if best.after < _HELPED * best.before:
             return f"The restart did not help: {name} is no faster"
-        return f"Fixed: {best.phase} on {name} went from {_rate(best.before)} to {_rate(best.after)}"
+        return f"Fixed: {best.phase} on {name} went from {' to '.join(self._rates(best))}"
 
     def lines(self) -> list[str]:
-        return [self.trial.changes(), *map(_speeds, self.comparisons), *self._promise()]
+        return [self.trial.changes(), *map(self._speeds, self.comparisons), *self._promise()]
 
     def _promise(self) -> list[str]:
         phase, promised = self.trial.promised
         real = [each.after / each.before for each in self.comparisons if each.phase == phase]
-        return [f"That is {about(real[0])} times as fast; {about(promised)} was promised."] if real and promised else []
+        if not (phase and real and promised):
+            return []
+        mark = ABOUT * any(self._estimates(phase))
+        return [f"That is {mark}{about(real[0])} times as fast; {about(promised)} was promised."]
 
+    def _estimates(self, phase: str) -> list[bool]:
+        """Whether there were any, before the restart and after it."""
+        starts = self.trial.restart.before, self.trial.restart.after
+        return [any(f"{phase}_rate" in request.estimated for request in start.requests) for start in starts]
 
-def _rate(rate: float) -> str:
-    return format_value(rate, TOKEN_RATE)
+    def _rates(self, each: Comparison) -> list[str]:
+        rates = zip(self._estimates(each.phase), (each.before, each.after), strict=True)
+        return [ABOUT * is_estimate + format_value(rate, TOKEN_RATE) for is_estimate, rate in rates]
 
-
-def _speeds(each: Comparison) -> str:
-    depth = "an unknown depth" if each.depth is None else f"a depth of about {format_value(each.depth, TOKENS)}"
-    return f"{each.phase.capitalize()} was {_rate(each.before)} and is {_rate(each.after)}, at {depth}."
+    def _speeds(self, each: Comparison) -> str:
+        depth = "an unknown depth" if each.depth is None else f"a depth of about {format_value(each.depth, TOKENS)}"
+        return f"{each.phase.capitalize()} was {' and is '.join(self._rates(each))}, at {depth}."
 
 
 class Confirmations:

@@ -6,7 +6,7 @@ from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment
 from llama_watchdog.notify.confirmation import Trial, Verdict
-from llama_watchdog.pipeline.wording import cost_lines, fix_lines
+from llama_watchdog.pipeline.wording import cost_lines, cost_words, fix_lines
 from llama_watchdog.store.outbox import Message
 
 _WAIT_FOR_SPEEDS = 20.0  # an owner who tries the fix at once gets one message, with the speeds
@@ -25,7 +25,7 @@ def firing_message(finding: FindingReport, symptoms: Sequence[str], host: str, p
 
 def resolved_message(finding: FindingReport, trial: Trial | None, host: str, now: float) -> Message:
     lines = [f"This is over, after {format_value(max(0.0, now - (finding.since or now)), SECONDS)}."]
-    lines += [f"It cost {format_value(finding.time_lost, SECONDS)}."] if finding.time_lost else []
+    lines += [f"It cost {cost_words(finding)}."] if finding.time_lost else []
     lines += [trial.changes()] if trial else []
     will_compare = bool(trial and trial.phases)
     lines += ["Its speed will be compared once it has served like requests."] if will_compare else []

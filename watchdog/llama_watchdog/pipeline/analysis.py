@@ -6,7 +6,8 @@ from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.account import Account, account_of, summed
+from llama_watchdog.model.account import ACCOUNT_KEYS, Account, account_of, marks_of, summed
+from llama_watchdog.model.marks import Marks, merged
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
@@ -34,6 +35,7 @@ class Analysis:
     starts: list[Start]
     speeds: list[SpeedBand]
     account: Account
+    marks: Marks  # of the account
     untold: list[Untold]
     notes: list[str]  # on what could not be read
 
@@ -52,7 +54,8 @@ def analyze(
     starts = list(feed.starts.values())
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
     account = summed(map(account_of, report.requests))
-    return Analysis(report, starts, speeds, account, list(_untold(starts, report.requests)), feed.notes())
+    marks = merged(map(marks_of, report.requests)).of(sums=ACCOUNT_KEYS)
+    return Analysis(report, starts, speeds, account, marks, list(_untold(starts, report.requests)), feed.notes())
 
 
 def _untold(starts: list[Start], requests: Collection[Request]) -> Iterator[Untold]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from llama_watchdog.derive.baseline import NEARLY_USUAL
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
+from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Answer, FindingReport, SpeedReport, problems
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
@@ -80,10 +81,14 @@ def _expected(server: Values) -> float:
 
 def speed_report(server: Values, speed: Measured) -> SpeedReport:
     if not (middle := _expected(server)):
-        return SpeedReport(speed.rate, speed.time, speed.usual)
+        return SpeedReport(speed.rate, speed.time, speed.usual, is_estimate=speed.is_estimate)
     expected = speed.expected or middle
     low, high = (expected * float(server[f"server.expected_decode_{end}"]) / middle for end in ("low", "high"))
-    return SpeedReport(speed.rate, speed.time, speed.usual, expected, low, high)
+    return SpeedReport(speed.rate, speed.time, speed.usual, expected, low, high, speed.is_estimate)
+
+
+def _rate(speed: Measured) -> str:
+    return ABOUT * speed.is_estimate + format_value(speed.rate, TOKEN_RATE)
 
 
 def _answer_for(label: str, server: Values, speed: Measured | None, is_log: bool) -> Answer:
@@ -91,7 +96,7 @@ def _answer_for(label: str, server: Values, speed: Measured | None, is_log: bool
     if speed is None:
         should = f", which should reach about {about(middle)} tok/s" if middle else ""
         return Answer("unknown", f"Not measured yet: the speed of {label}{should}.")
-    rate = format_value(speed.rate, TOKEN_RATE)
+    rate = _rate(speed)
     if speed.usual and speed.rate <= NEARLY_USUAL * speed.usual:
         return Answer("unknown", f"{label} generates at {rate}, under its usual {about(speed.usual)}.")
     held = speed_report(server, speed)
@@ -109,7 +114,7 @@ def _answer_for(label: str, server: Values, speed: Measured | None, is_log: bool
 def _loss(label: str, server: Values, speed: Measured) -> str | None:
     """The figures that show it, if generation is what is slow."""
     placed, whole = _expected(server), float(server.get("server.all_gpu_decode_rate", 0))
-    now = f"{label} generates at {format_value(speed.rate, TOKEN_RATE)}"
+    now = f"{label} generates at {_rate(speed)}"
     if whole > max(placed, speed.rate / NEARLY_USUAL):
         return f"{now}; all on the GPU, it should reach about {about(whole)}."
     if placed and speed.rate < float(server["server.expected_decode_low"]):

@@ -50,4 +50,5 @@ def _with_findings(report: Report, others: Sequence[FindingReport], rules: Seque
 
 
 def _with_bill(finding: FindingReport, billed: FindingReport) -> FindingReport:
-    return replace(finding, time_lost=billed.time_lost, speedup=billed.speedup, speedup_of=billed.speedup_of)
+    keys = ("time_lost", "estimated", "at_least", "speedup", "speedup_of")
+    return replace(finding, **{key: getattr(billed, key) for key in keys})

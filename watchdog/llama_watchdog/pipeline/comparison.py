@@ -19,6 +19,7 @@ UNRECORDED = Variant(None, None, ())
 _FEWEST = 3  # requests on each side, for a verdict
 _SURE = 3.0  # standard errors
 _LEAST_NOISE = 0.03  # two runs of one setup differ by this much, however steady each is
+_OF_ESTIMATES = math.log(1.25)  # a bias that no scatter shows
 _TO_DEVIATION = 1.4826 * 1.2533  # from a median absolute deviation to a median's standard error, for one sample
 _LATEST = 500
 
@@ -31,6 +32,7 @@ class Difference:
     requests_before: int
     requests_after: int
     exceeds_noise: bool | None  # None with too few requests
+    estimated: list[str]  # of `before` and `after`
 
 
 @dataclass
@@ -41,11 +43,13 @@ class Spell:
     variant: Variant
     since: float
     requests: int = 0
+    has_gap: bool = False  # so it had at least that many
     estimated: set[str] = field(default_factory=set)  # the phases whose speeds are estimates
     speeds: dict[str, list[Speed]] = field(default_factory=lambda: {phase: [] for phase in TOKENS_OF})
 
     def add(self, request: Request) -> None:
         self.requests += 1
+        self.has_gap |= bool(request.number("after_gap"))
         if request.values.get("request.alone") is False:
             return
         at_depth = {speed.phase: speed for speed in request.speeds(FOR_FIGURES)}
@@ -83,14 +87,14 @@ def compare_stored(connection: sqlite3.Connection, period: Period, only_changed:
         spell = Spell("", variants.get(each.variant, UNRECORDED), each.since)
         for request in load_chosen(connection, latest_ids(connection, period, each, 2 * _LATEST)):
             spell.add(request)
-        models[each.model].append(replace(spell, requests=each.requests))
+        models[each.model].append(replace(spell, requests=each.requests, has_gap=each.has_gap))
     return {model: list(_steps(spells)) for model, spells in models.items()}
 
 
 def _steps(spells: list[Spell]) -> Iterator[Step]:
     yield Step(spells[0], [], dict.fromkeys(TOKENS_OF))
     for before, after in pairwise(spells):
-        differences = {phase: _difference(before.speeds[phase], after.speeds[phase]) for phase in TOKENS_OF}
+        differences = {phase: _difference(before, after, phase) for phase in TOKENS_OF}
         yield Step(after, changes_between(before.variant, after.variant), differences)
 
 
@@ -106,17 +110,21 @@ def changes_between(before: Variant, after: Variant) -> list[str]:
     return [*changes, *changed_settings(old_flags, new_flags), *["the model file is another"] * is_other_file]
 
 
-def _difference(before: list[Speed], after: list[Speed]) -> Difference | None:
+def _difference(earlier: Spell, later: Spell, phase: str) -> Difference | None:
     """At the depth that has the most requests on its poorer side. Unknown depths are held against each other."""
+    before, after = earlier.speeds[phase], later.speeds[phase]
+    estimated = [key for key, spell in (("before", earlier), ("after", later)) if phase in spell.estimated]
     depths = {round(speed.depth, -1 if speed.depth < 1000 else -2) if speed.depth > 0 else -1 for speed in after}
     sides = {depth: (_near(depth, before), _near(depth, after)) for depth in sorted(depths)}
     depth = max(sides, key=lambda depth: min(map(len, sides[depth])), default=None)
     if depth is None or not all(sides[depth]):
         return None
     old, new = sides[depth]
-    noise = max(_LEAST_NOISE, _SURE * math.hypot(_standard_error(old), _standard_error(new)))
+    noise = max(
+        _OF_ESTIMATES if estimated else _LEAST_NOISE, _SURE * math.hypot(_standard_error(old), _standard_error(new))
+    )
     exceeds = abs(math.log(median(new) / median(old))) > noise if min(len(old), len(new)) >= _FEWEST else None
-    return Difference(median(old), median(new), depth if depth >= 0 else None, len(old), len(new), exceeds)
+    return Difference(median(old), median(new), depth if depth >= 0 else None, len(old), len(new), exceeds, estimated)
 
 
 def _near(depth: float, speeds: list[Speed]) -> list[float]:
@@ -141,6 +149,7 @@ def step_json(step: Step) -> Json:
         "prefill_rate": spell.rate("prefill"),
         "decode_rate": spell.rate("decode"),
         "estimated": sorted(f"{phase}_rate" for phase in spell.estimated),
+        "at_least": ["requests"] * spell.has_gap,
         "changes": step.changes,
         **{phase: to_json(difference) for phase, difference in step.differences.items()},
     }

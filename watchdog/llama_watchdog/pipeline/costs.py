@@ -5,12 +5,14 @@ import sqlite3
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import pairwise
 
-from llama_watchdog.derive.losses import WAITS, losses_of
+from llama_watchdog.derive.losses import WAITS, costs_of, losses_of
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.account import account_of
+from llama_watchdog.model.account import account_of, marks_of
+from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
@@ -22,6 +24,7 @@ Key = tuple[str, Subject]
 # The requests that raise an alert come before it: a few slow ones, or waits that are far apart.
 _LEAD_UP = {"prefill": 300.0, "decode": 300.0, "load": 3 * 3600.0}
 _USUAL_LEAD_UP, _LONGEST_LEAD_UP = 3600.0, max(_LEAD_UP.values())
+_JUDGED_WITHIN = 15.0  # an alert begins at a tick, and the request that raised it has ended before that
 _MOST_UNCLAIMED, _LATEST = 200, 5
 _LEAST_GAIN = 1.05
 
@@ -45,7 +48,7 @@ class Claim:
 
     def covers(self, request: Request, kind: str | None = None) -> bool:
         finding = self.finding
-        began = self.since - (_LEAD_UP.get(kind, _USUAL_LEAD_UP) if kind else 0.0)
+        began = self.since - (_LEAD_UP.get(kind, _USUAL_LEAD_UP) if kind else _JUDGED_WITHIN)
         is_shared = finding.subject == HOST or (finding.server is None and not finding.subject.startswith(Side.SERVER))
         is_its = is_shared or request.subject in (finding.server, finding.subject)
         return is_its and began <= request.time <= (self.ended or math.inf)
@@ -66,13 +69,27 @@ def payer(request: Request, kind: str, claims: Sequence[Claim]) -> Claim | None:
     return claim
 
 
-def charges(request: Request, claims: Sequence[Claim]) -> dict[Claim, dict[str, float]]:
+def charges(request: Request, claims: Sequence[Claim]) -> dict[Claim, dict[str, Cost]]:
     """What each warning cost this request, by kind."""
-    charged: dict[Claim, dict[str, float]] = defaultdict(dict)
-    for kind, seconds in losses_of(request).items() if claims else ():
+    charged: dict[Claim, dict[str, Cost]] = defaultdict(dict)
+    for kind, cost in _costs(request).items() if claims else ():
         if claim := payer(request, kind, claims):
-            charged[claim][kind] = seconds
+            charged[claim][kind] = cost
     return charged
+
+
+def _costs(request: Request) -> dict[str, Cost]:
+    return dict(costs_of(losses_of(request), marks_of(request)))
+
+
+def seconds_of(costs: Mapping[str, Cost]) -> dict[str, float]:
+    """Of the kinds that lost any."""
+    return {kind: cost.time_lost for kind, cost in costs.items() if cost.time_lost}
+
+
+def _told(cost: Cost) -> Cost:
+    """That it cost at least nothing is no figure."""
+    return cost if cost.time_lost or not cost.at_least else Cost()
 
 
 def near(claims: Sequence[Claim], time: float) -> list[Claim]:
@@ -80,37 +97,35 @@ def near(claims: Sequence[Claim], time: float) -> list[Claim]:
     return [each for each in claims if each.since - _LONGEST_LEAD_UP <= time <= (each.ended or math.inf)]
 
 
-def time_lost(
-    connection: sqlite3.Connection, claims: Sequence[Claim], since: float, until: float
-) -> dict[Claim, float]:
+def time_lost(connection: sqlite3.Connection, claims: Sequence[Claim], since: float, until: float) -> dict[Claim, Cost]:
     """A warning that no request could be held against is left out."""
-    leads = {0.0, _USUAL_LEAD_UP, *_LEAD_UP.values()}
+    leads = {_JUDGED_WITHIN, _USUAL_LEAD_UP, *_LEAD_UP.values()}
     edges = {claim.since - lead for claim in claims for lead in leads}
     edges |= {math.nextafter(claim.ended, math.inf) for claim in claims if claim.ended}
-    lost: dict[Claim, float] = defaultdict(float)
+    lost: dict[Claim, Cost] = defaultdict(Cost)
     # Between two edges, all of a server's requests have the same payers.
     for start, end in pairwise([since, *sorted(edge for edge in edges if since < edge < until), until]):
         its_claims = near(claims, start)
-        for subject, kind, seconds in load_losses(connection, start, end) if its_claims else ():
+        for subject, kind, cost in load_losses(connection, start, end) if its_claims else ():
             if claim := payer(Request(subject, {}, start), kind, its_claims):
-                lost[claim] += seconds
-    return dict(lost)
+                lost[claim] = lost[claim].plus(cost)
+    return {claim: cost for claim, cost in lost.items() if _told(cost).time_lost is not None}
 
 
 @dataclass
 class Bill:
-    time_lost: float = 0.0
+    cost: Cost = field(default_factory=Cost)
     latest: deque[tuple[Request, dict[str, float]]] = field(default_factory=lambda: deque(maxlen=_LATEST))
 
-    def add(self, request: Request, losses: dict[str, float]) -> None:
-        self.time_lost += sum(losses.values())
-        if any(losses.values()):
+    def add(self, request: Request, costs: Mapping[str, Cost]) -> None:
+        self.cost = reduce(Cost.plus, costs.values(), self.cost)
+        if losses := seconds_of(costs):
             self.latest.append((request, losses))
 
     def priced(self, finding: FindingReport, promise: tuple[float, str] | None = None) -> FindingReport:
         gain = self._gain() or promise
         speedup, of = (round(gain[0], 2), gain[1]) if gain and gain[0] >= _LEAST_GAIN else (None, None)
-        return replace(finding, time_lost=self.time_lost, speedup=speedup, speedup_of=of)
+        return replace(finding, **vars(_told(self.cost)), speedup=speedup, speedup_of=of)
 
     def _gain(self) -> tuple[float, str] | None:
         """The factor that a cure should give, and of what: a phase's speed, or for a wait the whole request's."""
@@ -140,7 +155,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._bills: dict[Key, Bill] = {}
-        self._unclaimed: deque[tuple[Request, dict[str, float]]] = deque(maxlen=_MOST_UNCLAIMED)
+        self._unclaimed: deque[tuple[Request, dict[str, Cost]]] = deque(maxlen=_MOST_UNCLAIMED)
         self._firing: dict[Key, str | None] = {}
         self.work: dict[Subject, float] = defaultdict(float)
 
@@ -148,16 +163,17 @@ class Ledger:
         alerts = [alert for alert in active if alert.state == State.FIRING]
         claims = [Claim(alert.finding, alert.since, None, alert.explained_by) for alert in alerts]
         firing = {claim.key: claim.explained_by for claim in claims}
-        unsettled = [(request, losses_of(request)) for request in requests]
-        for request, _ in unsettled:
-            self.work[request.subject] += request.number("duration")
         if firing != self._firing and claims:
-            unsettled[:0] = self._unclaimed
+            earlier = list(self._unclaimed)
             self._unclaimed.clear()
             self._hand_up(claims)
+            for request, costs in earlier:
+                self._settle(request, costs, claims)
         self._firing = firing
-        for request, losses in unsettled:
-            self._settle(request, losses, claims)
+        for request in requests:
+            self.work[request.subject] += request.number("duration")
+            if claims or any(losses_of(request).values()):
+                self._settle(request, _costs(request), claims)
 
     def close(self, ended: Iterable[Alert]) -> None:
         for alert in ended:
@@ -165,19 +181,18 @@ class Ledger:
 
     def priced(self, finding: FindingReport, costs: Sequence[str], server: Values) -> FindingReport:
         """`server` has its signals, which promise a gain even before a request has been seen."""
-        bill = self._bills.get((finding.rule, finding.subject))
-        priced = (bill or Bill()).priced(finding, None if finding.explained_by else _promised(costs, server))
-        return priced if bill else replace(priced, time_lost=None)
+        bill = self._bills.get((finding.rule, finding.subject)) or Bill()
+        return bill.priced(finding, None if finding.explained_by else _promised(costs, server))
 
-    def _settle(self, request: Request, losses: dict[str, float], claims: Sequence[Claim]) -> None:
-        owed: dict[Key | None, dict[str, float]] = defaultdict(dict)
-        for kind, seconds in losses.items():
+    def _settle(self, request: Request, costs: dict[str, Cost], claims: Sequence[Claim]) -> None:
+        owed: dict[Key | None, dict[str, Cost]] = defaultdict(dict)
+        for kind, cost in costs.items():
             claim = payer(request, kind, claims) if claims else None
-            owed[claim.key if claim else None][kind] = seconds
+            owed[claim.key if claim else None][kind] = cost
         for key, part in owed.items():
             if key:
                 self._bills.setdefault(key, Bill()).add(request, part)
-            elif any(part.values()):
+            elif seconds_of(part):
                 self._unclaimed.append((request, part))
 
     def _hand_up(self, claims: Sequence[Claim]) -> None:
@@ -187,7 +202,7 @@ class Ledger:
             cause = next((each for each in warnings if each.finding.rule == claim.explained_by), None)
             if cause and (bill := self._bills.pop(claim.key, None)):
                 own = self._bills.setdefault(cause.key, Bill(latest=bill.latest))
-                own.time_lost += bill.time_lost
+                own.cost = own.cost.plus(bill.cost)
 
 
 def _promised(costs: Sequence[str], server: Values) -> tuple[float, str] | None:

@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.marks import COUNT, Marks
 from llama_watchdog.model.points import TOKENS_OF, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
@@ -27,8 +28,9 @@ _OTHERS = [name for name in SIGNALS if name.startswith("request.") and name not 
 _WIDTH = len(_NUMBERS) + 2
 _FULL = 4096 * _WIDTH
 _DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)
+_BANDED = ("depth", "prefill_rate", "decode_rate")
 
-_Labels = tuple[Subject, str | None, Variant | None, tuple[Value | None, ...]]
+_Labels = tuple[Subject, str | None, Variant | None, str | None, tuple[Value | None, ...]]
 
 
 class PackedRequests(Collection[Request]):
@@ -42,7 +44,8 @@ class PackedRequests(Collection[Request]):
 
     def extend(self, requests: Iterable[Request]) -> None:
         for request in requests:
-            labels = (request.subject, request.model, request.variant, tuple(map(request.values.get, _OTHERS)))
+            others = tuple(map(request.values.get, _OTHERS))
+            labels = (request.subject, request.model, request.variant, request.setup, others)
             self._numbers.extend([self._labels.setdefault(labels, len(self._labels)), request.time])
             self._numbers.extend([float(request.values.get(name, math.nan)) for name in _NUMBERS])
             if len(self._numbers) == _FULL:
@@ -58,10 +61,10 @@ class PackedRequests(Collection[Request]):
         labels = list(self._labels)
         rows = (numbers[at : at + _WIDTH] for numbers in self._arrays() for at in range(0, len(numbers), _WIDTH))
         for number, (label, time, *numbers) in enumerate(rows, 1):
-            subject, model, variant, others = labels[int(label)]
+            subject, model, variant, setup, others = labels[int(label)]
             values: Values = {name: each for name, each in zip(_NUMBERS, numbers, strict=True) if not math.isnan(each)}
             values |= {name: each for name, each in zip(_OTHERS, others, strict=True) if each is not None}
-            yield Request(subject, values, time, model, variant, number)
+            yield Request(subject, values, time, model, variant, number, setup)
 
     def _put_aside(self) -> None:
         if self._file is None:
@@ -81,7 +84,7 @@ class PackedRequests(Collection[Request]):
 
 
 @dataclass(frozen=True)
-class SpeedBand:
+class SpeedBand(Marks):
     """The median speeds of one server's or model's requests within one band of depth."""
 
     server: str
@@ -96,11 +99,15 @@ class SpeedBand:
 class _Band:
     def __init__(self) -> None:
         self._count = 0
+        self._estimated: set[str] = set()
+        self._has_gap = False
         self._depths = array("d")
         self._rates: dict[tuple[str, bool], array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, request: Request) -> None:
         self._count += 1
+        self._estimated.update(request.estimated)
+        self._has_gap |= bool(request.number("after_gap"))
         self._depths.extend([request.number("depth")] if "request.depth" in request.values else [])
         for phase in TOKENS_OF:
             if rate := request.rate(phase):
@@ -108,7 +115,9 @@ class _Band:
 
     def summary(self, name: str, variant: str | None) -> SpeedBand:
         low, high = (int(end(self._depths)) if self._depths else None for end in (min, max))
-        return SpeedBand(name, low, high, self._count, self._median("prefill"), self._median("decode"), variant)
+        marks = Marks(estimated=[*self._estimated], at_least=[COUNT] * self._has_gap).of([COUNT], _BANDED)
+        rates = self._median("prefill"), self._median("decode")
+        return SpeedBand(name, low, high, self._count, *rates, variant, **vars(marks))
 
     def _median(self, phase: str) -> float | None:
         """Of the requests that ran alone, if any did."""
@@ -142,7 +151,8 @@ def stored_speeds_by_depth(connection: sqlite3.Connection, since: float) -> list
 
 def _of_stored(band: Band, variant: str | None) -> SpeedBand:
     low, high = (None if depth is None else int(depth) for depth in (band.depth_from, band.depth_to))
-    return SpeedBand(band.model or "?", low, high, band.requests, band.prefill_rate, band.decode_rate, variant)
+    rates, marks = (band.prefill_rate, band.decode_rate), band.marks.of([COUNT], _BANDED)
+    return SpeedBand(band.model or "?", low, high, band.requests, *rates, variant, **vars(marks))
 
 
 def _told_apart(variants: list[Variant]) -> list[str | None]:

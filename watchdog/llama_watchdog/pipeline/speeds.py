@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+from llama_watchdog.engine.changes import is_former
+from llama_watchdog.model.marks import is_estimate
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values
@@ -19,13 +21,14 @@ class Measured(NamedTuple):
     expected: float | None = None  # at its depth
     usual: float | None = None
     time: float = 0.0  # of the latest measurement
+    is_estimate: bool = False
 
 
 @dataclass
 class _Server:
     values: Values
     replies: deque[Measured] = field(default_factory=lambda: deque(maxlen=_REPLIES))
-    glimpses: deque[float] = field(default_factory=lambda: deque(maxlen=_GLIMPSES))  # of replies that have not ended
+    glimpses: deque[Measured] = field(default_factory=lambda: deque(maxlen=_GLIMPSES))  # of unfinished replies
     measured_at: float = 0.0
 
     @property
@@ -35,7 +38,8 @@ class _Server:
             compared = [reply for reply in self.replies if reply.expected or reply.usual] or self.replies
             ranked = sorted(compared, key=lambda reply: reply.rate / (reply.expected or reply.usual or 1))
             return ranked[len(ranked) // 2]._replace(time=self.measured_at)
-        return Measured(fmean(self.glimpses), time=self.measured_at) if any(self.glimpses) else None
+        rates, has_estimate = [each.rate for each in self.glimpses], any(each.is_estimate for each in self.glimpses)
+        return Measured(fmean(rates), time=self.measured_at, is_estimate=has_estimate) if any(rates) else None
 
 
 class Speeds:
@@ -45,7 +49,7 @@ class Speeds:
         self._servers: dict[Subject, _Server] = {}
 
     def take(self, frame: Frame, earlier: Iterable[Request] = ()) -> None:
-        """`earlier` are requests that ended before the frame, under the same setups."""
+        """`earlier` are requests that ended before the frame."""
         is_log = HOST not in frame.values  # whose last start may have had no request
         for subject in frame.subjects(Side.SERVER):
             values = frame.values[subject]
@@ -54,14 +58,19 @@ class Speeds:
             server = self._server(subject, values)
             is_alone = values.get("server.phase") == "decode" and values.get("server.slots_busy", 1) == 1
             if is_alone and "server.decode_rate" in values:
-                server.glimpses.append(float(values["server.decode_rate"]))
+                is_about = is_estimate("server.decode_rate", values)
+                server.glimpses.append(Measured(float(values["server.decode_rate"]), is_estimate=is_about))
                 server.measured_at = frame.time
         for request in (*earlier, *frame.requests):
             rate = request.rate("decode") if request.values.get("request.alone") is not False else None
-            if rate and request.subject in self._servers:
+            if (
+                rate
+                and request.subject in self._servers
+                and not is_former(request, self._servers[request.subject].values)
+            ):
                 expected, usual = (request.number(key) or None for key in ("expected_decode_rate", "decode_baseline"))
                 server = self._servers[request.subject]
-                server.replies.append(Measured(rate, expected, usual))
+                server.replies.append(Measured(rate, expected, usual, is_estimate="decode_rate" in request.estimated))
                 server.measured_at = max(server.measured_at, request.time)
 
     def measured(self) -> dict[Subject, tuple[Values, Measured]]:

@@ -4,38 +4,35 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
-from llama_watchdog.model.account import PART_NAMES
+from llama_watchdog.model.account import PART_KEYS, PART_NAMES
 from llama_watchdog.model.labels import short_model_name
-from llama_watchdog.model.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.marks import ABOUT
+from llama_watchdog.model.phrases import joined, oddities, phrases, without_zeros
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment, plural
 from llama_watchdog.pipeline.why import Why
 
-_TIMES = {"prefill_time", "decode_time", "first_token_time", "queue_time", "load_time", "repeated_tokens"}
-
-
-def is_estimate(why: Why) -> bool:
-    """Whether its account rests on one."""
-    return not _TIMES.isdisjoint(why.request.estimated)
-
 
 def circumstances(why: Why) -> list[str]:
-    return [f"{line}." for line in (*_speeds(why.request), _beside(why), *map(_gpu, why.gpus.values())) if line]
+    gpus = list(map(_gpu, why.gpus.values())) or [phrases("request", why.request.values, "It ran on {gpu_label}")]
+    return [f"{line}." for line in (*_speeds(why.request), _beside(why), *gpus) if line] + why.notes
 
 
 def headline(why: Why) -> str:
     request, account = why.request, why.account
     name = f"Request {request.id}" if request.id else "The last request"
-    oddities = f" ({', '.join(request.oddities)})" if request.oddities else ""
-    model = short_model_name(request.model_or_server)
-    about = f"{name}{oddities}, to {model} at {moment(request.time, with_seconds=True)},"
+    odd = f" ({', '.join(words)})" if (words := oddities(request)) else ""
+    model, server = short_model_name(request.model_or_server), str(request.values.get("request.server_label", ""))
+    whom = server if model in server else f"{model} on {server}" if server and request.model else server or model
+    about = f"{name}{odd}, to {whom} at {why.marks.mark('time')}{moment(request.time, with_seconds=True)},"
     if not account.total:
         return f"{about} was not timed."
     part, seconds = max(account._asdict().items(), key=lambda item: item[1] or 0)
-    most = "" if part == "other" else f", {format_value(seconds, SECONDS)} of it {PART_NAMES[part]}"
-    return f"{about} took {format_value(account.total, SECONDS)}{most}."
+    longest = ABOUT * (PART_KEYS[part] in why.marks.estimated) + format_value(seconds, SECONDS)
+    most = "" if part == "other" else f", {longest} of it {PART_NAMES[part]}"
+    return f"{about} took {why.marks.mark('duration')}{format_value(account.total, SECONDS)}{most}."
 
 
 def _speeds(request: Request) -> Iterator[str]:

@@ -1,13 +1,16 @@
 """The words for a report that the terminal, the dashboard and the notifications share."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
+from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.report import Check, DaemonHealth, FindingReport, Report, problems
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import about, moment, plural
+from llama_watchdog.runtimes.llama_server.direct import THROUGH_RUN
 from llama_watchdog.runtimes.llama_server.flags import MASK
+from llama_watchdog.runtimes.registry import runtime_named
 from llama_watchdog.runtimes.shell import shell_line, unit_line
 
 SAME_COMMAND = "  (the command above does this too)"
@@ -21,8 +24,12 @@ def evidence_lines(finding: FindingReport) -> list[str]:
     return [*when, *finding.evidence]
 
 
+def cost_words(cost: Cost) -> str:
+    return cost.mark("time_lost") + format_value(cost.time_lost or 0, SECONDS)
+
+
 def cost_lines(finding: FindingReport) -> list[str]:
-    lost = f"It has cost {format_value(finding.time_lost, SECONDS)}." if finding.time_lost else ""
+    lost = f"It has cost {cost_words(finding)}." if finding.time_lost else ""
     what = "such requests" if finding.speedup_of == "request" else finding.speedup_of
     gain = f"The fix should make {what} about {about(finding.speedup)} times as fast." if finding.speedup else ""
     return [" ".join(filter(None, (lost, gain)))] if lost or gain else []
@@ -41,6 +48,12 @@ def fix_lines(finding: FindingReport, shown: Container[str] = ()) -> list[tuple[
             after.append((f"  (this also mends {', '.join(finding.also_mends)})", False))
         lines[1:1] = [(SAME_COMMAND, False)] if after[0][0] in shown else after
     return [*lines, (f"More: watchdogctl explain {finding.rule}", False)]
+
+
+def offer_of_run(launchers: Iterable[object]) -> list[str]:
+    """For servers whose figures are unknown for lack of a log, if `run` can start any of them."""
+    applies = any(runtime_named(launcher).remedies.no_log == THROUGH_RUN for launcher in launchers)
+    return [f"Some figures are unknown without the server's log. {THROUGH_RUN}"] * applies
 
 
 def no_server_words(daemon: DaemonHealth) -> str:

@@ -6,16 +6,32 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from llama_watchdog.derive.losses import KINDS, losses_of
-from llama_watchdog.model.account import Account, account_of
+from llama_watchdog.model.account import Account, account_of, marks_of
+from llama_watchdog.model.export import sources_of
+from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import FOR_PLOTS, TOKENS_OF, Request
 
 # The columns that hold the request signal of the same name.
-COPIED = ("alone", "estimated", "depth", "prompt_tokens", "generated_tokens", "prefill_baseline", "decode_baseline")
+COPIED = ("alone", "server_label", "depth", "prompt_tokens", "generated_tokens", "prefill_baseline", "decode_baseline")
 RATES = ("prefill_rate", "decode_rate")  # unknown if over too few tokens to plot
 IN_PERIOD = "FROM request_figures WHERE time >= ?1 AND time < ?2"
 LOSSES = [f"lost_{kind}" for kind in KINDS]
-_COLUMNS = ("request", "time", "subject", "model", "variant", *COPIED, *RATES, "took", *Account._fields, *LOSSES)
+# Of a group of rows; `read_marks` takes the two values.
+MARKS = "group_concat(DISTINCT estimated), group_concat(DISTINCT at_least)"
+_WORKED_OUT = (*RATES, "estimated", "at_least", "needs_log", "took", *Account._fields, *LOSSES)
+_COLUMNS = ("request", "time", "subject", "model", "variant", *COPIED, *_WORKED_OUT)
 _NEW = "FROM requests WHERE id > (SELECT coalesce(max(request), 0) FROM request_figures)"
+
+
+def read_marks(estimated: str | None, at_least: str | None) -> Marks:
+    first, second = (sorted(set((keys or "").replace(",", " ").split())) for keys in (estimated, at_least))
+    return Marks(estimated=first, at_least=second)
+
+
+def needs_log(request: Request, marks: Marks) -> bool:
+    """Whether it has unknown figures, and none from a log."""
+    sources = sources_of(request).values()
+    return bool(marks.at_least and sources and "log" not in sources)
 
 
 def lacks_figures(connection: sqlite3.Connection) -> bool:
@@ -35,7 +51,8 @@ def _rows(connection: sqlite3.Connection) -> Iterator[tuple[object, ...]]:
 
 
 def _figures(request: Request) -> list[object]:
-    account, losses = account_of(request), losses_of(request)
+    account, losses, marks = account_of(request), losses_of(request), marks_of(request)
     copied = [request.values.get(f"request.{key}") for key in COPIED]
     rates = [request.rate(phase, FOR_PLOTS) for phase in TOKENS_OF]
-    return [*copied, *rates, account.total, *account, *map(losses.get, KINDS)]
+    marked = [" ".join(marks.estimated) or None, " ".join(marks.at_least) or None, needs_log(request, marks)]
+    return [*copied, *rates, *marked, account.total, *account, *map(losses.get, KINDS)]

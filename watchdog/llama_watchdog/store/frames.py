@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import Point, point_of
+from llama_watchdog.model.points import Event, Point
 from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.model.units import BOOLEAN
-from llama_watchdog.store.history import REPEAT_EVERY, load_ticks
+from llama_watchdog.store.history import REPEAT_EVERY, load_judged, load_ticks
 
 LOOK_BACK = REPEAT_EVERY + 360  # a repeat comes with the first tick that is due, and ticks can be 5 min apart
 
@@ -19,8 +19,8 @@ LOOK_BACK = REPEAT_EVERY + 360  # a repeat comes with the first tick that is due
 def stored_frames(
     connection: sqlite3.Connection, since: float, signals: Collection[str], until: float = math.inf
 ) -> Iterator[Frame]:
-    """The frames have only these sampled signals, and the names that tell which servers and GPUs there are."""
-    wanted = {*signals, "server.name", "gpu.name", "gpu.label"} & SIGNALS.keys()
+    """The frames have only these sampled signals, which of them are estimates, and the names of servers and GPUs."""
+    wanted = {*signals, "server.estimated", "server.name", "gpu.name", "gpu.label"} & SIGNALS.keys()
     series = {
         id_: (subject, signal, SIGNALS[signal].unit == BOOLEAN)
         for id_, subject, signal in connection.execute("SELECT id, subject, signal FROM series")
@@ -46,13 +46,11 @@ def stored_frames(
 
 
 def _points(connection: sqlite3.Connection, since: float, until: float) -> dict[float, list[Point]]:
-    """By time. A point whose time is no tick's was read from a log afterwards, and no rule saw it."""
-    rows = connection.execute(
-        "SELECT time, subject, signals, id FROM requests WHERE time >= ?1 AND time < ?2"
-        " UNION ALL SELECT time, subject, signals, id FROM events WHERE time >= ?1 AND time < ?2 ORDER BY time, id",
-        (since, until),
-    )
-    points = defaultdict(list)
-    for time, subject, signals, _ in rows:
-        points[time].append(point_of(subject, json.loads(signals)))
+    """By tick. An event whose time is no tick's was read from a log afterwards, and no rule saw it."""
+    points: dict[float, list[Point]] = defaultdict(list)
+    for tick, request in load_judged(connection, since, until):
+        points[tick].append(request)
+    query = "SELECT time, subject, signals FROM events WHERE time >= ? AND time < ? ORDER BY id"
+    for time, subject, signals in connection.execute(query, (since, until)):
+        points[time].append(Event(subject, json.loads(signals)))
     return points

@@ -19,15 +19,17 @@ from llama_watchdog.store.figures import add_figures
 # Every value is written again this often, so that old rows can be deleted without losing one that still stands.
 REPEAT_EVERY = 900.0
 MOST_UNSAVED_FRAMES, MOST_UNSAVED_RECORDS = 1000, 20_000
+_MOST_LATE = 300  # seconds between a request's end and its tick, so that the index of times can find it
 
 Series = tuple[Subject, str]
 Bookmarks = dict[str, Bookmark]
 
 
 class _Record(NamedTuple):
-    """A request or an event, with what its server ran."""
+    """A request or an event, with what its server ran at the tick, for a request that does not say."""
 
     time: float
+    judged: float  # the tick whose rules saw it, or 0
     point: Point
     model: Value | None
     setup: Value | None
@@ -48,19 +50,19 @@ class History:
             self._standing = _standing_values(connection)
 
     def add(self, frame: Frame, past: Sequence[PastPoint] = (), bookmarks: Bookmarks | None = None) -> None:
-        points = [(item.time, item.point) for item in past if item.is_new] + [
-            (frame.time, each) for each in frame.points
-        ]
+        points = [(item.time, 0.0, item.point) for item in past if item.is_new]
+        points += [(frame.time, frame.time, each) for each in frame.points]
         with self._adding:
             if len(self._frames) < MOST_UNSAVED_FRAMES:
                 self._frames.append(frame)
             else:
                 self.dropped["sample"] += 1
             has_room = len(self._records) < MOST_UNSAVED_RECORDS  # a log's backlog is never cut in two
-            for time, point in points:
+            for time, judged, point in points:
                 server = frame.values.get(point.subject, {})
                 if has_room:
-                    self._records.append(_Record(time, point, server.get("model.name"), server.get("server.setup")))
+                    model, setup = server.get("model.name"), server.get("server.setup")
+                    self._records.append(_Record(time, judged, point, model, setup))
                 else:
                     self.dropped["request" if point.is_request else "event"] += 1
             self._bookmarks |= bookmarks or {}
@@ -137,6 +139,15 @@ def load_chosen(connection: sqlite3.Connection, ids: Sequence[int]) -> list[Requ
     return list(filter(None, map({request.id: request for request in found}.get, ids)))
 
 
+def load_judged(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[float, Request]]:
+    """The requests that rules saw in a period, in that order, each with its tick."""
+    tick = "coalesce(judged, time)"
+    condition = f"time BETWEEN ?1 - {_MOST_LATE} AND ?2 + {_MOST_LATE} AND {tick} >= ?1 AND {tick} < ?2 ORDER BY id"
+    query = f"SELECT {tick}, time, subject, model, signals, setup FROM requests WHERE judged IS NOT 0 AND {condition}"
+    for judged, time, subject, model, signals, setup in connection.execute(query, (since, until)):
+        yield judged, Request(subject, json.loads(signals), time, model, setup=setup)
+
+
 def load_variants(connection: sqlite3.Connection) -> dict[int | None, Variant]:
     rows = connection.execute("SELECT * FROM variants")
     return {id_: Variant(build, driver, tuple(json.loads(flags).items())) for id_, build, driver, flags in rows}
@@ -144,9 +155,9 @@ def load_variants(connection: sqlite3.Connection) -> dict[int | None, Variant]:
 
 def _requests(connection: sqlite3.Connection, condition: str, *arguments: float | str) -> Iterator[Request]:
     variants = load_variants(connection)
-    query = f"SELECT time, subject, model, signals, variant, id FROM requests WHERE {condition}"
-    for time, subject, model, signals, variant, id_ in connection.execute(query, arguments):
-        yield Request(subject, json.loads(signals), time, model, variants.get(variant), id_)
+    query = f"SELECT time, subject, model, signals, variant, id, setup FROM requests WHERE {condition}"
+    for time, subject, model, signals, variant, id_, setup in connection.execute(query, arguments):
+        yield Request(subject, json.loads(signals), time, model, variants.get(variant), id_, setup)
 
 
 def _standing_values(connection: sqlite3.Connection) -> dict[Subject, Values]:
@@ -181,14 +192,15 @@ def _save_samples(
 
 def _save_record(connection: sqlite3.Connection, record: _Record) -> None:
     point = record.point
-    row = (record.time, point.subject, json.dumps(point.values))
+    row = (point.subject, json.dumps(point.values))
     if isinstance(point, Request):
+        ran = (point.model or record.model, point.setup or record.setup, _variant_id(connection, point.variant))
         connection.execute(
-            "INSERT INTO requests (time, subject, signals, model, setup, variant) VALUES (?, ?, ?, ?, ?, ?)",
-            (*row, record.model, record.setup, _variant_id(connection, point.variant)),
+            "INSERT INTO requests (time, judged, subject, signals, model, setup, variant) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (point.time or record.time, record.judged, *row, *ran),
         )
     else:
-        connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", row)
+        connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", (record.time, *row))
 
 
 def _variant_id(connection: sqlite3.Connection, variant: Variant | None) -> int | None:

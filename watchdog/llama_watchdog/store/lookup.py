@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from llama_watchdog.model.marks import COUNT
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.figures import IN_PERIOD
 
@@ -30,6 +31,7 @@ class StoredSpell(NamedTuple):
     variant: int | None
     since: float
     requests: int
+    has_gap: bool
 
 
 def count_requests(connection: sqlite3.Connection, period: Period) -> int:
@@ -61,7 +63,8 @@ def page_of_ids(
 
 def load_spells(connection: sqlite3.Connection, period: Period) -> list[StoredSpell]:
     """In the order of their first use."""
-    query = f"SELECT {_WHOSE}, variant, min(time), count(*) {_SHOWN} GROUP BY 1, 2 ORDER BY 3"
+    has_gap = f"max(coalesce(instr(at_least, '{COUNT}'), 0) > 0)"
+    query = f"SELECT {_WHOSE}, variant, min(time), count(*), {has_gap} {_SHOWN} GROUP BY 1, 2 ORDER BY 3"
     return list(map(StoredSpell._make, connection.execute(query, period.arguments)))
 
 

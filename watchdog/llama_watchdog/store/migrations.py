@@ -8,7 +8,7 @@ from contextlib import suppress
 from llama_watchdog.model.export import Json
 from llama_watchdog.runtimes.llama_server.masking import masked
 
-VERSION = 9
+VERSION = 10
 
 _TABLES = """
     -- Times are Unix seconds. The daemon was watching at each tick, and at no other time.
@@ -28,9 +28,10 @@ _TABLES = """
     ) WITHOUT ROWID;
 
     -- `signals` is a JSON object, keyed by signal name. Requests from schema 4 have no variant.
+    -- `time` is its end, and `judged` the tick whose rules saw it: 0 for none, and NULL for the tick at `time`.
     CREATE TABLE requests (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, model TEXT, setup TEXT,
-        signals TEXT NOT NULL, variant INTEGER REFERENCES variants
+        signals TEXT NOT NULL, variant INTEGER REFERENCES variants, judged REAL
     );
     CREATE INDEX requests_by_time ON requests (time);
     CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, signals TEXT NOT NULL);
@@ -67,22 +68,30 @@ _TABLES_SINCE_8 = """
     -- What a model ran with. `flags` is a JSON object keyed by signal name.
     CREATE TABLE variants (id INTEGER PRIMARY KEY, build TEXT, driver TEXT, flags TEXT NOT NULL);
 
+    -- How each server was last started, without its secrets, and what each tuning found. Both are JSON objects.
+    CREATE TABLE commands (subject TEXT PRIMARY KEY, time REAL NOT NULL, command TEXT NOT NULL);
+    CREATE TABLE tunings (id INTEGER PRIMARY KEY, time REAL NOT NULL, result TEXT NOT NULL);
+"""
+_FIGURES = """
     -- What is summed and plotted of each request, so that a long range need not parse `signals`. figures.py fills it.
+    -- `estimated` and `at_least` are its marks, as keys between spaces.
     CREATE TABLE request_figures (
         time REAL NOT NULL, request INTEGER NOT NULL UNIQUE, subject TEXT NOT NULL, model TEXT, variant INTEGER,
-        alone INTEGER, estimated TEXT, depth REAL, prompt_tokens REAL, generated_tokens REAL,
+        alone INTEGER, server_label TEXT, depth REAL, prompt_tokens REAL, generated_tokens REAL,
         prefill_baseline REAL, decode_baseline REAL, prefill_rate REAL, decode_rate REAL,
-        took REAL NOT NULL, load REAL, queue REAL, prefill REAL, repeated REAL, decode REAL, other REAL,
+        estimated TEXT, at_least TEXT, needs_log INTEGER,
+        took REAL NOT NULL, load REAL, queue REAL, cache REAL, prefill REAL, repeated REAL, decode REAL, other REAL,
         lost_load REAL, lost_queue REAL, lost_repeated REAL, lost_prefill REAL, lost_decode REAL,
         lost_placement REAL, lost_depth REAL, PRIMARY KEY (time, request)
     ) WITHOUT ROWID;
     CREATE TRIGGER request_deleted AFTER DELETE ON requests BEGIN
         DELETE FROM request_figures WHERE time = old.time AND request = old.id;
     END;
-
-    -- How each server was last started, without its secrets, and what each tuning found. Both are JSON objects.
-    CREATE TABLE commands (subject TEXT PRIMARY KEY, time REAL NOT NULL, command TEXT NOT NULL);
-    CREATE TABLE tunings (id INTEGER PRIMARY KEY, time REAL NOT NULL, result TEXT NOT NULL);
+"""
+_FROM_9_TO_10 = """
+    ALTER TABLE requests ADD COLUMN judged REAL;
+    DROP TRIGGER request_deleted;
+    DROP TABLE request_figures;
 """
 _FROM_4_TO_8 = """
     -- A sample's server is found by its request, if that is still kept.
@@ -125,7 +134,8 @@ def _with_masked_command(item: Json) -> Json:
 
 # By the version that each starts from, where 0 is an empty file. Each sets the version that it has reached.
 STEPS = {
-    0: _script(_TABLES + _TABLES_SINCE_8, VERSION),
-    4: _script(_FROM_4_TO_8 + _TABLES_SINCE_8, 8),
+    0: _script(_TABLES + _TABLES_SINCE_8 + _FIGURES, VERSION),
+    4: _script(_FROM_4_TO_8 + _TABLES_SINCE_8 + _FIGURES, 8),
     8: _remove_secrets,
+    9: _script(_FROM_9_TO_10 + _FIGURES, 10),
 }

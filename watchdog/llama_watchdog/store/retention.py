@@ -18,6 +18,8 @@ ROLLED_UP = frozenset(
     for name, signal in SIGNALS.items()
     if name.startswith(("host.", "gpu.", "server.")) and signal.unit != TEXT and name not in _LABELS
 )
+# Roll-ups and requests cannot be told truly without these, so their samples are kept as long.
+_LASTING = "('server.label', 'server.launcher', 'server.estimated', 'gpu.label', 'gpu.name')"
 _UNSAVED_FOR = 60.0
 _SHRINK = 0.75
 
@@ -76,8 +78,12 @@ def _delete_old(database: Database, now: float, samples_kept: float, records_kep
     """Returns the size that is left."""
     with database.transaction() as connection:
         connection.execute("DELETE FROM ticks WHERE time < ?", (now - samples_kept,))
-        for table, kept in (("samples", samples_kept + REPEAT_EVERY), ("rollups", records_kept)):
-            query = f"DELETE FROM {table} WHERE series IN (SELECT id FROM series) AND time < ?"
+        for table, which, kept in (
+            ("samples", f"signal NOT IN {_LASTING}", samples_kept + REPEAT_EVERY),
+            ("samples", f"signal IN {_LASTING}", records_kept + REPEAT_EVERY),
+            ("rollups", "true", records_kept),
+        ):
+            query = f"DELETE FROM {table} WHERE series IN (SELECT id FROM series WHERE {which}) AND time < ?"
             connection.execute(query, (now - kept,))
         connection.execute(
             "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM samples WHERE series = series.id)"

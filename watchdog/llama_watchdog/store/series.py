@@ -2,17 +2,19 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import Event
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import BOOLEAN, TEXT, Value
 from llama_watchdog.store.curves import Curve, Grid, load_curves
 from llama_watchdog.store.figures import COPIED, RATES
-from llama_watchdog.store.frames import stored_frames
+from llama_watchdog.store.frames import LOOK_BACK, stored_frames
+from llama_watchdog.store.sums import load_marks
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,20 @@ class Series:
 
 def is_plotted(signal: str) -> bool:
     return SIGNALS[signal].unit != TEXT and not signal.startswith("event.")
+
+
+def load_estimates(
+    connection: sqlite3.Connection, grid: Grid, marks: Mapping[Subject, Marks] | None = None
+) -> set[tuple[Subject, str]]:
+    """The subjects and signals of which some values on the grid are estimates. `marks` spares reading them again."""
+    marks = marks or load_marks(connection, grid.start, grid.end)
+    live = connection.execute(
+        "SELECT DISTINCT subject, value FROM series JOIN samples ON series = id"
+        " WHERE signal = 'server.estimated' AND value IS NOT NULL AND time >= ? AND time < ?",
+        (grid.start - LOOK_BACK, grid.end),
+    )
+    found = {(subject, f"server.{key}") for subject, keys in live for key in keys.split()}
+    return found | {(subject, f"request.{key}") for subject, its in marks.items() for key in its.estimated}
 
 
 def curves_of(connection: sqlite3.Connection, signals: Collection[str], grid: Grid) -> list[Curve]:

@@ -5,13 +5,14 @@ import sqlite3
 from array import array
 from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from llama_watchdog.derive.losses import KINDS
-from llama_watchdog.model.account import Account
+from llama_watchdog.derive.losses import KINDS, costs_of
+from llama_watchdog.model.account import ACCOUNT_KEYS, Account
+from llama_watchdog.model.marks import Cost, Marks
 from llama_watchdog.model.points import FOR_FIGURES
 from llama_watchdog.model.subjects import Subject
-from llama_watchdog.store.figures import IN_PERIOD, LOSSES
+from llama_watchdog.store.figures import IN_PERIOD, LOSSES, MARKS, read_marks
 
 _PARTS = ", ".join(f"sum({part})" for part in Account._fields)
 # As Request.rate has it.
@@ -24,11 +25,11 @@ _RATES = [
 class Work(NamedTuple):
     model: str | None
     requests: int
-    prompt_tokens: float
-    generated_tokens: float
+    prompt_tokens: float | None
+    generated_tokens: float | None
     prefill_rate: float | None
     decode_rate: float | None
-    estimated: str  # keys, between spaces and commas
+    marks: Marks
 
 
 class Band(NamedTuple):
@@ -40,6 +41,7 @@ class Band(NamedTuple):
     requests: int
     prefill_rate: float | None
     decode_rate: float | None
+    marks: Marks
 
 
 class _Median:
@@ -61,39 +63,56 @@ def _with_median(connection: sqlite3.Connection) -> sqlite3.Connection:
     return connection
 
 
+def _marked(rows: sqlite3.Cursor) -> Iterator[tuple[Any, ...]]:
+    """Rows that end in MARKS."""
+    return ((*row, read_marks(estimated, at_least)) for *row, estimated, at_least in rows)
+
+
 def load_work(connection: sqlite3.Connection, since: float, until: float) -> list[Work]:
     """Each model's, in the order of their first use."""
     medians = ", ".join(f"median_of({rate}, true)" for rate in _RATES)
-    query = f"""SELECT model, count(*), total(prompt_tokens), total(generated_tokens), {medians},
-                coalesce(group_concat(DISTINCT estimated), '') {IN_PERIOD} GROUP BY 1 ORDER BY min(time)"""
-    return list(map(Work._make, _with_median(connection).execute(query, (since, until))))
+    query = f"""SELECT model, count(*), sum(prompt_tokens), sum(generated_tokens), {medians},
+                {MARKS} {IN_PERIOD} GROUP BY 1 ORDER BY min(time)"""
+    return list(map(Work._make, _marked(_with_median(connection).execute(query, (since, until)))))
 
 
 def load_bands(connection: sqlite3.Connection, since: float, edges: Sequence[int]) -> list[Band]:
     """Each model's and variant's median speeds between the edges of depth. Requests that ran alone are preferred."""
     medians = ", ".join(f"median_of({rate}, alone)" for rate in _RATES)
     band = " + ".join(f"(depth > {edge})" for edge in edges)
-    query = f"""SELECT model, variant, min(time), min(depth), max(depth), count(*), {medians}
+    query = f"""SELECT model, variant, min(time), min(depth), max(depth), count(*), {medians}, {MARKS}
                 {IN_PERIOD} GROUP BY 1, 2, {band} ORDER BY min(depth)"""
-    return list(map(Band._make, _with_median(connection).execute(query, (since, math.inf))))
+    return list(map(Band._make, _marked(_with_median(connection).execute(query, (since, math.inf)))))
 
 
-def load_account(connection: sqlite3.Connection, since: float, until: float) -> Account:
-    return Account._make(connection.execute(f"SELECT {_PARTS} {IN_PERIOD}", (since, until)).fetchone())
+def load_account(connection: sqlite3.Connection, since: float, until: float) -> tuple[Account, Marks]:
+    ((*parts, marks),) = _marked(connection.execute(f"SELECT {_PARTS}, {MARKS} {IN_PERIOD}", (since, until)))
+    return Account._make(parts), marks.of(sums=ACCOUNT_KEYS)
 
 
-def load_losses(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[Subject, str, float]]:
-    """Each server's lost seconds by kind. A kind that no request could be held against is left out."""
-    query = f"SELECT subject, {', '.join(f'sum({column})' for column in LOSSES)} {IN_PERIOD} GROUP BY 1"
-    for subject, *sums in connection.execute(query, (since, until)):
-        yield from ((subject, kind, seconds) for kind, seconds in zip(KINDS, sums, strict=True) if seconds is not None)
+def load_marks(connection: sqlite3.Connection, since: float, until: float) -> dict[Subject, Marks]:
+    """Of each server's requests."""
+    rows = _marked(connection.execute(f"SELECT subject, {MARKS} {IN_PERIOD} GROUP BY 1", (since, until)))
+    return {row[0]: row[1] for row in rows}
+
+
+def load_unlogged(connection: sqlite3.Connection, since: float, until: float) -> list[Subject]:
+    """The servers whose requests have unknown figures for lack of a log."""
+    return [row[0] for row in connection.execute(f"SELECT DISTINCT subject {IN_PERIOD} AND needs_log", (since, until))]
+
+
+def load_losses(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[Subject, str, Cost]]:
+    """What each server has lost, by kind."""
+    query = f"SELECT subject, {', '.join(f'sum({column})' for column in LOSSES)}, {MARKS} {IN_PERIOD} GROUP BY 1"
+    for subject, *sums, marks in _marked(connection.execute(query, (since, until))):
+        yield from ((subject, kind, cost) for kind, cost in costs_of(dict(zip(KINDS, sums, strict=True)), marks))
 
 
 def load_mix(connection: sqlite3.Connection, since: float, model: str | None) -> list[float]:
     """Of replies: their count, mean prompt and reply, and prompt and depth by the token. 0 is unknown."""
     query = f"""SELECT count(*), avg(prompt_tokens), avg(generated_tokens),
                 sum(prompt_tokens * prompt_tokens) / sum(prompt_tokens),
-                sum(depth * generated_tokens) / sum(generated_tokens)
+                sum(depth * generated_tokens) / sum(generated_tokens * (depth IS NOT NULL))
                 {IN_PERIOD} AND generated_tokens > 0 AND (?3 IS NULL OR model = ?3)"""
     return [each or 0 for each in connection.execute(query, (since, math.inf, model)).fetchone()]
 

@@ -11,7 +11,7 @@ from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.pipeline.comparison import compare_stored, step_json
 from llama_watchdog.pipeline.costs import stored_claims
 from llama_watchdog.pipeline.why import explain_request, main_cause
-from llama_watchdog.pipeline.why_wording import circumstances, headline, is_estimate
+from llama_watchdog.pipeline.why_wording import circumstances, headline
 from llama_watchdog.store.history import load_chosen, load_request
 from llama_watchdog.store.lookup import Period, count_requests, page_of_ids
 from llama_watchdog.store.reader import StateReader
@@ -56,10 +56,10 @@ def why_of(reader: StateReader, query: QueryParams) -> Json:
             raise NotStoredError(f"Request {id_} is not stored. Requests are kept for 90 days.")
         why = explain_request(connection, request, status.report if status else None)
     return {
-        "request": request_figures(request),
+        "request": (figures := request_figures(request)),
         "headline": headline(why),
         "account": to_json(why.account),
-        "is_estimate": is_estimate(why),
+        "is_estimate": bool(figures["estimated_parts"]),
         "circumstances": circumstances(why),
         "findings": [alert_json(cause, why.findings) for cause in causes(why.findings)],
     }

@@ -66,6 +66,8 @@ def _add_alerts(page: Page, report: Report, rules: Mapping[str, RuleSpec]) -> No
         page.gauge("alert_firing", "This alert stands.", identity | state, 1)
         page.gauge("alert_start_timestamp_seconds", "Since when it stands.", identity, finding.since)
         page.gauge("alert_time_lost_seconds", "What it has cost its server's requests.", identity, finding.time_lost)
+        for mark, keys in (("estimated", finding.estimated), ("at_least", finding.at_least)):
+            page.gauge("alert_time_lost_inexact", "That is not exact.", identity | {"mark": mark}, bool(keys) or None)
         page.gauge("alert_speedup_ratio", "The factor that its fix should give.", identity, finding.speedup)
 
 

@@ -4,12 +4,14 @@ import json
 import math
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from llama_watchdog.model.account import Account, account_of
+from llama_watchdog.model.account import FIGURES, PART_KEYS, Account, account_of, marks_of
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.marks import COUNT
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import GpuReport, ServerReport
 from llama_watchdog.model.subjects import Side, Subject, Values, name_of, subject_of
@@ -25,6 +27,7 @@ _OTHERS = "(others)"
 
 _TOKENS = [name for name in SIGNALS if name.startswith("request.") and name.endswith("_tokens")]
 _WORDS = ("request.kind", "request.estimated")
+_MARKED = (*FIGURES, *PART_KEYS.values())
 _AFTER_A_TICK = 1e-6
 _EVENTS = [name for name in SIGNALS if name.startswith("event.")]
 
@@ -67,6 +70,7 @@ class _Requests:
 
     def __init__(self) -> None:
         self._count = 0
+        self._estimated, self._unknown = Counter[str](), Counter[str]()  # requests, by figure
         # Not every source shows the other token counts, so each starts with the first request that has it.
         self._tokens = {"request.prompt_tokens": 0.0, "request.generated_tokens": 0.0}
         self._buckets = {each: dict.fromkeys((*each.bounds, math.inf), 0) for each in _HISTOGRAMS}
@@ -75,6 +79,9 @@ class _Requests:
 
     def count(self, request: Request) -> None:
         self._count += 1
+        marks = marks_of(request)
+        self._estimated.update(set(marks.estimated))
+        self._unknown.update(marks.at_least)
         for part, seconds in account_of(request)._asdict().items():
             self._account[part] += seconds or 0
         for name in request.values.keys() & _TOKENS:
@@ -86,10 +93,18 @@ class _Requests:
 
     def add_to(self, page: Page, labels: Labels) -> None:
         page.counter("requests", "Finished requests.", labels, self._count)
+        page.counter("request_gaps", "Times that requests may have gone unseen.", labels, self._unknown[COUNT])
+        for key in _MARKED:
+            figure = {**labels, "figure": key}
+            page.counter("requests_estimated", "Requests whose figure was an estimate.", figure, self._estimated[key])
+            page.counter("requests_unknown", "Requests whose figure was unknown.", figure, self._unknown[key])
+        never_known = {key for key, count in self._unknown.items() if count == self._count}
         for part, seconds in self._account.items():
-            page.counter("request_account_seconds", "Where requests' time went.", {**labels, "part": part}, seconds)
+            if PART_KEYS[part] not in never_known:
+                page.counter("request_account_seconds", "Where requests' time went.", {**labels, "part": part}, seconds)
         for name, tokens in self._tokens.items():
-            page.counter(metric_name(SIGNALS[name]), SIGNALS[name].meaning, labels, tokens)
+            if name.removeprefix("request.") not in never_known:
+                page.counter(metric_name(SIGNALS[name]), SIGNALS[name].meaning, labels, tokens)
         for each, buckets in self._buckets.items():
             page.histogram(metric_name(SIGNALS[each.signal]), each.meaning, labels, buckets, self._sums[each])
 

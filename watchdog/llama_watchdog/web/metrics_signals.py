@@ -74,7 +74,12 @@ def _add_server(page: Page, server: ServerReport) -> None:
         _add_group(page, group, server.values, labels)
     for gpu in str(server.values.get("server.gpus", "")).split():
         page.gauge("server_gpu_info", "The server uses this GPU.", labels | {"gpu": gpu}, 1)
+    for figure in str(server.values.get("server.estimated", "")).split():
+        page.gauge("server_estimated", "This live speed is an estimate.", labels | {"figure": figure}, 1)
     if request := server.last_request:
+        labels |= {"model": request.model or labels["model"]}
+        for figure in request.estimated:
+            page.gauge("last_request_estimated", "This figure of it is an estimate.", labels | {"figure": figure}, 1)
         page.gauge("last_request_timestamp_seconds", "When the last request ended.", labels, request.time)
         _add_group(page, "request", request.values, labels)
 

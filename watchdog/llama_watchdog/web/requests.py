@@ -8,6 +8,8 @@ from typing import NamedTuple
 from llama_watchdog.derive.baseline import Setup, usual_speeds, why_unlearned
 from llama_watchdog.model.account import Account
 from llama_watchdog.model.export import Json, request_figures
+from llama_watchdog.model.labels import short_model_name
+from llama_watchdog.model.phrases import oddities
 from llama_watchdog.model.points import FOR_PLOTS, Request
 from llama_watchdog.pipeline.comparison import UNRECORDED, changes_between
 from llama_watchdog.pipeline.costs import Claim
@@ -59,7 +61,13 @@ def request_steps(connection: sqlite3.Connection, grid: Grid) -> RequestSteps:
 
 
 def listed(request: Request) -> Json:
-    return {"time": request.time, "subject": request.subject, "model": request.model} | request_figures(request)
+    identity = {"time": request.time, "subject": request.subject, "model": request.model, "label": _label(request)}
+    return identity | request_figures(request) | {"oddities": oddities(request)}
+
+
+def _label(request: Request) -> str:
+    """What its server was called then, which need not be what it is called now."""
+    return str(request.values.get("request.server_label") or short_model_name(request.model_or_server))
 
 
 def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Json]:
@@ -104,6 +112,10 @@ def _speeds(request: Request, is_earlier: bool) -> Iterator[Json]:
         point = {"phase": phase, "depth": round(depth), "rate": round(rate, 3), "comparable": phase in comparable}
         more = {
             "id": request.id,
+            "label": _label(request),
+            "estimated": [
+                key for key, its in (("depth", "depth"), ("rate", f"{phase}_rate")) if its in request.estimated
+            ],
             "is_earlier": is_earlier,
             "expected": request.number(f"expected_{phase}_rate") or None,
         }

@@ -3,14 +3,17 @@
 import sqlite3
 from collections.abc import Container, Iterable
 
+from llama_watchdog.model.account import ACCOUNT_KEYS
 from llama_watchdog.model.export import Json
+from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.subjects import Severity, Side, Subject, name_of
 from llama_watchdog.pipeline.costs import Claim, time_lost
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 from llama_watchdog.store.curves import Curve, Grid, load_curves
-from llama_watchdog.store.labels import load_label
+from llama_watchdog.store.labels import load_label, load_served_as
 from llama_watchdog.store.reader import StateReader
-from llama_watchdog.store.series import load_starts
+from llama_watchdog.store.series import load_estimates, load_starts
+from llama_watchdog.store.sums import load_marks
 from llama_watchdog.web.requests import Steps, recent_requests, request_steps, speeds_by_depth
 from llama_watchdog.web.span import Span
 
@@ -35,13 +38,20 @@ def history_of(reader: StateReader, span: Span, tainting: Container[str] = ()) -
         alerts = [alert for alert in load_alert_records(connection, span.since) if alert.since <= span.until]
         warnings = [Claim.of(each) for each in alerts if each.finding.severity != Severity.INFO]
         starts = [start for start in load_starts(connection, span.since) if span.since <= start[0] <= span.until]
+        marks = load_marks(connection, grid.start, grid.end)
+        estimates = load_estimates(connection, grid, marks)
         return {
             "since": span.since,
             "until": span.until,
             "step": grid.step,
             "times": grid.times(),
             "names": _names(connection, {subject for subject, _ in (*curves, *steps.longest)}),
-            "curves": _listed(curves, "signal"),
+            "served_as": load_served_as(connection, grid.start, grid.end),
+            "curves": [
+                each | {"is_estimate": (each["subject"], each["signal"]) in estimates}
+                for each in _listed(curves, "signal")
+            ],
+            "marks": [{"subject": subject} | vars(its.of(sums=ACCOUNT_KEYS)) for subject, its in marks.items()],
             "account": _listed(steps.account, "part"),
             "longest": {subject: ids for (subject, _), ids in steps.longest.items()},
             "energy": _energy(sampled),
@@ -77,7 +87,7 @@ def _alerts(connection: sqlite3.Connection, alerts: list[AlertRecord], span: Spa
     claims = list(map(Claim.of, alerts))
     lost = time_lost(connection, claims, span.since, span.until)
     return [
-        {key: (vars(alert.finding) | vars(alert))[key] for key in _ALERT_KEYS} | {"time_lost": lost.get(claim)}
+        {key: (vars(alert.finding) | vars(alert))[key] for key in _ALERT_KEYS} | vars(lost.get(claim, Cost()))
         for alert, claim in zip(alerts, claims, strict=True)
     ][-_MOST_MARKS:]
 

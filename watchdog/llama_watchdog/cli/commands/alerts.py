@@ -9,9 +9,11 @@ from llama_watchdog.cli.output import check_one_format, csv_option, json_option,
 from llama_watchdog.cli.views.csv import iso_time, print_csv
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
 from llama_watchdog.model.export import Json
+from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment, plural
 from llama_watchdog.pipeline.costs import Claim, time_lost
+from llama_watchdog.pipeline.wording import cost_words
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
 
 _COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")
@@ -38,9 +40,9 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
         alerts = load_alert_records(connection, since)
         claims = [Claim.of(each) for each in alerts]
         lost = time_lost(connection, claims, since, math.inf)
-    costs = [lost.get(claim) for claim in claims]
+    costs = [lost.get(claim, Cost()) for claim in claims]
     if as_json:
-        print_json([_json(alert) | {"time_lost": cost} for alert, cost in zip(alerts, costs, strict=True)])
+        print_json([_json(alert) | vars(cost) for alert, cost in zip(alerts, costs, strict=True)])
     elif as_csv:
         rows = ([iso_time(each.since), iso_time(each.ended), *map(_json(each).get, _COLUMNS)] for each in alerts)
         print_csv(("since", "ended", *_COLUMNS), rows)
@@ -53,7 +55,7 @@ def _json(alert: AlertRecord) -> Json:
     return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended", "cure")} | {"command": None}
 
 
-def _print(alerts: list[AlertRecord], costs: list[float | None], since: float, unwatched_from: float | None) -> None:
+def _print(alerts: list[AlertRecord], costs: list[Cost], since: float, unwatched_from: float | None) -> None:
     page = Page()
     page.line(f"{plural(len(alerts), 'alert') if alerts else 'No alerts'} since {moment(since)}", style="bold")
     for alert, cost in zip(alerts, costs, strict=True):
@@ -62,7 +64,7 @@ def _print(alerts: list[AlertRecord], costs: list[float | None], since: float, u
         if unwatched_from and not alert.ended:
             lasted += f" at the last reading, {moment(unwatched_from)}"
         cause = f", explained by {alert.explained_by}" if alert.explained_by else ""
-        cause += f", cost {format_value(cost, SECONDS)}" if cost else ""
+        cause += f", cost {cost_words(cost)}" if cost.time_lost else ""
         page.paragraph((moment(alert.since), "bold"), "  ", (finding.title, SEVERITY_STYLES[finding.severity]))
         page.line(f"{finding.rule}, {finding.severity}, {_ENDINGS[alert.state]} {lasted}{cause}", indent=2, style="dim")
         for line in (*finding.evidence, *alert.cure):

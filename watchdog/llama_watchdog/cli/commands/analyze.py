@@ -62,6 +62,7 @@ def _json(analysis: Analysis) -> Json:
         "starts": [_start(start) for start in analysis.starts],
         "speeds": to_json(analysis.speeds),
         "account": to_json(analysis.account),
+        **to_json(analysis.marks),
         "blind_spots": to_json(analysis.untold),
         "notes": analysis.notes,
     }

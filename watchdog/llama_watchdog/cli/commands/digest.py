@@ -29,5 +29,5 @@ def command(since: float, as_json: bool) -> None:
         return
     page = Page()
     page.line(f"Since {moment(since)}", style="bold")
-    for line in digest_lines(digest) or ["There were no requests and no alerts."]:
+    for line in digest_lines(digest) or ["No request was seen, and there were no alerts."]:
         page.line(line, indent=2)

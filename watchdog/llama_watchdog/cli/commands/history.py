@@ -12,16 +12,16 @@ from llama_watchdog.cli.views.csv import iso_time, print_csv
 from llama_watchdog.cli.views.history import AXIS, MOST_ROWS, print_history, print_requests
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
-from llama_watchdog.model.export import Json, export, request_json
+from llama_watchdog.model.export import Json, export, flat_request, request_json
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.pipeline.costs import stored_claims
 from llama_watchdog.pipeline.why import main_cause
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_latest, load_requests
-from llama_watchdog.store.labels import load_label
+from llama_watchdog.store.labels import load_label, load_served_as
 from llama_watchdog.store.lookup import Period, count_requests
-from llama_watchdog.store.series import Series, curves_of, is_plotted, series_of
+from llama_watchdog.store.series import Series, curves_of, is_plotted, load_estimates, series_of
 
 _USUAL = (
     "request.decode_rate",
@@ -76,8 +76,7 @@ def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_jso
         print_json(rows)
     elif as_csv:
         keys = ["server", "model", *export("request", {}), "id", "cause"]
-        flat: Iterator[Json] = (row | {"estimated": " ".join(row["estimated"])} for row in rows)
-        print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in flat))
+        print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in map(flat_request, rows)))
     else:
         last = list(load_latest(connection, since, math.inf, MOST_ROWS))[::-1]
         print_requests(
@@ -87,18 +86,24 @@ def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_jso
 
 def _export(connection: sqlite3.Connection, signals: Sequence[str], since: float, as_csv: bool) -> None:
     grid = Grid.over(since, time.time(), _MOST_STEPS)
-    found = series_of(connection, signals, grid)
+    estimates = load_estimates(connection, grid)
+    found = [(each, (each.subject, each.signal) in estimates) for each in series_of(connection, signals, grid)]
     if as_csv:
-        rows = ((iso_time(at), each.subject, each.signal, value) for each in found for at, value in each.points)
-        print_csv(("time", "subject", "signal", "value"), rows)
+        rows = (
+            (iso_time(at), each.subject, each.signal, value, is_estimate)
+            for each, is_estimate in found
+            for at, value in each.points
+        )
+        print_csv(("time", "subject", "signal", "value", "is_estimate"), rows)
     else:
-        series = (_series_json(each) for each in found)
+        series = (_series_json(*each) for each in found)
         print_json({"from": grid.start, "to": grid.end, "step": grid.step, "series": series})
 
 
-def _series_json(series: Series) -> Json:
+def _series_json(series: Series, is_estimate: bool) -> Json:
     unit = SIGNALS[series.signal].unit.symbol
-    return {"subject": series.subject, "signal": series.signal, "unit": unit, "points": iter(series.points)}
+    about = {"subject": series.subject, "signal": series.signal, "unit": unit, "is_estimate": is_estimate}
+    return about | {"points": iter(series.points)}
 
 
 def _plot(connection: sqlite3.Connection, asked: Sequence[str], since: float) -> None:
@@ -108,4 +113,5 @@ def _plot(connection: sqlite3.Connection, asked: Sequence[str], since: float) ->
     lists = series_of(connection, [signal for signal in signals if not is_plotted(signal)], grid)
     subjects = {each.subject for each in curves} | {each.subject for each in lists}
     labels = {subject: load_label(connection, subject) for subject in subjects if subject.startswith(Side.SERVER)}
-    print_history(page, grid, curves, lists, asked, labels)
+    labels |= {subject: " / ".join(its) for subject, its in load_served_as(connection, grid.start, grid.end).items()}
+    print_history(page, grid, curves, lists, asked, labels, load_estimates(connection, grid))

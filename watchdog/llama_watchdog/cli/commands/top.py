@@ -17,6 +17,7 @@ from llama_watchdog.cli.output import FINE, NO_DAEMON, exit_status, state_reader
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.top import LABELS, PLOTTED, print_top
 from llama_watchdog.model.account import Account
+from llama_watchdog.model.marks import Marks
 from llama_watchdog.store.curves import Curve, Grid
 from llama_watchdog.store.reader import NoDaemonError, StateReader
 from llama_watchdog.store.series import curves_of
@@ -51,14 +52,14 @@ def command(once: bool) -> int:
     return FINE
 
 
-def _past(reader: StateReader, width: int) -> tuple[list[Curve], Account]:
+def _past(reader: StateReader, width: int) -> tuple[list[Curve], Account, Marks]:
     now = time.time()
     try:
         with reader.connection() as connection:
             curves = curves_of(connection, PLOTTED, Grid.over(now - _SPAN, now, max(10, width - LABELS)))
-            return curves, load_account(connection, now - _SPAN, now)
+            return curves, *load_account(connection, now - _SPAN, now)
     except BadInputError:
-        return [], Account()
+        return [], Account(), Marks()
 
 
 def _follow(reader: StateReader, console: Console) -> None:
@@ -72,7 +73,7 @@ def _follow(reader: StateReader, console: Console) -> None:
                 return
 
 
-def _view(reader: StateReader, past: tuple[list[Curve], Account], console: Console) -> Text:
+def _view(reader: StateReader, past: tuple[list[Curve], Account, Marks], console: Console) -> Text:
     draft = Console(file=io.StringIO(), force_terminal=True, width=console.width)
     page = Page(draft, console.encoding)
     with draft.capture() as capture:

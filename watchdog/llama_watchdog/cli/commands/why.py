@@ -42,6 +42,7 @@ def command(id_: int | None, slowest: bool, since: float, as_json: bool) -> int:
                 "account": to_json(why.account),
                 "findings": to_json(why.findings),
                 "beside": beside,
+                "notes": why.notes,
             }
         )
     else:

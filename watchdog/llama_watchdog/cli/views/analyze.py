@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from llama_watchdog.cli.views.account import print_account
+from llama_watchdog.cli.views.account import print_account, total_words
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.cli.views.status import describe_expected, layers_on_gpu
+from llama_watchdog.model.marks import COUNT
 from llama_watchdog.model.phrases import joined, phrases
 from llama_watchdog.model.report import problems
 from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
@@ -43,8 +44,8 @@ def print_analysis(analysis: Analysis) -> None:
         _start(page, start)
     print_speeds(page, analysis.speeds)
     if analysis.account.total:
-        page.heading(f"Where the requests' {format_value(analysis.account.total, SECONDS)} went")
-        print_account(page, analysis.account)
+        page.heading(f"Requests took {total_words(analysis.account, analysis.marks)}")
+        print_account(page, analysis.account, analysis.marks)
     page.findings("Findings", analysis.report.findings)
     page.heading("What this log cannot tell")
     for untold in analysis.untold:
@@ -84,8 +85,10 @@ def speed_row(band: SpeedBand) -> tuple[str, ...]:
     """Depth, number of requests, prefill speed, decode speed, and model."""
     low, high = band.depth_from, band.depth_to
     depth = "unknown" if low is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
-    rates = ("-" if rate is None else format_value(rate, TOKEN_RATE) for rate in (band.prefill_rate, band.decode_rate))
-    return depth, f"{band.requests:,}", *rates, f"{band.server} ({band.variant})" if band.variant else band.server
+    speeds = {"prefill_rate": band.prefill_rate, "decode_rate": band.decode_rate}
+    rates = (band.mark(key, "~") + format_value(rate, TOKEN_RATE) if rate else "-" for key, rate in speeds.items())
+    model = f"{band.server} ({band.variant})" if band.variant else band.server
+    return band.mark("depth", "~") + depth, f"{band.mark(COUNT)}{band.requests:,}", *rates, model
 
 
 def print_speeds(page: Page, speeds: list[SpeedBand]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.export import Json
+from llama_watchdog.model.marks import ABOUT, AT_LEAST
 from llama_watchdog.model.phrases import joined
 from llama_watchdog.model.points import TOKENS_OF
 from llama_watchdog.model.units import TOKEN_RATE, format_value
@@ -55,22 +56,26 @@ def _title(spell: Spell) -> str:
 
 def _work(spell: Spell) -> str:
     rates = [
-        f"{phase} {'about ' * (phase in spell.estimated)}{format_value(rate, TOKEN_RATE)}"
+        f"{phase} {ABOUT * (phase in spell.estimated)}{format_value(rate, TOKEN_RATE)}"
         for phase in TOKENS_OF
         if (rate := spell.rate(phase))
     ]
-    return ", ".join([plural(spell.requests, "request"), *rates])
+    return ", ".join([AT_LEAST * spell.has_gap + plural(spell.requests, "request"), *rates])
 
 
 def _difference(difference: Difference | None) -> tuple[str, str]:
     if difference is None:
         return "no requests of like depth to compare.", "dim"
-    before, after = (format_value(rate, TOKEN_RATE) for rate in (difference.before, difference.after))
+    rates = {"before": difference.before, "after": difference.after}
+    before, after = (
+        ABOUT * (key in difference.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()
+    )
     change = difference.after / difference.before - 1
     depth = "an unknown depth" if difference.depth is None else f"a depth of about {difference.depth:,.0f}"
     verdict = _VERDICTS.get(
         difference.exceeds_noise, "faster, beyond the noise" if change > 0 else "slower, beyond the noise"
     )
     counts = f"{difference.requests_before} and {plural(difference.requests_after, 'request')}"
+    became = f"{before.capitalize()} became {after}"
     style = ("green" if change > 0 else "yellow") if difference.exceeds_noise else ""
-    return f"{change:+.0%}, {verdict}. {before} became {after}, at {depth}, over {counts}.", style
+    return f"{ABOUT * bool(difference.estimated)}{change:+.0%}, {verdict}. {became}, at {depth}, over {counts}.", style

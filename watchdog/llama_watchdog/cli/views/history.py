@@ -1,11 +1,13 @@
 """`watchdogctl history` for a person."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.labels import short_model_name
+from llama_watchdog.model.marks import ABOUT
+from llama_watchdog.model.phrases import oddities
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import HOST, Subject, name_of
 from llama_watchdog.model.units import BOOLEAN, SHARE, format_value
@@ -37,6 +39,7 @@ def print_history(
     lists: Sequence[Series],
     asked: Sequence[str],
     labels: Mapping[Subject, str],
+    estimates: Container[tuple[Subject, str]],
 ) -> None:
     def heading(signal: str, subject: Subject) -> None:
         page.heading(signal if subject == HOST else f"{signal} of {labels.get(subject, name_of(subject))}")
@@ -44,7 +47,7 @@ def print_history(
     page.line(f"From {moment(grid.start)} to now", style="bold")
     for curve in curves:
         heading(curve.signal, curve.subject)
-        _curve(page, curve, grid)
+        _curve(page, curve, grid, (curve.subject, curve.signal) in estimates)
     for series in lists:
         heading(series.signal, series.subject)
         last = deque(enumerate(series.points, 1), maxlen=MOST_ROWS)
@@ -58,16 +61,16 @@ def print_history(
         page.paragraph(f"Nothing is stored{' of ' if missing else ''}{', '.join(missing)} for that time. {_LAG}")
 
 
-def _curve(page: Page, curve: Curve, grid: Grid) -> None:
+def _curve(page: Page, curve: Curve, grid: Grid, is_estimate: bool) -> None:
     unit, means = SIGNALS[curve.signal].unit, curve.means()
 
-    def shown(value: float) -> str:
-        return format_value(value, SHARE if unit == BOOLEAN else unit)
+    def shown(value: float, about: str = ABOUT) -> str:
+        return about * is_estimate + format_value(value, SHARE if unit == BOOLEAN else unit)
 
     lows, highs, known = ([each for each in row if each is not None] for row in (curve.lows(), curve.highs(), means))
     low, high, top = min(lows), max(highs), max(known)
     page.line(f"Lowest {shown(low)}, mean {shown(curve.mean())}, highest {shown(high)}", style="dim")
-    labels = [shown(top), *[""] * (_HEIGHT - 2), "0"]
+    labels = [shown(top, "~"), *[""] * (_HEIGHT - 2), "0"]
     for label, row in zip(labels, page.plot(means, _HEIGHT), strict=True):
         page.verbatim(f"{label[: AXIS - 2]:>{AXIS - 2}} |{row}".rstrip())
     start = moment(grid.start)
@@ -87,14 +90,17 @@ def print_requests(
     page.table(("Id", "Time", *columns, "Model, cause"), rows)
     about = " ~ means about." if any(each.estimated for each in shown) else ""
     page.line(f"Prefill and decode are in tok/s, wait and took in seconds, and the rest in tokens.{about}", style="dim")
+    if gaps := [str(each.id) for each in shown if each.number("after_gap")]:
+        page.line(f"Requests may have gone unseen before {', '.join(gaps)}.", style="dim")
     page.line("`watchdogctl why ID` shows where one's time went.", style="dim")
 
 
 def _row(request: Request, keys: list[str], cause: str | None) -> list[str]:
     model = short_model_name(request.model) if request.model else name_of(request.subject)
     figures = [_figure(request, key) for key in keys]
-    what = ", ".join([model, *request.oddities, *filter(None, [cause])])
-    return [str(request.id), moment(request.time, with_seconds=True), *figures, what]
+    what = ", ".join([model, *oddities(request), *filter(None, [cause])])
+    ended = "~" * ("time" in request.estimated) + moment(request.time, with_seconds=True)
+    return [str(request.id), ended, *figures, what]
 
 
 def _figure(request: Request, key: str) -> str:

@@ -90,7 +90,7 @@ def _rows(requests: list[Request]) -> Iterator[list[str]]:
 def _row(step: str, requests: list[Request]) -> list[str]:
     def cell(key: str, show: Callable[[float], str]) -> str:
         values = [request.number(key) for request in requests if f"request.{key}" in request.values]
-        return show(median(values)) if values else "-"
+        return "~" * any(key in each.estimated for each in requests) + show(median(values)) if values else "-"
 
     counts = [cell(key, "{:,.0f}".format) for key in ("depth", "prompt_tokens", "cached_tokens")]
     speeds = [cell(key, _speed) for key in ("prefill_rate", "decode_rate", "decode_baseline")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from llama_watchdog.cli.views.analyze import speed_row
-from llama_watchdog.cli.views.status import describe_expected, describe_request, layers_on_gpu
+from llama_watchdog.cli.views.status import describe_expected, describe_request, former_model, layers_on_gpu
 from llama_watchdog.model.phrases import joined, phrases
 from llama_watchdog.model.report import Report, ServerReport
 from llama_watchdog.model.units import SECONDS, format_value
@@ -84,7 +84,8 @@ def _server(server: ServerReport, now: float) -> Iterator[str]:
 def _last_request(server: ServerReport, now: float) -> str:
     if not (request := server.last_request):
         return ""
-    return f"{describe_request(request)}, {format_value(round(max(0, now - request.time)), SECONDS)} ago"
+    age = format_value(round(max(0, now - request.time)), SECONDS)
+    return f"{describe_request(request)}{former_model(server)}, {age} ago"
 
 
 def _items(values: dict[str, str]) -> Iterator[str]:

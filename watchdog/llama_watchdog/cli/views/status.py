@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from llama_watchdog.cli.views.page import Page
 from llama_watchdog.model.labels import short_model_name
-from llama_watchdog.model.phrases import joined, phrases, without_zeros
+from llama_watchdog.model.phrases import joined, oddities, phrases, without_zeros
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Delivery, GpuReport, Report, ServerReport, Status
 from llama_watchdog.model.subjects import Values
@@ -66,11 +66,17 @@ def _server(page: Page, server: ServerReport, now: float) -> None:
         page.line(f"Now: {_work(values)}", indent=4)
     if request := server.last_request:
         age = format_value(round(now - request.time), SECONDS)
-        page.line(f"Last request, {age} ago: {describe_request(request)}", indent=4)
+        page.line(f"Last request{former_model(server)}, {age} ago: {describe_request(request)}", indent=4)
     if expected := describe_expected(values):
         page.line(expected, indent=4)
     if usage := _usage(values):
         page.line(usage, indent=4, style="dim")
+
+
+def former_model(server: ServerReport) -> str:
+    """Names the last request's model, if the server now runs another."""
+    model = server.last_request.model if server.last_request else None
+    return f", to {short_model_name(model)}" if model and model != server.values.get("model.name", model) else ""
 
 
 def describe_expected(server: Values) -> str:
@@ -115,7 +121,6 @@ def describe_request(request: Request) -> str:
     text = phrases(
         "request",
         without_zeros(request.values, "request.cached_tokens"),
-        *request.oddities,
         "read {prompt_tokens} at {prefill_rate}|read {prompt_tokens}",
         "reused {cached_tokens}",
         "wrote {generated_tokens} at {decode_rate}|wrote at {decode_rate}|wrote {generated_tokens}",
@@ -123,7 +128,7 @@ def describe_request(request: Request) -> str:
         "first token after {first_token_time}",
         "took {duration}",
     )
-    return text or "too short to measure"
+    return ", ".join(filter(None, [*oddities(request), text])) or "too short to measure"
 
 
 def gpu_heading(gpu: GpuReport) -> list[str | tuple[str, str]]:

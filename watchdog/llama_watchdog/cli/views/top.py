@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from llama_watchdog.cli.views.account import print_account
+from llama_watchdog.cli.views.account import print_account, total_words
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
-from llama_watchdog.cli.views.status import describe_expected, gpu_heading, server_heading
+from llama_watchdog.cli.views.status import describe_expected, former_model, gpu_heading, server_heading
 from llama_watchdog.model.account import Account
+from llama_watchdog.model.marks import Marks, is_estimate
 from llama_watchdog.model.phrases import phrases
-from llama_watchdog.model.report import Report, problems
+from llama_watchdog.model.report import Report, ServerReport, problems
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, known, subject_of
-from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment
 from llama_watchdog.pipeline.wording import cost_lines
 from llama_watchdog.store.curves import Curve
@@ -32,7 +32,7 @@ PLOTTED = [signal for _, signal, _ in (*_REQUEST, *_GPU, *_HOST)]
 LABELS = 32  # the columns left of a sparkline
 
 
-def print_top(page: Page, report: Report, curves: Sequence[Curve], account: Account) -> None:
+def print_top(page: Page, report: Report, curves: Sequence[Curve], account: Account, marks: Marks) -> None:
     page.answer(report)
     for finding in problems(report.findings):
         title = (finding.title, SEVERITY_STYLES[finding.severity])
@@ -41,16 +41,14 @@ def print_top(page: Page, report: Report, curves: Sequence[Curve], account: Acco
         for line in cost_lines(finding):
             page.line(line, indent=9)
     if account.total:
-        page.heading(f"Requests took {format_value(account.total, SECONDS)} in the last 15 min")
-        print_account(page, account)
+        page.heading(f"Requests took {total_words(account, marks)} in the last 15 min")
+        print_account(page, account, marks)
     for server in report.servers:
         page.paragraph(*server_heading(server))
-        # While a server works, its live figures are newer than its last request's.
-        live = known({signal: server.values.get(signal.replace("request", "server")) for _, signal, _ in _REQUEST})
-        last = server.last_request.values if server.last_request else {}
-        now = last | live if server.values.get("server.state") == "busy" else last
-        if server.last_request and now is last:
-            page.line(f"Last request at {moment(server.last_request.time)}", indent=2, style="dim")
+        last, is_busy = server.last_request, server.values.get("server.state") == "busy"
+        now = _while_busy(server) if is_busy else last.values if last else {}
+        if last and not is_busy:
+            page.line(f"Last request at {moment(last.time)}{former_model(server)}", indent=2, style="dim")
         if expected := describe_expected(server.values):
             page.line(expected.partition(":")[0], indent=2, style="dim")
         _rows(page, subject_of(Side.SERVER, server.name), _REQUEST, now, curves)
@@ -60,6 +58,18 @@ def print_top(page: Page, report: Report, curves: Sequence[Curve], account: Acco
     page.heading("Host")
     _rows(page, HOST, _HOST, report.host, curves)
     page.paragraph("Plots span 15 min, from zero. `watchdogctl status` has the fixes.", style="dim")
+
+
+def _while_busy(server: ServerReport) -> Values:
+    """Its live figures are newer than its last request's."""
+    last = server.last_request.values if server.last_request and not former_model(server) else {}
+    shown, estimated = {}, []
+    for _, signal, _ in _REQUEST:
+        key = signal.removeprefix("request.")
+        name, values = (f"server.{key}", server.values) if f"server.{key}" in server.values else (signal, last)
+        shown[signal] = values.get(name)
+        estimated += [key] * is_estimate(name, values)
+    return known(shown | {"request.estimated": " ".join(estimated)})
 
 
 def _rows(

@@ -7,7 +7,9 @@ from typing import Any
 
 from llama_watchdog.engine.expr.checker import Window
 from llama_watchdog.engine.expr.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
-from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
+from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan, is_about, marked
+from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.marks import ABOUT, is_estimate
 from llama_watchdog.model.subjects import Values, digest
 from llama_watchdog.model.units import Value, plain_value
 
@@ -20,7 +22,7 @@ def _finite(arithmetic: Callable[[float, float], float]) -> Callable[[float, flo
             result = arithmetic(left, right)
         except (ZeroDivisionError, OverflowError):
             return None
-        return result if math.isfinite(result) else None
+        return marked(result, ABOUT * (is_about(left) or is_about(right))) if math.isfinite(result) else None
 
     return apply
 
@@ -60,7 +62,7 @@ class Compiler:
             case Literal(value=value):
                 return lambda values, series: value
             case Name(name=name):
-                return lambda values, series: values.get(name)
+                return _signal(name)
             case Window():
                 position = self._add_window(node)
                 return lambda values, series: series[position].value()
@@ -103,6 +105,19 @@ class Compiler:
             WindowPlan(digest(window), window.function, value, where, window.span, window.in_requests, window.stream)
         )
         return len(self.windows) - 1
+
+
+def _signal(name: str) -> Evaluate:
+    """An estimate stays marked through arithmetic, `default` and windows, so that any text made of it says so."""
+    listed = f"{name.partition('.')[0]}.estimated"
+    if listed not in SIGNALS or not SIGNALS[name].unit.is_numeric:
+        return lambda values, series: values.get(name)
+
+    def read(values: Values, series: Sequence[Series]) -> Value | None:
+        value = values.get(name)
+        return marked(float(value), ABOUT) if listed in values and value and is_estimate(name, values) else value
+
+    return read
 
 
 def _chained(node: Node, name: str) -> list[Node]:

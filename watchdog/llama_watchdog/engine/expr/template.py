@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from llama_watchdog.engine.expr.syntax import ExpressionError
-from llama_watchdog.engine.expr.windows import Evaluate, Series
+from llama_watchdog.engine.expr.windows import Evaluate, Inexact, Series
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Unit, format_value, plain_value
 from llama_watchdog.model.wording import printable
@@ -26,9 +26,19 @@ class Template:
             elif (value := part[0](values, series)) is None:
                 pieces.append("unknown")
                 complete = False
+            elif plain:
+                pieces.append(plain_value(value))
             else:
-                pieces.append(plain_value(value) if plain else format_value(value, part[1]))
+                mark = _fitted(value.mark, "".join(pieces)) if isinstance(value, Inexact) else ""
+                pieces.append(mark + format_value(value, part[1]))
         return printable("".join(pieces)).strip(), complete
+
+
+def _fitted(mark: str, before: str) -> str:
+    """The text may have said it already, or a sentence may begin with it."""
+    if before.lower().endswith(mark):
+        return ""
+    return mark.capitalize() if not before or before.endswith(". ") else mark
 
 
 def parse_template(text: str, compile_expression: Callable[[str], tuple[Evaluate, Unit]]) -> Template:

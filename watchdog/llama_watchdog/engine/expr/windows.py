@@ -8,14 +8,36 @@ from operator import is_not
 from statistics import median
 from typing import Any
 
+from llama_watchdog.model.marks import ABOUT, AT_LEAST
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Value
 
 Evaluate = Callable[[Values, Sequence["Series"]], Value | None]
-AgedPoint = tuple[float, Value]  # seconds since it was taken, and its value
+# Seconds since it was taken, its value, and True if that is an estimate.
+AgedPoint = tuple[float, Value] | tuple[float, Value, bool]
 
 # Bounds memory when a log without timestamps puts every request at one moment.
 MAX_POINTS = 400_000
+
+
+class Inexact(float):
+    """A number with the words that go before it in a text."""
+
+    __slots__ = ("mark",)
+    mark: str
+
+
+def marked(number: float, mark: str) -> float:
+    if not mark:
+        return number
+    inexact = Inexact(number)
+    inexact.mark = mark
+    return inexact
+
+
+def is_about(value: object) -> bool:
+    return type(value) is Inexact and value.mark.endswith(ABOUT)
+
 
 # Each function, with the fewest points for which it has a value.
 _AGGREGATES: dict[str, tuple[int, Callable[[Any], float]]] = {
@@ -53,6 +75,8 @@ class Series:
         self._blind = plan.stream is None
         self._result: float | None = None
         self._stale = True
+        self._had_estimate = False
+        self._missed_at: float | None = None  # when a request's point was last unknown, or requests went unseen
 
     def sample(self, elapsed: float, values: Values, series: Sequence["Series"]) -> bool:
         """Takes the present value of a sampled signal, and returns whether that is known.
@@ -73,7 +97,11 @@ class Series:
         if value is not None:
             self._points.append(value)
             self._times.append(self._clock)
+            self._had_estimate |= is_about(value)
             self._stale = True
+
+    def note_missed(self) -> None:
+        self._missed_at, self._stale = self._clock, True
 
     def advance(self, elapsed: float) -> None:
         self._clock += elapsed
@@ -82,26 +110,35 @@ class Series:
             times.popleft()
             self._points.popleft()
             self._stale = True
+        if self._missed_at is not None and self._missed_at <= oldest:
+            self._missed_at, self._stale = None, True
 
     def value(self) -> float | None:
         if self._blind:
             return None
         if self._stale:
             fewest, aggregate = _AGGREGATES[self.plan.function]
-            self._result = aggregate(self._points) if len(self._points) >= fewest else None
+            self._result = marked(aggregate(self._points), self._mark()) if len(self._points) >= fewest else None
             self._stale = False
         return self._result
+
+    def _mark(self) -> str:
+        is_short = self._missed_at is not None and self.plan.function in ("sum", "count")
+        self._had_estimate = self._had_estimate and any(map(is_about, self._points))
+        return AT_LEAST * is_short + ABOUT * (self._had_estimate and self.plan.function != "count")
 
     @property
     def is_empty(self) -> bool:
         return not self._points
 
     def export(self) -> list[AgedPoint]:
-        return [(self._clock - time, point) for time, point in zip(self._times, self._points, strict=True)]
+        points = ((self._clock - time, point) for time, point in zip(self._times, self._points, strict=True))
+        return [(age, point, True) if is_about(point) else (age, point) for age, point in points]
 
     def restore(self, points: Sequence[AgedPoint]) -> None:
-        self._times.extend(self._clock - age for age, _ in points)
-        self._points.extend(point for _, point in points)
+        self._times.extend(self._clock - each[0] for each in points)
+        self._points.extend(marked(float(each[1]), ABOUT) if each[2:] else each[1] for each in points)
+        self._had_estimate = True  # the next result looks
 
 
 def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Values]], elapsed: float | None) -> bool:
@@ -119,7 +156,11 @@ def feed(windows: list[Series], values: Values, arrivals: Mapping[str, list[Valu
         if not plan.in_requests:
             series.advance(elapsed or 0.0)
         for arrival in arrivals.get(plan.stream, ()):
-            if plan.where is None or plan.where(arrival, windows):
-                series.add(plan.value(arrival, windows))
+            wanted = plan.where(arrival, windows) if plan.where else True
+            value = plan.value(arrival, windows) if wanted else None
+            series.add(value)
+            is_unknown = wanted is None or (wanted and value is None)
+            if plan.stream == "request" and not plan.in_requests and (is_unknown or arrival.get("request.after_gap")):
+                series.note_missed()
         is_moving = is_moving or not (plan.in_requests or series.is_empty)
     return is_moving

@@ -1,7 +1,7 @@
 // Each model's speeds under its builds, drivers and flags, and what `tune` found.
 
 import { byId, element, empty, prose, show } from "./dom.js";
-import { count, moment, rate } from "./format.js";
+import { about, count, figure, moment, rate } from "./format.js";
 import { table } from "./table.js";
 
 const VERDICTS = { false: "within the noise", null: "too few to tell" };
@@ -9,7 +9,7 @@ const TUNED = { faster: (speedup) => (speedup ? `${speedup.toFixed(2)} times as 
 
 const VARIANTS = {
   From: ({ since }) => moment(since),
-  Requests: ({ requests }) => count(requests),
+  Requests: (variant) => figure(variant, "requests", count),
   Prefill: (variant) => speed(variant, "prefill"),
   Decode: (variant) => speed(variant, "decode"),
   Change: ({ changes, isFirst }) => element("span.wrapped", prose(isFirst ? "at first" : changes.join(", ") || "not recorded")),
@@ -34,12 +34,10 @@ export function showComparison({ models, tunings }) {
 const fromTo = ({ before, after }, key) => `${rate(before[key]) ?? "no start"} to ${rate(after[key])}`;
 
 function speed(variant, phase) {
-  const text = rate(variant[`${phase}_rate`]);
-  if (!text) return null;
-  const figure = `${variant.estimated.includes(`${phase}_rate`) ? "about " : ""}${text}`;
-  if (!variant[phase]) return figure;
-  const { before, after, exceeds_noise: isReal } = variant[phase];
-  const change = `${after >= before ? "+" : "−"}${count(100 * Math.abs(after / before - 1))}%`;
+  const text = figure(variant, `${phase}_rate`, rate);
+  if (!text || !variant[phase]) return text;
+  const { before, after, estimated, exceeds_noise: isReal } = variant[phase];
+  const change = `${about(estimated.length)}${after >= before ? "+" : "−"}${count(100 * Math.abs(after / before - 1))}%`;
   const tone = isReal ? (after > before ? "fine" : "warning") : "unknown";
-  return element("span", `${figure} `, element(`span.badge.${tone}`, isReal ? change : `${change}, ${VERDICTS[isReal]}`));
+  return element("span", `${text} `, element(`span.badge.${tone}`, isReal ? change : `${change}, ${VERDICTS[isReal]}`));
 }

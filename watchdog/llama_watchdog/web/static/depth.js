@@ -2,7 +2,7 @@
 
 import { MARGIN, Panel, axis, plain } from "./chart.js";
 import { byId, element, empty, prose, show } from "./dom.js";
-import { count, moment, nameOf, rate } from "./format.js";
+import { count, figure, moment, rate } from "./format.js";
 import { colour, colourOf } from "./subjects.js";
 import { choose, chosen, isShown } from "./view.js";
 
@@ -49,12 +49,12 @@ function draw(panel, phase, model) {
 }
 
 const place = (speeds) => ({ x: speeds.map((speed) => speed.depth), y: speeds.map((speed) => speed.rate) });
-const describe = (speed) => `${rate(speed.rate)} at ${count(speed.depth)} tokens`;
+const describe = (speed) => `${figure(speed, "rate", rate)} at ${figure(speed, "depth", count)} tokens`;
 
 function requestTrace(speeds) {
   const symbol = speeds.map((speed) => (speed.comparable ? "circle" : "circle-open"));
   const color = speeds.map((speed) => colourOf(speed.subject));
-  const text = speeds.map((speed) => `${describe(speed)}<br>${plain(nameOf(speed.subject))}, ${moment(speed.time)}`);
+  const text = speeds.map((speed) => `${describe(speed)}<br>${plain(speed.label)}, ${moment(speed.time)}`);
   const marker = { symbol, color, size: 6, opacity: 0.65 };
   const customdata = speeds.map((speed) => speed.id);
   return { ...place(speeds), name: "requests", mode: "markers", marker, text, customdata, hovertemplate };
@@ -93,7 +93,7 @@ function notes({ speeds, changes, unlearned }) {
   const isChanged = changes.length && speeds.some((speed) => speed.is_earlier);
   return [
     isChanged && element("p.quiet", prose(`Between ✕ and ●, ${changes.join(", ")}.`)),
-    hasHollow && element("p.quiet", "A hollow dot was too short to judge, or did not run alone."),
+    hasHollow && element("p.quiet", "A hollow dot was too short to judge, is an estimate, or did not run alone."),
     unlearned && empty(`No baseline yet. ${unlearned}`),
   ];
 }

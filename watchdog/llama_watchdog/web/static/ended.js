@@ -1,7 +1,7 @@
 // The range's alerts that are over, with what they cost and what cured them.
 
 import { byId, element, empty, prose, show } from "./dom.js";
-import { duration, moment } from "./format.js";
+import { duration, figure, moment } from "./format.js";
 import { isShown } from "./view.js";
 
 const ENDINGS = { resolved: "resolved", expired: "lost from sight", ended: "over" };
@@ -16,9 +16,10 @@ export function showEnded(alerts) {
   show(byId("ended"), rows.length ? rows : empty(nothing), more);
 }
 
-function row({ title, severity, since, ended, state, time_lost, cure }) {
+function row(alert) {
+  const { title, severity, since, ended, state, time_lost, cure } = alert;
   const when = `${moment(since)}, ${ENDINGS[state]} after ${duration(ended - since)}`;
-  const cost = time_lost ? `; it cost ${duration(time_lost)}` : "";
+  const cost = time_lost ? `; it cost ${figure(alert, "time_lost", duration)}` : "";
   const [first, ...rest] = cure;
   return element(
     `div.past-alert.${severity}`,

@@ -16,9 +16,14 @@ export const size = ifKnown((value) => `${digits(value / GIB, 1)} GiB`);
 export const share = ifKnown((value) => `${count(value * 100)}%`);
 export const whole = (value, unit) => (value == null ? null : `${count(value)} ${unit}`);
 export const outOf = (part, total) => (part && total ? `${part.replace(/ \D+$/, "")} of ${total}` : part);
-/** One of a request's figures, with "about" if it is an estimate. */
-export const figure = (request, key, format) =>
-  request.estimated?.includes(key) ? `about ${format(request[key])}` : format(request[key]);
+/** The words before a figure that is not exact. Each of `items` may list its key. */
+export function mark(key, ...items) {
+  const lists = (name) => items.some((item) => item[name]?.includes(key));
+  return `${lists("at_least") ? "at least " : ""}${about(lists("estimated"))}`;
+}
+export const about = (isEstimate) => (isEstimate ? "about " : "");
+/** One of an item's figures, with its mark. */
+export const figure = (item, key, format) => (item[key] == null ? null : mark(key, item) + format(item[key]));
 
 /** What people call each subject. The polls add to it. */
 export const labels = {};

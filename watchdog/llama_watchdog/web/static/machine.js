@@ -22,22 +22,25 @@ function shown(items, subjectOf) {
 
 function server(server) {
   const state = server.stopped ? "stopped" : (server.state ?? (server.up ? "up" : "unknown"));
-  const last = server.last_request ?? {};
+  const isFormer = (request) => request.model && server.model.name && request.model !== server.model.name;
+  const last = server.last_request && !isFormer(server.last_request) ? server.last_request : {};
+  const live = { ...server, estimated: server.estimated?.split(" ") };
   const label = server.label ?? server.name;
   const model = server.model.name?.includes(label.split(":")[0]) ? null : server.model.name;
   return card(label, server.router ? "takes requests for its models" : model, badge(state, TONES[state]), {
     Error: state === "down" ? server.connect_error : null,
-    ...speed("Decode", server.decode_rate, figure(last, "decode_rate", rate)),
-    ...speed("Prefill", server.prefill_rate, figure(last, "prefill_rate", rate)),
+    ...speed("Decode", "decode_rate", live, last),
+    ...speed("Prefill", "prefill_rate", live, last),
     "Last request": last.time ? moment(last.time) : null,
-    Context: outOf(count(server.depth) ?? figure(last, "depth", count), count(server.config.slot_context)),
+    Context: outOf(figure(live, "depth", count) ?? figure(last, "depth", count), count(server.config.slot_context)),
     "Layers on GPU": outOf(count(server.gpu_layers), count(server.model.layers)),
     Waiting: count(server.queued || null),
     Spilt: size(server.vram_spill || null),
   });
 }
 
-const speed = (phase, live, last) => (live ? { [`${phase} now`]: rate(live) } : { [`${phase}, last`]: last });
+const speed = (phase, key, live, last) =>
+  live[key] ? { [`${phase} now`]: figure(live, key, rate) } : { [`${phase}, last`]: figure(last, key, rate) };
 
 function gpu(gpu, now) {
   const isFaulty = gpu.fault && gpu.fault !== "none";

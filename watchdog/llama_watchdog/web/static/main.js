@@ -34,7 +34,7 @@ function drawSubjects() {
   const named = presentSubjects();
   Object.assign(labels, past?.names, Object.fromEntries(named.filter(([, name]) => name)));
   const alerted = (present?.alerts ?? []).map(({ subject }) => subject); // a server's alert outlasts it
-  showSubjects([...Object.keys(past?.names ?? {}), ...named.map(([subject]) => subject), ...alerted]);
+  showSubjects([...Object.keys(past?.names ?? {}), ...named.map(([subject]) => subject), ...alerted], past?.served_as);
 }
 
 function drawPresent() {

@@ -1,14 +1,13 @@
 // The table of requests.
 
 import { byId, element, empty, show } from "./dom.js";
-import { count, figure, moment, nameOf, rate, seconds } from "./format.js";
+import { about, count, figure, mark, moment, rate, seconds } from "./format.js";
 import { table } from "./table.js";
 import { addressWith, choose, chosen } from "./view.js";
 
-const USUAL = [null, "completion", "finished"];
 const COLUMNS = {
-  Ended: ({ id, time }) => element("a", { href: addressWith({ request: id }) }, moment(time, true)),
-  Took: (request) => seconds(request.duration ?? (Object.values(request.account).reduce((a, b) => a + b, 0) || null)),
+  Ended: (request) => element("a", { href: addressWith({ request: request.id }) }, mark("time", request) + moment(request.time, true)),
+  Took: (request) => figure(request, "duration", seconds) ?? timed(request),
   Waited: (request) => figure(request, "first_token_time", seconds),
   Decode: (request) => figure(request, "decode_rate", rate),
   Usual: (request) => rate(request.decode_baseline),
@@ -17,9 +16,14 @@ const COLUMNS = {
   Reused: (request) => figure(request, "cached_tokens", count),
   Written: (request) => figure(request, "generated_tokens", count),
   Depth: (request) => figure(request, "depth", count),
-  Server: ({ subject, kind, outcome, cause }) =>
-    [nameOf(subject), ...[kind, outcome, cause].filter((word) => !USUAL.includes(word))].join(", "),
+  Server: ({ label, oddities, cause }) => [label, ...oddities, cause].filter(Boolean).join(", "),
 };
+
+/** The known parts of a request whose duration is unknown. */
+function timed({ account, estimated_parts }) {
+  const total = Object.values(account).reduce((a, b) => a + b, 0);
+  return total ? `at least ${about(estimated_parts.length)}${seconds(total)}` : null;
+}
 
 export function enableRequests() {
   byId("requests").addEventListener("click", ({ target }) => {

@@ -1,7 +1,7 @@
 // Each model's speed, against what its hardware should give.
 
 import { byId, element, show } from "./dom.js";
-import { moment, nameOf, number, rate } from "./format.js";
+import { about, moment, nameOf, number, rate } from "./format.js";
 import { isShown } from "./view.js";
 
 const FRESH = 60;
@@ -14,7 +14,7 @@ export function showSpeeds(status) {
 
 function row(server, { time: now, answer, findings }) {
   const estimate = { expected: server.expected_decode_rate, low: server.expected_decode_low, high: server.expected_decode_high };
-  const { rate: measured, time, usual, expected, low, high } = server.speed ?? estimate;
+  const { rate: measured, time, usual, expected, low, high, is_estimate } = server.speed ?? estimate;
   const most = 1.1 * Math.max(measured ?? 0, usual ?? 0, high ?? 0);
   const concernsIt = ({ subject }) => subject === server.subject || !subject.startsWith("server:");
   const isCharged = answer.speed === "slow" && findings.some((finding) => finding.time_lost && concernsIt(finding));
@@ -30,7 +30,7 @@ function row(server, { time: now, answer, findings }) {
     usual && `usual is ${number(usual)}`,
     now - time > FRESH && `measured at ${moment(time)}`,
   ];
-  const figure = element("strong", rate(measured) ?? "not measured yet");
+  const figure = element("strong", measured == null ? "not measured yet" : about(is_estimate) + rate(measured));
   const against = element("span.quiet", words.filter(Boolean).join("; ") || "nothing to hold that against yet");
   return element("div.speed", element("div.bar", element("span", `${nameOf(server.subject)}: `, figure), against), gauge);
 }

@@ -5,6 +5,7 @@ import { nameOf } from "./format.js";
 import { isShown, toggle } from "./view.js";
 
 const SERIES_COLOURS = 8;
+const MOST_NAMES = 4;
 let indexes = new Map();
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -23,12 +24,12 @@ export function enableSubjects() {
   });
 }
 
-/** Servers first, and each kind by name, as the tiles are. */
-export function showSubjects(all) {
+/** Servers first, and each kind by name, as the tiles are. `servedAs` has the names that each had in the range. */
+export function showSubjects(all, servedAs = {}) {
   const subjects = [...new Set(all)].filter((subject) => subject !== "host");
   indexes = colourIndexes(subjects);
   const ofKind = (kind) => subjects.filter((subject) => subject.startsWith(kind)).sort(byName);
-  show(byId("subjects"), [...ofKind("server:"), ...ofKind("gpu:")].map(chip));
+  show(byId("subjects"), [...ofKind("server:"), ...ofKind("gpu:")].map((subject) => chip(subject, servedAs[subject] ?? [])));
 }
 
 export const byName = (one, other) => nameOf(one).localeCompare(nameOf(other), "en", { numeric: true });
@@ -44,7 +45,7 @@ function colourIndexes(subjects) {
   return taken;
 }
 
-function chip(subject) {
+function chip(subject, former) {
   const attributes = { type: "button", value: subject, "aria-pressed": isShown({ subject }) };
-  return element("button", attributes, swatch(colourOf(subject)), nameOf(subject));
+  return element("button", attributes, swatch(colourOf(subject)), [...new Set([...former, nameOf(subject)])].slice(-MOST_NAMES).join(" / "));
 }

@@ -3,7 +3,7 @@
 import { accountTraces } from "./account.js";
 import { MARGIN, Panel, axis } from "./chart.js";
 import { byId, empty, show } from "./dom.js";
-import { moment, number } from "./format.js";
+import { about, moment, number } from "./format.js";
 import { localTime, shapes, stripTraces } from "./marks.js";
 import { PANELS, SIGNS, styleOf } from "./panels.js";
 import { colourOf } from "./subjects.js";
@@ -86,11 +86,11 @@ function layoutOf({ since, until }) {
 /** A dot stands for its step's requests, and opens the one that took longest. */
 function tracesOf({ curves, scale = 1 }, history, x) {
   return curves.flatMap(([signal, look, label]) =>
-    history.curves.filter((curve) => curve.signal === signal && isShown(curve)).map(({ subject, values }) => {
+    history.curves.filter((curve) => curve.signal === signal && isShown(curve)).map(({ subject, values, is_estimate }) => {
       const y = values.map((value) => (value == null ? null : value / scale));
       // A request is a point, which a pointer seldom meets.
       const near = (index) => y[index] ?? (signal.startsWith("request.") ? y[index - 1] ?? y[index + 1] : null);
-      const readings = y.map((_, index) => near(index) != null && `${label} ${number(near(index))}`);
+      const readings = y.map((_, index) => near(index) != null && `${label} ${about(is_estimate)}${number(near(index))}`);
       const click = look === "dots" ? { customdata: history.longest[subject], hoverinfo: "none" } : { hoverinfo: "skip" };
       const color = colourOf(subject);
       return { x, y, name: signal, legendgroup: `${SIGNS[look]} ${label}`, meta: { readings, color }, ...click, ...styleOf(look, color, y) };

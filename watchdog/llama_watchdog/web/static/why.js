@@ -3,6 +3,7 @@
 import { accountBar } from "./account.js";
 import { alertCard } from "./alerts.js";
 import { byId, element, empty, show } from "./dom.js";
+import { about } from "./format.js";
 import { getJson } from "./poll.js";
 import { choose, chosen, follow } from "./view.js";
 
@@ -23,10 +24,10 @@ async function open() {
   if (!byId("why").open) byId("why").showModal();
 }
 
-function describe({ headline, account, is_estimate, circumstances, findings }) {
+function describe({ headline, request, account, circumstances, findings }) {
   return [
     element("h2", headline),
-    ...accountBar(account, is_estimate),
+    ...accountBar(account, (part) => about(request.estimated_parts.includes(part))),
     ...circumstances.map((line) => element("p", line)),
     element("h3", findings.length ? "Findings, with what each cost this request" : "No finding applies to it."),
     ...findings.map(alertCard),
