@@ -8,7 +8,6 @@ from typing import NamedTuple
 from llama_watchdog.derive.baseline import Setup, usual_speeds, why_unlearned
 from llama_watchdog.model.account import Account
 from llama_watchdog.model.export import Json, request_figures
-from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.phrases import oddities
 from llama_watchdog.model.points import FOR_PLOTS, Request
 from llama_watchdog.pipeline.comparison import UNRECORDED, changes_between
@@ -67,7 +66,7 @@ def listed(request: Request) -> Json:
 
 def _label(request: Request) -> str:
     """What its server was called then, which need not be what it is called now."""
-    return str(request.values.get("request.server_label") or short_model_name(request.model_or_server))
+    return str(request.values.get("request.server_label") or request.model_or_server)
 
 
 def recent_requests(connection: sqlite3.Connection, span: Span) -> list[Json]:
