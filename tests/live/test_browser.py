@@ -395,6 +395,7 @@ def test_a_hot_twin_that_slows_a_real_server_is_named_priced_and_cured(
         expect(tile).to_contain_text("slowed by heat")
         expect(tile).to_contain_text("1,500 of 3,105 MHz")
         alert.get_by_role("button", name="Copy").first.click()
+        expect(page.locator("#toast")).to_have_text("Copied")
         assert pasted(page) == "sudo nvidia-smi -i 1 -pl 256"
         assert "`" not in alert.inner_text()
         assert "It has cost" in daemon.ctl("top", "--once").stdout
