@@ -356,6 +356,8 @@ rules:
     title: "{server.label} generates more slowly than usual"
     evidence:
       - "It generates at {request.decode_rate}; usual at a depth of {request.depth} is {request.decode_baseline}."
+      - if: not known(request.depth)
+        text: "It generates at {request.decode_rate}; usual for a request of that size is {request.decode_baseline}."
     fix:
       - Run `watchdogctl probe`, which tells the kinds of slowness apart. Then restart llama-server and compare.
       - if: host.platform == "windows" and server.cpu_bound

@@ -3,8 +3,6 @@ import json
 import pytest
 
 from llama_watchdog.engine.run import Run
-from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import Request
 from tests.support.rules import Clockwork, own_rules
 
 BUSY = {"server.busy": True}
@@ -132,10 +130,3 @@ def test_a_saved_window_knows_its_estimates(showing):
     (run,) = alert.runs.values()
     restored = Run.restored(run.rule, json.loads(json.dumps(run.export())))
     assert run.rule.title.render({}, restored.series) == ("About 20 tok/s", True)
-
-
-def test_a_request_that_ended_under_the_former_setup_enters_no_window(showing):
-    clock = showing("count(request.duration, 1m)")
-    requests = [Request("server:main", EXACT, setup=setup) for setup in ("old", "new", None)]
-    clock.engine.step(Frame(1, 1, {"server:main": BUSY | {"server.setup": "new"}}, requests))
-    assert clock.finding.title == "2"

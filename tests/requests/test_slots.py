@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from llama_watchdog.model.evidence import Exchange
 from tests.support.evidence import counters, figures, idle, joined, reading, slots, stream, tick, whole, writing
 
 SPEEDS = ("prefill_rate", "decode_rate")
@@ -109,14 +110,17 @@ def test_replies_that_follow_each_other_on_the_newest_builds_are_right_or_unknow
     step = 0.15 if has_connections else 2.0
     ticks = []
     for time in (step * number for number in range(int(now / step) + 3)):
-        ended = [whole(start, end) for _, start, _, _, end in replies if time - step < end <= time and has_connections]
-        ticks.append(tick(time, sample(time), *ended, sees_connections=has_connections))
+        seen = [whole(start, end) for _, start, _, _, end in replies if time - step < end <= time and has_connections]
+        seen += [
+            Exchange(-task, start, 2000) for task, start, *_, end in replies if start <= time < end and has_connections
+        ]
+        ticks.append(tick(time, sample(time), *seen, sees_connections=has_connections))
     found = joined(*ticks)
 
     assert len(found) == 8 or not has_connections
     rates = [each["decode_rate"] for each in found if each["decode_rate"] is not None]
     assert rates == [pytest.approx(50, rel=0.1)] * len(rates)
-    assert len(rates) >= (6 if has_connections else 1)
+    assert len(rates) >= (7 if has_connections else 1)
     for request in (each for each in found if each["generated_tokens"] is not None):
         true = min(replies, key=lambda reply: abs(reply[4] - request["time"]))[3]
         allowed = 0.25 * true if "generated_tokens" in request["estimated"] else 0

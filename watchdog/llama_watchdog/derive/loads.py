@@ -118,6 +118,6 @@ def _charge(request: Request, ended_at: float, seconds: float) -> None:
         return
     request.values["request.load_time"] = seconds
     if (account.other or 0) < _WITHIN * seconds or account.decode:
-        for key in {"request.duration", "request.first_token_time"} & request.values.keys():
-            request.values[key] = float(request.values[key]) + seconds
-        request.values["request.estimated"] = " ".join(sorted({*request.estimated, "load_time"}))
+        longer = [key for key in ("duration", "first_token_time") if f"request.{key}" in request.values]
+        request.values.update({f"request.{key}": request.number(key) + seconds for key in longer})
+        request.values["request.estimated"] = " ".join(sorted({*request.estimated, "load_time", *longer}))

@@ -1,10 +1,7 @@
 """Compares each frame with the one before, and remembers each server's last request and events."""
 
-from dataclasses import replace
-
 from llama_watchdog.engine.scene import streams_of, without_request
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import Point, Request
 from llama_watchdog.model.subjects import Subject, Values
 
 # How long a subject that is gone is remembered, in case it comes back, as a swapped model does.
@@ -13,21 +10,6 @@ _MOST_ABSENT = 32  # each one is looked at whenever the subjects change, and a l
 
 # These signals decide which pairs there are and whether rules pause, so they concern every rule.
 CONCERN_ALL = frozenset(["server.setup", "server.gpus", "server.local", "server.state"])
-
-
-def is_former(point: Point, server: Values) -> bool:
-    """Whether it is a request that ended under another model or other settings than its server has now."""
-    return (
-        isinstance(point, Request)
-        and point.setup is not None
-        and server.get("server.setup", point.setup) != point.setup
-    )
-
-
-def without_former_requests(frame: Frame) -> Frame:
-    """They say nothing of the setup that rules judge."""
-    points = [point for point in frame.points if not is_former(point, frame.values.get(point.subject, {}))]
-    return frame if len(points) == len(frame.points) else replace(frame, points=points)
 
 
 class Changes:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
-from llama_watchdog.engine.changes import Changes, without_former_requests
+from llama_watchdog.engine.changes import Changes
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.engine.scene import Scene
@@ -56,7 +56,6 @@ class Engine:
 
     def step(self, frame: Frame) -> list[Alert]:
         """Takes one frame, and returns the alerts that were over with it."""
-        frame = without_former_requests(frame)
         changed = self._changes.take(frame)
         forgotten = self._changes.forgotten(frame.elapsed)
         if self._layout is None:

@@ -67,12 +67,6 @@ class Request(Point):
         """The keys of its signals that are estimates."""
         return str(self.values.get("request.estimated", "")).split()
 
-    @property
-    def oddities(self) -> list[str]:
-        """Its kind and its outcome, unless they are those of a finished completion."""
-        words = (self.values.get(f"request.{key}") for key in ("kind", "outcome"))
-        return [str(word) for word in words if word not in (None, "completion", "finished")]
-
     def tokens(self, phase: str) -> float:
         return float(self.values.get(TOKENS_OF[phase], 0))
 

@@ -119,7 +119,7 @@ class Monitor:
         needed = {alert.finding.server for alert in (*active, *self.ended)}
         self._launches = {server: launch for server, launch in self._launches.items() if server in needed}
         self._launches |= observation.launches
-        past = [item.point for item in frame.past if isinstance(item.point, Request) and _is_of(item.point, frame)]
+        past = [item.point for item in frame.past if isinstance(item.point, Request)]
         self.speeds.take(frame, past)
         requests = (*self._last_requests.values(), *past, *frame.requests)
         self._last_requests = {request.subject: request for request in requests if request.subject in frame.values}
@@ -154,11 +154,6 @@ class Monitor:
         read_at, last = self._observation.last_readings.get(gpu, (None, {}))
         age = None if read_at is None else max(0.0, self.frame.time - read_at)
         return GpuReport(name_of(gpu), last | self.frame.values[gpu], age)
-
-
-def _is_of(request: Request, frame: Frame) -> bool:
-    """Whether its server still runs what it ran then."""
-    return request.setup == frame.values.get(request.subject, {}).get("server.setup")
 
 
 def _keep_windows_of_former_setups(alerts: Sequence[Alert], observation: Observation) -> None:

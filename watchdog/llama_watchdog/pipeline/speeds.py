@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from llama_watchdog.engine.changes import is_former
 from llama_watchdog.model.marks import is_estimate
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request
@@ -63,15 +62,11 @@ class Speeds:
                 server.measured_at = frame.time
         for request in (*earlier, *frame.requests):
             rate = request.rate("decode") if request.values.get("request.alone") is not False else None
-            if (
-                rate
-                and request.subject in self._servers
-                and not is_former(request, self._servers[request.subject].values)
-            ):
+            its = self._servers.get(request.subject)
+            if rate and its and request.setup in (None, its.values.get("server.setup")):
                 expected, usual = (request.number(key) or None for key in ("expected_decode_rate", "decode_baseline"))
-                server = self._servers[request.subject]
-                server.replies.append(Measured(rate, expected, usual, is_estimate="decode_rate" in request.estimated))
-                server.measured_at = max(server.measured_at, request.time)
+                its.replies.append(Measured(rate, expected, usual, is_estimate="decode_rate" in request.estimated))
+                its.measured_at = max(its.measured_at, request.time)
 
     def measured(self) -> dict[Subject, tuple[Values, Measured]]:
         """With the server's signals as they last were."""

@@ -1,57 +1,67 @@
 """The signals of the work that is going on, from samples of /slots or from connections."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from llama_watchdog.model.evidence import Exchange, SlotSample
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.requests.tasks import Count, Slots, Task, follow
 
 _SHORTEST = 0.15  # seconds, over which a speed is taken
+_FEW_TOKENS = 15  # over fewer, one more or less matters
 _LONGEST_TOKEN = 1.0  # seconds; a stream that has been quiet for longer may be over
+
+
+class _Speed(NamedTuple):
+    phase: str
+    since: Count
+    rate: float | None = None
+    tokens: float = 0.0  # over which the rate was taken
 
 
 class LiveSlots:
     def __init__(self) -> None:
         self.slots = Slots()
-        self._speeds: dict[tuple[float | None, str], tuple[Count, float | None]] = {}  # by task and phase
+        self._speeds: dict[float, _Speed] = {}  # by task
         self._sampler: str | None = None
 
     def signals(self, sample: SlotSample) -> Values:
-        before = {slot.id: slot.task for slot in self.slots.sample.slots} if self.slots.sample else {}
+        self._note_sampler(sample)
         self.slots = follow(self.slots, sample)[0]
         tasks = self.slots.tasks
-        self._speeds = dict(filter(None, map(self._speed, tasks)))
-        # The sampler is kept until the next request, since the log may report this request a few polls later.
-        if samplers := {
-            each.sampler for each in sample.slots if each.processing or each.task != before.get(each.id, each.task)
-        }:
-            self._sampler = samplers.pop() if len(samplers) == 1 else None
+        self._speeds = {task.id: speed for task in tasks if (speed := _speed(task, self._speeds.get(task.id)))}
+        timed = [speed for speed in self._speeds.values() if speed.rate is not None]
         values = {
             "server.sampler": self._sampler,
             "config.speculative": max((s.speculative for s in sample.slots if s.speculative is not None), default=None),
             "server.slots_busy": len(tasks),
             "server.phase": ("decode" if all(task.first for task in tasks) else "prefill") if tasks else None,
             "server.depth": max((s.depth for s in sample.slots if s.processing and s.depth is not None), default=None),
+            "server.estimated": "decode_rate" if any(0 < each.tokens < _FEW_TOKENS for each in timed) else None,
         }
-        return known(values | {f"server.{phase}_rate": self._sum(phase) for phase in ("decode", "prefill")})
+        for phase in {each.phase for each in timed}:
+            values[f"server.{phase}_rate"] = sum(each.rate or 0 for each in timed if each.phase == phase)
+        return known(values)
 
-    def _speed(self, task: Task) -> tuple[tuple[float | None, str], tuple[Count, float | None]] | None:
-        assert task.slot
-        if task.last is None and task.slot.processed is None:
-            return None
-        key, now = (
-            (task.id, "decode" if task.last else "prefill"),
-            task.last or Count(task.running_at, task.slot.processed or 0),
-        )
-        since, rate = self._speeds.get(key, (now, None))
-        # A prompt's count moves once for each batch.
-        if now.time - since.time < _SHORTEST or (key[1] == "prefill" and now.tokens <= since.tokens):
-            return key, (since, rate if key[1] == "decode" else None)
-        return key, (now, (now.tokens - since.tokens) / (now.time - since.time))
+    def _note_sampler(self, sample: SlotSample) -> None:
+        """It is kept until the next request, since the log may report this request a few polls later."""
+        before = {slot.id: slot.task for slot in self.slots.sample.slots} if self.slots.sample else {}
+        used = (slot for slot in sample.slots if slot.processing or slot.task != before.get(slot.id, slot.task))
+        if samplers := {slot.sampler for slot in used}:
+            self._sampler = samplers.pop() if len(samplers) == 1 else None
 
-    def _sum(self, phase: str) -> float | None:
-        rates = [rate for (_, its), (_, rate) in self._speeds.items() if its == phase and rate is not None]
-        return sum(rates) if rates else None
+
+def _speed(task: Task, before: _Speed | None) -> _Speed | None:
+    read = task.slot.processed if task.slot else None
+    phase, now = (
+        ("decode", task.last) if task.last else ("prefill", None if read is None else Count(task.running_at, read))
+    )
+    if now is None or before is None or before.phase != phase:
+        return now and _Speed(phase, now)
+    tokens, seconds = now.tokens - before.since.tokens, now.time - before.since.time
+    if phase == "prefill" and tokens <= 0:  # its count moves once for each batch
+        return before._replace(rate=None)
+    return before if seconds < _SHORTEST else _Speed(phase, now, tokens / seconds, tokens)
 
 
 def stream_signals(exchanges: Sequence[Exchange], now: float) -> Values:
