@@ -1,7 +1,8 @@
 """Finds which records, exchanges, tasks and counter rises are of one request."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from llama_watchdog.model.evidence import Exchange
 from llama_watchdog.requests.counters import Rise
@@ -12,33 +13,60 @@ from llama_watchdog.requests.tasks import Task
 SLACK = 0.06  # seconds between a slot's release, its line in the log, and the reply's last byte
 _OVERHEAD = 0.15  # seconds that a request may spend outside its slot with nothing to wait for
 
+_Fits = Callable[[Parts, Parts], bool]
+
 
 def with_records(exchanges: list[Parts], records: list[Parts]) -> list[Parts]:
-    """Gives each record its exchange, and returns the records first and the other exchanges after them."""
-    # Task ids are dealt out on arrival. Without them, the log's own order is that of the requests' ends.
-    if all(each.record and each.record.task is not None for each in records):
-        unpaired = sorted(records, key=lambda each: (each.record and each.record.task) or 0)
-        exchanges = sorted(exchanges, key=lambda each: each.start)
-    else:
-        unpaired = sorted(records, key=lambda each: each.end)
-        exchanges = sorted(exchanges, key=lambda each: each.exchange.end if each.exchange else 0)
-    tests: list[Callable[[Parts, Parts], bool]] = [_ends_at_its_timestamp, _is_over_by_then, _may_be]
-    for fits in tests:
-        exchanges, unpaired = _give(unpaired, exchanges, pair(unpaired, exchanges, fits).sure)
+    """Gives each record its exchange, and returns the records first and the other exchanges after them.
+
+    A record's end picks the exchanges. Among those that ended together, task ids give the order of arrival.
+    """
+    unpaired = sorted(records, key=lambda each: each.end)
+    exchanges = sorted(exchanges, key=_last_sent)
+    for trusts_timestamps, fits in ((True, _may_be), (False, _is_over_by_then), (False, _may_be)):
+        ends = _timestamps(unpaired) if trusts_timestamps else _ends_by_order(unpaired, exchanges, fits)
+        lefts = sorted(ends, key=lambda each: (each.record and each.record.task) or each.start)
+        rights = sorted(exchanges, key=lambda each: each.start)
+        taken = _give(lefts, rights, pair(lefts, rights, partial(_ends_then, ends, fits)).sure)
+        exchanges = [each for each in exchanges if each not in taken]
+        unpaired = [each for each in unpaired if not each.exchange]
     # Where the lengths agree, a wrong pair would change no figure.
-    exchanges, unpaired = _give(unpaired, exchanges, pair(unpaired, exchanges, _is_as_long).possible)
+    taken = _give(unpaired, exchanges, pair(unpaired, exchanges, _is_as_long).possible)
+    exchanges, unpaired = (
+        [each for each in exchanges if each not in taken],
+        [each for each in unpaired if not each.exchange],
+    )
     for position in pair(unpaired, exchanges, _may_be).possible:
         unpaired[position].is_in_doubt = True
     return records + exchanges
 
 
-def _give(records: list[Parts], exchanges: list[Parts], pairs: dict[int, int]) -> tuple[list[Parts], list[Parts]]:
+def _last_sent(seen: Parts) -> float:
+    return seen.exchange.end if seen.exchange else 0.0
+
+
+def _timestamps(records: list[Parts]) -> dict[Parts, float]:
+    return {each: each.end for each in records if each.record and each.record.is_stamped}
+
+
+def _ends_by_order(records: list[Parts], exchanges: list[Parts], fits: _Fits) -> dict[Parts, float]:
+    """A log has its requests in the order of their ends. That gives a record's end, if no other count is possible."""
+    pairs = pair(records, exchanges, fits)
+    ends = {left: _last_sent(exchanges[right]) for left, right in pairs.possible.items()}
+    latest = {left: _last_sent(exchanges[right]) for left, right in pairs.backwards.items()}
+    return {records[left]: end for left, end in ends.items() if abs(latest.get(left, math.inf) - end) < SLACK}
+
+
+def _ends_then(ends: Mapping[Parts, float], fits: _Fits, logged: Parts, seen: Parts) -> bool:
+    assert seen.exchange
+    return abs(seen.exchange.end - ends[logged]) <= SLACK + seen.exchange.end_error and fits(logged, seen)
+
+
+def _give(records: list[Parts], exchanges: list[Parts], pairs: dict[int, int]) -> set[Parts]:
     for left, right in pairs.items():
         logged, seen = records[left], exchanges[right]
         logged.server, logged.exchange, logged.outer = seen.server, seen.exchange, seen.outer
-    taken = set(pairs.values())
-    left_over = [each for position, each in enumerate(exchanges) if position not in taken]
-    return left_over, [each for each in records if each.exchange is None]
+    return {exchanges[right] for right in pairs.values()}
 
 
 def _may_be(logged: Parts, seen: Parts) -> bool:
@@ -52,6 +80,8 @@ def _may_be(logged: Parts, seen: Parts) -> bool:
     slack = SLACK + exchange.end_error
     if logged.logged("decode_time") is None and exchange.is_cut:  # it runs on to the end of its batch
         return exchange.end <= record.latest + slack and exchange.end >= record.likeliest - _longest(logged) - slack
+    if exchange.is_stream and exchange.end - (logged.logged("decode_time") or 0) < exchange.silent_until - slack:
+        return False  # it was still silent when that one wrote
     surplus = exchange.end - exchange.start - (logged.logged("duration") or 0)
     is_long_enough = -surplus >= -slack if record.is_fronts else surplus >= -slack
     return is_long_enough and record.earliest - slack <= exchange.end <= record.latest + slack
@@ -59,8 +89,8 @@ def _may_be(logged: Parts, seen: Parts) -> bool:
 
 def _is_the_same_call(logged: Parts, outer: Exchange) -> bool:
     assert logged.record
-    slack = SLACK + outer.end_error + _OVERHEAD * outer.is_cut
-    is_as_long = abs(outer.end - outer.start - (logged.logged("duration") or 0)) <= slack
+    slack, surplus = SLACK + outer.end_error, outer.end - outer.start - (logged.logged("duration") or 0)
+    is_as_long = -slack - _OVERHEAD * outer.is_cut <= surplus <= slack + _OVERHEAD
     return is_as_long and logged.record.earliest - slack <= outer.end <= logged.record.latest + slack
 
 
@@ -71,15 +101,6 @@ def _longest(logged: Parts) -> float:
 
 def _is_over_by_then(logged: Parts, seen: Parts) -> bool:
     return seen.is_over and _may_be(logged, seen)
-
-
-def _ends_at_its_timestamp(logged: Parts, seen: Parts) -> bool:
-    record, exchange = logged.record, seen.exchange
-    assert record
-    assert exchange
-    return (
-        record.is_stamped and abs(exchange.end - record.latest) <= SLACK + exchange.end_error and _may_be(logged, seen)
-    )
 
 
 def _is_as_long(logged: Parts, seen: Parts) -> bool:
@@ -107,21 +128,26 @@ def with_tasks(requests: list[Parts], tasks: Sequence[Task], server: Server) -> 
 def _ran_within(task: Task, seen: Parts) -> bool:
     exchange = seen.exchange
     assert exchange
-    slack = SLACK + exchange.end_error
-    streams = task.slot and task.slot.streams
-    if (
-        exchange.start > task.seen_at
-        or (streams is False and exchange.is_stream)
-        or (streams and exchange.is_whole and exchange.is_over)
-    ):
+    slack, streams = SLACK + exchange.end_error, task.slot and task.slot.streams
+    if exchange.start > task.seen_at or not _replies_alike(task, exchange):
         return False
     if exchange.is_cut:  # it runs on to the end of its batch, so nothing bounds the task's end
         return task.began_after - slack <= exchange.end <= task.ended_by + slack
     if not exchange.is_over and (exchange.is_silent or not task.is_over):
-        # Its last token may be on its way. A whole reply that has gone out is of an earlier task.
-        is_answered = exchange.is_whole and streams is False
-        return not task.is_over and not (is_answered and exchange.end < task.running_at - slack)
+        # A whole reply that has gone out is of an earlier task.
+        is_answered = exchange.is_whole and streams is False and exchange.end < task.running_at - slack
+        return not (task.is_over or is_answered)
     return task.running_at - slack <= exchange.end <= task.ended_by + slack
+
+
+def _replies_alike(task: Task, exchange: Exchange) -> bool:
+    """A stream begins with its task's first token, or with its prompt at the earliest."""
+    streams = task.slot and task.slot.streams
+    if not exchange.is_stream:
+        return not (streams and exchange.is_whole and exchange.is_over and not exchange.is_cut)
+    began_by = next((mark.time for mark in exchange.marks if mark.segments > 1), exchange.end)
+    is_late = task.first is not None and exchange.silent_until > task.first.time + SLACK
+    return streams is not False and not is_late and began_by > task.began_after - SLACK
 
 
 def give_outers(requests: list[Parts], outers: Sequence[Exchange]) -> None:

@@ -37,6 +37,8 @@ class Past(NamedTuple):
 
 
 def span_of(parts: Parts) -> Span:
+    if parts.record and parts.record.is_fronts and not parts.exchange:  # nothing tells when its model got it
+        return Span(parts.end, parts.end)
     if (writing := parts.logged("decode_time")) is not None and parts.is_over:
         began: float | None = parts.end - writing
     else:
@@ -102,7 +104,8 @@ def _add_wait_for_its_slot(figures: Figures, parts: Parts, span: Span, others: S
     taken_up = max(span.start, span.end - (parts.logged("duration") or 0))
     queue = waits.held_up(span.start, taken_up, others) + (parts.logged("queue_time") or 0)
     # The server times a prompt from its slot, though it may read another's first.
-    behind = waits.others_read_until(span, others, BYTES_A_TOKEN * (parts.logged("prompt_tokens") or 0)) - span.start
+    size = BYTES_A_TOKEN * (parts.logged("prompt_tokens") or 0)
+    behind = waits.others_read_until(span, waits.ahead_of(span, others), size) - span.start
     if behind > queue + SLACK:
         figures.offer("queue_time", behind, Source.CONNECTION, ROUGHLY)
     elif queue > _NOTICEABLE:
@@ -130,8 +133,10 @@ def _time_from_outside(figures: Figures, parts: Parts, span: Span, others: Seque
 
 
 def _add_queue(figures: Figures, parts: Parts, span: Span, others: Sequence[Span]) -> None:
-    ahead = [each for each in others if each.start < span.start < each.end - SLACK / 2]
+    ahead = waits.ahead_of(span, others)
     until = max(waits.slot_free_at(span, ahead, parts.server.slots), waits.others_read_until(span, ahead, span.size))
+    if span.first_token is None and any(abs(each.start - span.start) < SLACK for each in others):
+        return  # it is unknown which came first
     if until - span.start > _NOTICEABLE:
         figures.offer("queue_time", until - span.start, Source.CONNECTION, ROUGHLY)
     elif all(each.first_token is not None and each.first_token < span.start + _NOTICEABLE for each in ahead):
@@ -159,6 +164,6 @@ def _add_wait_in_front(figures: Figures, parts: Parts, others: Sequence[Span], p
         if (inner := figures.number(key)) is not None and more:
             margin = figures.margin(key) + error
             figures.offer_time(key, inner + more, figures.pop(key).source, margin)
-    if whole:
+    if whole and not (outer and "duration" in figures):
         figures.pop("duration", None)
         figures.offer("duration", whole, Source.LOG)

@@ -39,6 +39,8 @@ def add_outcome(figures: Figures, parts: Parts) -> None:
         figures.offer("failure", TOO_LONG if is_too_long else None, Source.CONNECTION, ROUGHLY)
     elif task and task.is_cancelled:
         figures.offer("outcome", "cancelled", Source.SLOTS)
+    elif parts.breaks_off and not (task and task.generated):
+        figures.offer("outcome", "cancelled", Source.CONNECTION, ROUGHLY)
     else:
         is_sure = (task and task.generated) or (exchange and exchange.is_whole)
         figures.offer("outcome", "finished", parts.seen_in, 0 if is_sure else ROUGHLY)

@@ -13,16 +13,19 @@ _BEHIND, _AHEAD = 32, 96
 class Pairs(NamedTuple):
     """By position, from left to right."""
 
-    sure: dict[int, int]
-    possible: dict[int, int]  # one way to pair as many as can be
+    possible: dict[int, int]  # each left with the first right that fits, which pairs as many as can be
+    backwards: dict[int, int]  # and with the last
+
+    @property
+    def sure(self) -> dict[int, int]:
+        return {left: right for left, right in self.possible.items() if self.backwards.get(left) == right}
 
 
 def pair(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, Right], bool]) -> Pairs:
-    """Both are in about the same order. A pair is sure if going forwards and going backwards both lead to it."""
+    """Both are in about the same order."""
     possible = _first_fits(lefts, rights, fits)
-    backwards = _first_fits(lefts[::-1], rights[::-1], fits) if possible else {}
-    mirrored = {len(lefts) - 1 - left: len(rights) - 1 - right for left, right in backwards.items()}
-    return Pairs({left: right for left, right in possible.items() if mirrored.get(left) == right}, possible)
+    mirrored = _first_fits(lefts[::-1], rights[::-1], fits) if possible else {}
+    return Pairs(possible, {len(lefts) - 1 - left: len(rights) - 1 - right for left, right in mirrored.items()})
 
 
 def _first_fits(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, Right], bool]) -> dict[int, int]:

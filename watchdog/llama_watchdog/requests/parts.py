@@ -9,6 +9,8 @@ from llama_watchdog.requests.counters import Rise
 from llama_watchdog.requests.figures import Source
 from llama_watchdog.requests.tasks import Task
 
+_TOKENS_DIFFER_BY = 5  # bytes
+
 
 @dataclass(frozen=True, eq=False)
 class Server:
@@ -84,6 +86,19 @@ class Parts:
             return self.record.likeliest
         assert self.task
         return (self.task.running_at + self.task.ended_by) / 2 if self.task.slot else self.task.ended_by
+
+    @property
+    def breaks_off(self) -> bool:
+        """Its stream ends among its tokens, which are all of about one size, and lacks the events that close it."""
+        exchange = self.exchange
+        if not (exchange and exchange.is_over and exchange.is_stream and self.server.evidence.framing.closing > 1):
+            return False
+        *earlier, last = (mark for mark in exchange.marks if mark.segments > 2)
+        if len(earlier) < 2 or earlier[-1].segments == earlier[0].segments or exchange.end_error:
+            return False
+        token = (earlier[-1].size - earlier[0].size) / (earlier[-1].segments - earlier[0].segments)
+        segments = last.segments - earlier[-1].segments
+        return abs(last.size - earlier[-1].size - segments * token) < _TOKENS_DIFFER_BY * (2 + segments**0.5)
 
     @property
     def is_refused(self) -> bool:

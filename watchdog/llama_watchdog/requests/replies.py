@@ -128,11 +128,15 @@ def _stream_counts(parts: Parts, to_its_end: bool) -> list[Count]:
         return []
     # Before a task's first token, a stream may report on the prompt's progress.
     after = task.first.time - JITTER if task and task.first else 0.0
-    total = exchange.reply.segments - framing.lead - (framing.closing if parts.is_over and not exchange.is_cut else 0)
+    total = exchange.reply.segments - framing.lead - (framing.closing if _was_closed(parts) else 0)
     marks = exchange.marks[:-1] if parts.is_over else exchange.marks
     counts = [Count(mark.time, mark.segments - framing.lead) for mark in marks if mark.time >= after]
     counts = [count for count in counts if 0 < count.tokens <= total]
     return [*counts, Count(exchange.end, total)] if to_its_end and parts.is_over and total > 0 else counts
+
+
+def _was_closed(parts: Parts) -> bool:
+    return parts.is_over and not (parts.breaks_off or (parts.exchange and parts.exchange.is_cut))
 
 
 def _came_in_bursts(exchange: Exchange) -> bool:

@@ -44,26 +44,31 @@ def held_up(arrival: float, taken_up: float, others: Sequence[Span]) -> float:
     return busy
 
 
-def slot_free_at(span: Span, others: Sequence[Span], slots: int | None) -> float:
-    """Requests are served in the order of their arrival, so it waits until all but `slots` - 1 before it are over."""
-    ends = sorted((each.end for each in others if each.start < span.start), reverse=True)
+def ahead_of(span: Span, others: Sequence[Span]) -> list[Span]:
+    """Those that were there and were served first. Of requests that arrive together, only the replies tell."""
+
+    def is_ahead(other: Span) -> bool:
+        if other.first_token is None or span.first_token is None or abs(other.first_token - span.first_token) < SLACK:
+            return other.start < span.start
+        return other.first_token < span.first_token and other.start < span.start + SLACK
+
+    return [other for other in others if other.end > span.start + SLACK / 2 and is_ahead(other)]
+
+
+def slot_free_at(span: Span, ahead: Sequence[Span], slots: int | None) -> float:
+    """It waits until all but `slots` - 1 of those ahead are over."""
+    ends = sorted((each.end for each in ahead), reverse=True)
     free_at = ends[slots - 1] if slots and len(ends) >= slots else span.start
     # If they outlast its wait, it found a slot all the same: one of them was no request.
-    return max(span.start, free_at) if free_at < (span.first_token or span.end) else span.start
+    return free_at if free_at < (span.first_token or span.end) else span.start
 
 
-def others_read_until(span: Span, others: Sequence[Span], size: float | None) -> float:
-    """Until when the server read earlier requests' prompts instead. `size` is what this one had to read, in bytes."""
-    if span.first_token is None:
-        return span.start
-
-    def held_it_up(other: Span) -> bool:
-        assert span.first_token is not None
-        assert other.first_token is not None
-        is_one_batch = other.first_token > span.first_token - SLACK
-        return not is_one_batch or bool(size and other.size and size <= _SMALL_BESIDE * other.size)
-
-    earlier = (each for each in others if each.start < span.start < (each.first_token or 0) < span.first_token + SLACK)
-    return min(
-        span.first_token, max((each.first_token or 0 for each in filter(held_it_up, earlier)), default=span.start)
-    )
+def others_read_until(span: Span, ahead: Sequence[Span], size: float | None) -> float:
+    """Until when the server read others' prompts instead. `size` is what this one had to read, in bytes."""
+    own, until = span.first_token or span.start, span.start
+    for other in (each for each in ahead if each.first_token is not None):
+        is_small = bool(size and other.size and size <= _SMALL_BESIDE * other.size)
+        # Prompts that end together were read in one batch.
+        if (other.first_token or 0) < own + (SLACK if is_small else -SLACK):
+            until = max(until, other.first_token or 0)
+    return min(until, max(own, span.start))

@@ -87,6 +87,7 @@ class Follower:
         self._was_watched_lately = bookmark is not None and time.time() - bookmark["time"] < RECENT
         self._is_young = server_started is not None and time.time() - server_started < RECENT
         self.read_at = -math.inf  # on the monotonic clock: all that was written before has been read
+        self._written_at = 0.0  # on that clock too: of the last line
         self._has_read = False
         self._last_age = Age.LIVE
 
@@ -112,6 +113,8 @@ class Follower:
             self._parser.was_killed = was_killed
             unseen += [(Age.LIVE, moment) for moment in self._parser.end_run(stream)]
         if has_lines or unseen or ended or not self._has_read:
+            # Once for all its lines, so that they keep their order.
+            self._written_at = time.monotonic() - max(0.0, time.time() - (self._reader.written_at or math.inf))
             entries = [entry for age, moment in (*seen, *unseen) for entry in self._entries(age, moment)]
             self.runs = {
                 stream: RunView(run.number, run.facts().values, run.port, run.is_serving, run.tasks.busy)
@@ -150,13 +153,12 @@ class Follower:
 
     def _record(self, request: LoggedRequest, moment: Moment, age: Age) -> LogRecord:
         """The log's own clock tells how long before its last line a request ended."""
-        now, clock = time.monotonic(), self._parser.clock
-        written = now - max(0.0, time.time() - (self._reader.written_at or math.inf))
+        written, clock = self._written_at, self._parser.clock
         likeliest = written - (clock.now - (moment.time if request.ended_at is None else request.ended_at))
         # The last read may have raced with the line, and a journal lags.
         earliest = self.read_at - _LAG if age == Age.LIVE and self._has_read else likeliest - _UNKNOWN
         if written < earliest - _SKEW:  # a file on another machine goes by that one's clock
-            written = likeliest = now
+            written = likeliest = time.monotonic()
         if request.ended_at is not None and request.is_finely_timed:
             earliest, written = min(earliest, likeliest), likeliest
         else:

@@ -106,6 +106,8 @@ class ExchangeTracker:
             exchange.marks if not exchange.is_silent or not is_cut else (exchange.reply._replace(time=reading.time),)
         )
         self.open[reading.client] = replace(exchange, marks=marks, is_cut=is_cut)
+        if not exchange.marks and reading.time - exchange.start < 2 * _KERNEL_TICK:
+            del self.open[reading.client]  # it crossed the server's goodbye, and the client sends it again
         self._end(reading.client)
 
     def _forget(self, client: bytes) -> None:

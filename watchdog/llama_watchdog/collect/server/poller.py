@@ -75,11 +75,12 @@ class Poller(BasePoller):
             return False
         if connections.ended_at > self._polled_at:
             return True
-        if self.seen.slots == Access.OFF or not waiting:
+        if self.seen.slots == Access.OFF:
             return False
         # Each pause is as long as all before it, and a stream shows its own speed.
         since = [max(each.start for each in waiting)] if sum(bool(task.first) for task in tasks) < len(waiting) else []
         since += [task.first.time for task in tasks if task.first and task.slot and not task.slot.streams]
+        since += [connections.ended_at] * (len(tasks) > len(waiting))  # a cancelled request runs on
         answered_at = max(self._polled_at, self.seen.live_at)
         return bool(since) and now - answered_at >= min(max(_QUICKEST, answered_at - each) for each in since)
 
