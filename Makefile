@@ -28,10 +28,11 @@ compiled: $(READY)
 test: compiled
 	$(BIN)/pytest -m "not live" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-# One test at a time, since real servers would slow each other down.
+# These mostly wait, so more of them run at once than there are cores.
 test-live: compiled tools
-	$(BIN)/pytest -m "live and not slow" $(ARGS)
+	$(BIN)/pytest -m "live and not slow" --numprocesses 4 --dist worksteal $(ARGS)
 
+# One test at a time, since some of the slow ones go by a real server's speed.
 test-full: compiled tools
 	$(BIN)/pytest $(ARGS)
 

@@ -371,6 +371,7 @@ def test_alerts_have_a_lane_each_one_shade_and_end_with_the_last_reading(visit, 
     assert ("Alert d" in read["marks"], "draw 360" in read["power"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_hot_twin_that_slows_a_real_server_is_named_priced_and_cured(
     visit, launcher, isolated, start_server, start_daemon, driver, slow_model
 ):

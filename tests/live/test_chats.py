@@ -19,6 +19,7 @@ def fired(daemon):
     return {rule for (rule,) in daemon.query("SELECT rule FROM alerts WHERE state != 'pending'")}
 
 
+@pytest.mark.slow
 def test_a_chat_that_grows_is_context_growth_and_not_decode_slow(start_server, start_daemon, tmp_path):
     server = start_server("--log-file", tmp_path / "server.log")
     daemon = start_daemon(rules="rules: [{id: decode-slow, for: 0s}]")

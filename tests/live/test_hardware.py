@@ -51,24 +51,26 @@ def test_a_server_that_leaves_the_gpu_empty_is_told_by_its_vram(start_server, st
     assert daemon.wait_finding("gpu-not-used")["command"][-2:] == ["-ngl", "all"]
 
 
+@pytest.mark.slow
 def test_a_competing_program_is_named(launcher, start_server, start_daemon, tmp_path):
     one_core = [needs.program("taskset"), "-c", min(os.sched_getaffinity(0))]
     server = start_server(under=one_core)
     (tmp_path / "hog").symlink_to(Path(sys.executable).resolve())
     launcher.start([*one_core, tmp_path / "hog", "-c", "while True: pass"])
-    daemon = start_daemon(rules="rules: [{id: cpu-contention, for: 1s}]")
+    daemon = start_daemon(rules="rules: [{id: cpu-contention, enabled: true, for: 1s}]")
 
     with server.working():
         daemon.wait_for(lambda status: "The busiest programs are hog (" in str(status["findings"]))
     assert [finding["rule"] for finding in daemon.status()["findings"]] == ["cpu-contention"]
 
 
+@pytest.mark.slow
 def test_a_competing_load_is_priced_against_a_baseline_from_before_a_restart(
     launcher, start_server, start_daemon, slow_model, tmp_path
 ):
     one_core = [needs.program("taskset"), "-c", min(os.sched_getaffinity(0))]
     server = start_server("--log-file", tmp_path / "server.log", model=slow_model, under=one_core)
-    daemon = start_daemon(rules="rules: [{id: cpu-contention, for: 1s}, {id: decode-slow, for: 1s}]")
+    daemon = start_daemon(rules="rules: [{id: cpu-contention, enabled: true, for: 1s}, {id: decode-slow, for: 1s}]")
     daemon.wait_server(state="idle")
     tokens = round(server.complete(tokens=64, ignore_eos=True)["predicted_per_second"])  # a second or more
 

@@ -18,7 +18,6 @@ from tests.support.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
-IGNORE_LOAD = "rules: [{id: cpu-contention, enabled: false}]"  # a loaded test machine is a real fault
 # The last value of an option counts. These keep it short, and install nothing.
 ADDED = {"tune": "--budget 15s", "probe": "--budget 6s", "record": "--for 1s", "service": "--print"}
 NAME_THE_MODEL = ("doctor", "status", "why", "compare", "history", "report", "fit", "probe")
@@ -33,7 +32,7 @@ def commands_of(page):
 
 @pytest.fixture
 def owner(launcher, start_daemon, tmp_path):
-    return Owner(launcher, start_daemon(rules=IGNORE_LOAD), tmp_path)
+    return Owner(launcher, start_daemon(), tmp_path)
 
 
 class Owner:

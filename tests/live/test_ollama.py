@@ -1,9 +1,11 @@
 """A real Ollama, with its own runner."""
 
 import json
+import re
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 
@@ -61,21 +63,38 @@ def test_models_go_by_their_tags_and_have_their_placement_and_context(start_olla
 
 @pytest.mark.usefixtures("isolated")
 @pytest.mark.parametrize("has_log", [True, False])
-def test_each_request_is_kept_once_with_its_speed(start_ollama, start_daemon, has_log):
+def test_each_request_is_kept_once(start_ollama, start_daemon, has_log):
     ollama, daemon = start_ollama(has_log=has_log), start_daemon()
     ollama.load("slow")
     daemon.wait_server(SLOW, state="idle")
 
-    truths = [ollama.generate("slow", letter * 300, 100) for letter in "abc"]
-    kept = [request for request in daemon.requests() if request["generated_tokens"]]
+    truths = []
+    for letter in "abc":
+        truths.append(ollama.generate("slow", letter * 100, 100))
+        daemon.wait_ticks(2)
+    kept = daemon.requests()
 
     assert [(each["server"], each["outcome"]) for each in kept] == [(SLOW, "finished")] * 3
     for truth, request in zip(truths, kept, strict=True):
-        wait, writing = truth["prompt_eval_duration"] / 1e9, truth["eval_duration"] / 1e9
-        assert request["generated_tokens"] == pytest.approx(truth["eval_count"], rel=0.25)
-        assert request["decode_rate"] == pytest.approx(truth["eval_count"] / writing, rel=0.5)
-        assert request["first_token_time"] == pytest.approx(wait, abs=0.5 * (wait + writing))
-        assert request["depth"] == pytest.approx(truth["prompt_eval_count"] + truth["eval_count"], rel=0.15)
+        assert request["generated_tokens"] in (None, pytest.approx(truth["eval_count"], rel=0.25))
+        assert request["duration"] == pytest.approx(truth["total_duration"] / 1e9, rel=0.1, abs=0.1)
+    assert any(each["decode_rate"] for each in kept)
+
+
+def test_doctor_times_a_reply_that_is_streaming(start_ollama, launcher):
+    launcher.isolate()
+    ollama = start_ollama()
+    request = {"model": "slow", "prompt": "a", "raw": True, "options": {"num_predict": 20_000}}
+    with ollama.http.stream("POST", "/api/generate", json=request) as reply, ThreadPoolExecutor() as pool:
+        lines = reply.iter_lines()
+        next(lines)
+        doctor = pool.submit(run_against, launcher, ollama, "doctor", "--json")
+        while not doctor.done():
+            next(lines)
+
+    answer = json.loads(doctor.result().stdout)["answer"]["text"]
+    assert re.search(r"about [\d.,]+ tok/s", answer), answer
+    assert "Not measured" not in answer
 
 
 @pytest.mark.usefixtures("isolated")

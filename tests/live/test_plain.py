@@ -2,11 +2,14 @@
 
 import json
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import needs
-from tests.support.llama import RUN
+from tests.support.llama import RUN, kept_by_run
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -14,59 +17,83 @@ BUILDS = (9222, 7700, 5649)
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_each_streamed_request_is_kept_with_its_figures(start_server, start_daemon, slow_model, build):
+def test_each_request_is_kept_once_and_a_poll_is_none(start_server, start_daemon, slow_model, build):
+    """tests/requests/test_recorded.py holds the times and speeds, which here would depend on the other tests."""
     daemon, server = start_daemon(), start_server(model=slow_model, build=build)
     daemon.wait_server(state="idle")
 
-    truths = [server.stream(letter * 1200, 250) for letter in "abc"]
-    kept = daemon.requests()
-
-    assert [(each["kind"], each["outcome"]) for each in kept] == [("completion", "finished")] * 3
-    for truth, request in zip(truths, kept, strict=True):
-        wait, writing = truth["prompt_ms"] / 1000, truth["predicted_ms"] / 1000
-        assert request["generated_tokens"] == pytest.approx(250, abs=5)
-        assert request["depth"] == pytest.approx(1450, rel=0.1)
-        assert "depth" in request["estimated"]
-        assert request["decode_rate"] == pytest.approx(truth["predicted_per_second"], rel=0.5)
-        assert request["first_token_time"] == pytest.approx(wait, abs=0.5 * (wait + writing))
-        assert request["duration"] > 0.9 * (wait + writing)
-    assert " ~ means about." in daemon.ctl("history", "--requests").stdout
-
-
-@pytest.mark.parametrize("build", BUILDS)
-def test_whole_replies_are_kept_and_polls_are_no_requests(start_server, start_daemon, slow_model, build):
-    daemon, server = start_daemon(), start_server(model=slow_model, build=build)
-    daemon.wait_server(state="idle")
-
-    for tokens in (150, 1, 200):
-        server.complete(str(tokens) * 100, tokens)
-        daemon.wait_ticks(3)  # within one tick of a request, a slow call cannot be told from another request
+    for ask, tokens in ((server.stream, 60), (server.complete, 40), (server.stream, 50)):
+        ask(str(tokens) * 20, tokens)
+        daemon.wait_ticks(3)
         for path in ("/health", "/props", "/v1/models"):
             server.http.get(path)
-        # Without /slots, a call that takes CPU time is taken for a request.
-        server.http.post("/tokenize", json={"content": "a " * (250 if build == 5649 else 500_000)})
+        server.http.post("/tokenize", json={"content": "a " * 250})
         daemon.wait_ticks(3)
     kept = daemon.requests()
 
-    assert [each["generated_tokens"] for each in kept] == ([None] * 3 if build == 5649 else [150, 1, 200])
-    assert all(each["duration"] > 0 for each in kept)
-    assert kept[1]["decode_rate"] is None
+    assert [(each["kind"], each["prompt_tokens"], each["depth"]) for each in kept] == [("completion", None, None)] * 3
+    if build == 5649:  # which has no /slots, so only a stream shows its tokens
+        assert kept[1]["generated_tokens"] is None
+    else:
+        assert [(each["generated_tokens"], each["outcome"]) for each in kept] == [(n, "finished") for n in (60, 40, 50)]
 
 
-@pytest.mark.parametrize(("build", "under"), [(9222, ()), (7700, ()), *((build, RUN) for build in BUILDS)])
+@pytest.mark.parametrize(("build", "under"), [(9222, ()), (7700, RUN), (5649, RUN)])
 def test_a_cancelled_stream_is_kept(start_server, start_daemon, slow_model, build, under):
     daemon, server = start_daemon(), start_server(model=slow_model, build=build, under=under)
     daemon.wait_server(state="idle")
 
-    for leave_after in (None, 60, None):
-        server.stream("hello", 2000 if leave_after else 100, leave_after)
-        if not under:  # only /slots shows the cancel, until the next request takes the slot
-            daemon.wait_ticks(3)
+    for leave_after in (None, 40, None):
+        server.stream("hello", 2000 if leave_after else 30, leave_after)
+        daemon.wait_ticks(3)
         daemon.wait_server(state="idle", busy=False)
 
     kept = daemon.requests()
     assert [each["outcome"] for each in kept] == ["finished", "cancelled", "finished"]
-    assert 50 < kept[1]["generated_tokens"] < 2000
+    assert 30 <= kept[1]["generated_tokens"] < 2000
+
+
+def test_a_plain_router_that_swaps_keeps_each_request_with_its_model(start_server, start_daemon, slow_model, tmp_path):
+    (tmp_path / "models").mkdir()
+    for name in "ab":
+        (tmp_path / "models" / f"{name}.gguf").symlink_to(slow_model)
+    router = start_server("--models-dir", tmp_path / "models", "--models-max", 1, model=None)
+    daemon = start_daemon(interval="30s")  # so each model comes and goes between two of its own ticks
+    daemon.wait_server(router=True)
+
+    for name in "abab":
+        router.complete(tokens=150, model=name)
+
+    assert [(each["model"], each["load_time"] > 0) for each in daemon.requests()] == [(name, True) for name in "abab"]
+
+
+def test_a_stop_after_a_burst_loses_nothing(start_server, start_daemon):
+    server = start_server(under=RUN)
+    server.complete(tokens=1)
+    daemon = start_daemon(interval="30s")
+    daemon.wait_server(log="watchdogctl run")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: server.complete("a", 2), range(300)))
+    wait_for(lambda: kept_by_run(server).count(b"stop processing") == 301, "the server's last lines")
+
+    assert [each["generated_tokens"] for each in daemon.requests()] == [1, *[2] * 300]
+
+
+def test_requests_of_a_short_outage_keep_their_own_times(start_server, start_daemon):
+    daemon, server = start_daemon(), start_server(under=RUN)
+    daemon.wait_server(log="watchdogctl run")
+    daemon.stop()
+    spans = []
+    for tokens in (200, 300, 400):
+        began = time.time()
+        server.complete(tokens=tokens)
+        wait_for(lambda: kept_by_run(server).count(b"stop processing") > len(spans), "its last line")
+        spans.append((began, time.time()))
+    daemon.start()
+    daemon.wait_server(log="watchdogctl run")
+
+    times = [each["time"] for each in daemon.requests()]
+    assert [began < moment <= ended + 0.05 for moment, (began, ended) in zip(times, spans, strict=True)] == [True] * 3
 
 
 @pytest.mark.parametrize("under", [(), RUN])
@@ -118,6 +145,7 @@ def test_the_queue_shows(start_server, start_daemon, slow_model, build):
         assert daemon.wait_server(queued=2)["slots_busy"] == 1
 
 
+@pytest.mark.slow
 def test_it_learns_a_baseline(start_server, start_daemon, slow_model):
     daemon, server = start_daemon(), start_server(model=slow_model)
     daemon.wait_server(state="idle")

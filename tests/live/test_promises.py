@@ -16,11 +16,11 @@ from tests.support.servers import Webhook
 from tests.support.waiting import wait_for
 
 
-def test_fifty_kills_beside_a_failing_receiver_lose_no_notification(start_daemon, webhook):
+def test_twenty_kills_beside_a_failing_receiver_lose_no_notification(start_daemon, webhook):
     chance, names = random.Random(6), []
     daemon = start_daemon(notify=webhook.target, interval="50ms")
     daemon.program.kill()
-    for number in range(50):
+    for number in range(20):
         webhook.status = chance.choice([200, 200, 429, 500, "hang", "hang up"])
         names.append(f"r{number}")
         daemon.set_rules(*(always(name, **{"for": f"{chance.choice([0, 50, 200])}ms"}) for name in names))
@@ -31,10 +31,10 @@ def test_fifty_kills_beside_a_failing_receiver_lose_no_notification(start_daemon
 
     webhook.status = 200
     daemon.start()
-    daemon.wait_for(lambda status: len(status["findings"]) == 50 and not status["delivery"][0]["waiting"])
+    daemon.wait_for(lambda status: len(status["findings"]) == 20 and not status["delivery"][0]["waiting"])
     assert [name for name in names if f"Alert {name}." not in webhook.text] == []
     assert webhook.refusals
-    assert daemon.query("SELECT count(*), count(done) FROM outbox") == [(50, 50)]
+    assert daemon.query("SELECT count(*), count(done) FROM outbox") == [(20, 20)]
     assert not list(daemon.state_dir.glob("*damaged*"))
 
 

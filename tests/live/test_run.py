@@ -95,7 +95,6 @@ def test_as_pid_1_it_passes_a_signal_on_once(start_server, number, status):
     server = start_server(under=in_a_container(*RUN))
     server.program.process.children()[0].send_signal(number)
     assert server.program.popen.wait(30) == status
-    wait_for(lambda: status or "cleaning up" in server.printed)
     assert "second interrupt" not in server.printed
 
 

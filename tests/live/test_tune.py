@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import needs
-from tests.support.daemon import BIN
+from tests.support.daemon import BIN, IGNORE_LOAD
 from tests.support.llama import LlamaServer
 from tests.support.waiting import wait_for
 
@@ -21,7 +21,6 @@ pytestmark = pytest.mark.usefixtures("isolated")
 KEY = "not-to-be-shown"
 SMALL = ("-c", "1024", "-np", "1", "-t", "1")
 TWO_DEVICES = {"GGML_VK_VISIBLE_DEVICES": "0,0", "GALLIVM_PERF": "nopt"}
-IGNORE_LOAD = "rules: [{id: cpu-contention, enabled: false}]"  # a loaded test machine is a real fault
 
 
 @pytest.fixture
@@ -67,6 +66,7 @@ def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [5649, 9222])
 def test_it_mends_bad_flags_with_a_command_that_starts(tune, tiny_model, tmp_path, launcher, build):
     (log := tmp_path / "owners.log").write_text("mine")
@@ -84,7 +84,7 @@ def test_it_mends_bad_flags_with_a_command_that_starts(tune, tiny_model, tmp_pat
 
 
 def test_it_takes_the_last_command_and_the_owners_work_and_the_daemon_sees_no_trial(tune, start_server, start_daemon):
-    daemon, server = start_daemon(rules=IGNORE_LOAD), start_server(*SMALL, key=KEY, env={"LLAMA_ARG_UBATCH": "256"})
+    daemon, server = start_daemon(), start_server(*SMALL, key=KEY, env={"LLAMA_ARG_UBATCH": "256"})
     daemon.wait_server(server.name, state="idle")
     with server.working("a" * 300, 200):
         daemon.wait_server(server.name, busy=True)
@@ -112,10 +112,11 @@ def test_with_no_daemon_it_remembers_a_server_that_had_to_be_stopped(tune, start
     assert {str(server.port), "***"} <= set(tune("--json", "--budget", "12s").data["command"])
 
 
+@pytest.mark.slow
 def test_a_routers_model_gets_its_result_as_a_preset(tune, start_server, start_daemon, tiny_model, tmp_path):
     (tmp_path / "presets.ini").write_text(f"[tiny]\nmodel = {tiny_model}\nctx-size = 1024\nubatch-size = 1\n")
     daemon, router = (
-        start_daemon(rules=IGNORE_LOAD),
+        start_daemon(),
         start_server("--models-preset", tmp_path / "presets.ini", model=None),
     )
     router.complete(model="tiny")
@@ -177,6 +178,7 @@ def test_settings_that_do_not_start_are_reported_and_mended(tune, tiny_model):
     assert (found["before"]["decode_rate"], found["settings"]["flash_attention"]) == (None, "on")
 
 
+@pytest.mark.slow
 def test_drafting_is_tuned_and_requests_run_side_by_side(tune, tiny_model):
     own = ["-m", tiny_model, "-md", tiny_model, "-c", "2048", "-np", "2", "-t", "1", "-td", "1"]
     found = tune("--json", "--budget", "100s", "--for", "throughput", "--", needs.llama_server(7700), *own).data

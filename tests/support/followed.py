@@ -17,6 +17,5 @@ def logged(daemon, server, tokens, name=None, **fields):
 
 
 def stored(daemon):
-    daemon.wait_ticks(15)  # longer than a poll's account waits for the log's
     daemon.stop()
     return [row[0] for row in daemon.query("""SELECT signals ->> '$."request.generated_tokens"' FROM requests""")]
