@@ -11,15 +11,11 @@ tests:
       - {request.depth: 300, request.cached_tokens: 100, requests: 3}
       - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 20, request.depth: 40000, request.cached_tokens: 0, expect: quiet}
       - {request.depth: 40500, request.cached_tokens: 40000, expect: firing}
-    where reuse is only estimated, it must be continued twice:
-      - {request.depth: 300, request.cached_tokens: 100, requests: 3}
-      - &guessed {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 20, request.depth: 40000, request.cached_tokens: 30000, request.estimated: cached_tokens depth, expect: quiet}
-      - {<<: *guessed, expect: firing}
     a third of the speed is gone, and a new chat brings it back:
       - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: firing, says: [30 tok/s, 45 tok/s]}
       - {server.deep_decode_depth: 300, server.deep_decode_rate: 45, for: 2m, expect: resolved}
-    a plain server, whose later requests have no estimates:
-      - {request.depth: 40000, request.cached_tokens: 39000, request.estimated: cached_tokens depth}
+    later requests that show no depth:
+      - {request.depth: 40000, request.cached_tokens: 39000}
       - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, expect: firing}
       - {request.duration: 1s, server.deep_decode_depth: 300, server.deep_decode_rate: 45, for: 2m, expect: resolved}
     a prompt that slows down as it is read:

@@ -13,11 +13,7 @@ rules:
         and server.deep_prefill_rate < params.quick_prefill
         and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by
       half_depth: server.deep_decode_depth / 2
-      # Without a log, one prompt that was read quickly can pass for a cache hit.
-      goes_on: >
-        max(request.cached_tokens, 12 requests) > half_depth
-        and (count(request.cached_tokens > half_depth, 12 requests) >= 2
-             or count(request.cached_tokens > half_depth and not default("cached_tokens" in request.estimated, false), 12 requests) >= 1)
+      goes_on: max(request.cached_tokens, 12 requests) > half_depth
       is_long_chat: >
         server.deep_decode_depth >= 2 * server.fresh_decode_depth
         and default(goes_on or min(request.depth, 4 requests) > half_depth, true)

@@ -1,9 +1,12 @@
 """Recordings: what they show, what they hide, and files that are none."""
 
+import contextlib
 import gzip
 import io
 import json
 import os
+import random
+import re
 from unittest import mock
 
 import pytest
@@ -13,10 +16,19 @@ from ruamel.yaml import YAML
 from llama_watchdog.cli.main import cli
 from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.export import request_json
 from llama_watchdog.model.observation import BlindSpot, GpuUse, Home, Launch, Observation, ProcessUse
 from llama_watchdog.model.points import Event, PastPoint, Request
 from llama_watchdog.pipeline.anonymous import Anonymiser
-from llama_watchdog.pipeline.feeds.recording import MOST_OBSERVATIONS, read_recording, write_recording
+from llama_watchdog.pipeline.feeds.recording import (
+    MOST_OBSERVATIONS,
+    BadRecordingError,
+    read_recording,
+    write_recording,
+)
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Selection
+from tests.support.evidence import EPOCH, SERVER, record, tick
 from tests.support.recordings import FOLDER, RECORDINGS
 
 EXAMPLE = RECORDINGS[0].read_bytes()
@@ -97,7 +109,7 @@ def test_signals_and_keys_of_a_later_release_are_passed_over():
         (packed(HEADER, b" " * 2**21), "of 1 MiB each"),
         (packed(HEADER, changed(time=-1)), "line 2 is damaged: time"),
         (packed(HEADER, changed(values={"host": {"host.cpus": "two"}})), "host.cpus is not a number"),
-        (packed(HEADER, changed(values={"host": {"host.cpus": float("nan")}})), "host.cpus is not a number"),
+        (packed(HEADER, changed(values={"host": {"host.cpus": float("nan")}})), "should be a finite number"),
         (packed(HEADER, changed(values={"moon": {}})), "there is no subject 'moon'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -220,3 +232,31 @@ def test_a_long_logs_past_does_not_make_a_recording_unreadable(tmp_path):
     with mock.patch("llama_watchdog.cli.commands.record.watch", return_value=[seen]):
         assert CliRunner().invoke(cli, ["record", str(tmp_path / "r")]).exit_code == 0
     assert json.loads(replay((tmp_path / "r").read_bytes(), "--json").stdout)["servers"][0]["last_request"]
+
+
+def lines_with_evidence(name):
+    header, *lines = gzip.decompress((FOLDER / "requests" / f"{name}.rec").read_bytes()).splitlines()
+    return header, lines
+
+
+@pytest.mark.parametrize("name", ["plain-9222-mishaps", "run-9222-mishaps", "ollama-0.24-mishaps"])
+def test_damaged_evidence_is_refused_or_judged_and_never_breaks_the_join(name):
+    header, lines = lines_with_evidence(name)
+    dice, number = random.Random(name), re.compile(rb"(?<=[:,\[])-?\d[\d.e-]*")
+    for _ in range(60):
+        damaged = list(lines)
+        for position in dice.choices(range(len(lines)), k=6):
+            before, key, evidence = damaged[position].partition(b'"evidence"')
+            if spot := dice.choice([*number.finditer(evidence), None]):
+                value = dice.choice([b"0", b"0", b"-1", b"1", b"1e18", b"0.001", b"null"])
+                damaged[position] = before + key + evidence[: spot.start()] + value + evidence[spot.end() :]
+        with contextlib.suppress(BadRecordingError):
+            report = Monitor([], Selection()).step(read_recording(io.BytesIO(packed(header, *damaged))))
+            assert json.dumps(list(map(request_json, report.requests)), allow_nan=False)
+
+
+def test_a_recorded_request_is_held_against_the_baseline_that_it_had():
+    seen = tick(9, record(5.0))
+    seen.baselines = [Request(SERVER, {"request.decode_baseline": 80.0}, EPOCH + 5)]
+    (request,) = json.loads(replay(saved(seen), "--json").stdout)["requests"]
+    assert (request["time"], request["decode_baseline"]) == (EPOCH + 5, 80)

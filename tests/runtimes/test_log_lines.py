@@ -270,3 +270,14 @@ def test_only_long_prompts_are_taken_for_repeats_by_their_lengths(prompt, is_rep
 def test_llama_swaps_own_lines_alone_say_how_to_get_the_models():
     result = run_analyze("[INFO] <m> Health check passed on http://127.0.0.1:5815/health\n")
     assert (result.exit_code, "logToStdout: both" in " ".join(result.output.split())) == (2, True)
+
+
+def test_the_time_that_saving_idle_slots_takes_is_part_of_the_request():
+    """Its timings count 0.2 s and 2 s, of the 5.2 s in its slot."""
+    log = start() + "0.10.000.000 I slot launch_slot_: id  1 | task 68 | processing task, is_child = 0\n"
+    log += "0.10.001.000 I slot slot_save_an: id  2 | task -1 | saving idle slot to prompt cache\n"
+    log += "0.15.199.000 I slot print_timing: id  1 | task 68 | \n" + timings()
+    log += "0.15.200.000 I slot      release: id  1 | task 68 | stop processing: n_tokens = 149, truncated = 0\n"
+    (found,) = analyze(log)["requests"]
+    figures = found["duration"], found["first_token_time"], found["account"]["cache"], found["account"]["other"]
+    assert figures == pytest.approx((5.2, 3.2, 3.0, 0), abs=1e-6)

@@ -285,3 +285,32 @@ def test_a_variable_is_blamed_only_if_it_can_be_the_cause(cards, line, fix):
         True,
         cards == "-1",
     )
+
+
+def test_the_mlx_runners_lines_give_a_prompts_reuse_its_speed_and_the_drafts():
+    def at(second, message):
+        return said(message).replace("09:05:00", f"09:05:{second:02}")
+
+    log = said('"starting mlx runner subprocess" model=heron:7b port=51000', '"mlx runner is ready" port=51000')
+    log += at(10, '"cache hit" total=9000 matched=6000 cached=5000 left=4000')
+    log += at(14, '"Prompt processing progress" processed=2048 total=4000')
+    log += at(18, '"Prompt processing progress" processed=3999 total=4000')
+    log += at(30, '"speculative decode stats" iterations=84 drafted=162 accepted=126 acceptance=0.78')
+    (found,) = analyze(log + gin("20.5s"))["requests"]
+    keys = ("prompt_tokens", "cached_tokens", "missed_tokens", "prefill_rate", "drafted_tokens", "accepted_tokens")
+    assert [found[key] for key in keys] == [4000, 5000, 1000, pytest.approx(500), 162, 126]
+
+
+def test_an_mlx_prompt_that_never_matches_is_a_lost_cache():
+    log = said('"starting mlx runner subprocess" model=heron:7b port=51000', '"mlx runner is ready" port=51000')
+    for total in (21000, 22000, 23000):
+        log += said(f'"cache miss" total={total} matched=12 cached=0 left={total}') + gin("50s")
+    assert "prompt-cache-miss" in rules_in(analyze(log))
+
+
+@pytest.mark.parametrize(
+    ("status", "why"), [(503, "too many requests were waiting"), (500, "it was answered with status 500")]
+)
+def test_a_failed_request_says_what_its_status_tells(status, why):
+    (found,) = analyze(command() + said('"llama runner started in 1.0 seconds"') + gin("2s", status=status))["requests"]
+    assert (found["outcome"], found["failure"]) == ("failed", why)

@@ -65,7 +65,7 @@ def _completed(point: Point, now: float) -> Point:
     if "request.estimated" in point.values:
         rest_on = {"request.repeat_time": "prefill_rate", "request.tokens_per_step": "generated_tokens"}
         rough = [name.removeprefix("request.") for name in more if rest_on[name] in point.estimated]
-        more["request.estimated"] = " ".join(sorted({*point.estimated, *rough}))
+        more["request.estimated"] = " ".join(dict.fromkeys([*point.estimated, *rough]))
     return replace(point, values=point.values | more, time=point.time or now)
 
 

@@ -61,7 +61,7 @@ class Joiner:
 
 def _add(joined: Joined, observation: Observation) -> None:
     evidence, server = joined.server.evidence, joined.server.values
-    subject, time = evidence.subject, observation.time - (observation.clock - joined.end)
+    subject, time = evidence.subject, max(1.0, observation.time - max(0.0, observation.clock - joined.end))
     model, setup = (str(server[name]) if name in server else None for name in ("model.name", "server.setup"))
     usual = (each.values for each in observation.baselines if each.subject == subject and abs(each.time - time) < 0.01)
     request = Request(subject, joined.figures.signals() | next(usual, {}), time, model, setup=setup)

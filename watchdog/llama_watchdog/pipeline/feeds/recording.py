@@ -3,7 +3,6 @@
 import gzip
 import itertools
 import json
-import math
 import os
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.catalogue import SIGNALS
@@ -33,6 +32,8 @@ _LONGEST_LINE, _LARGEST = 2**20, 2**64
 
 class _Line(BaseModel):
     """What is saved of an observation."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     time: float = Field(ge=0, lt=2**33)
     elapsed: float = Field(ge=0, le=86400)
@@ -183,6 +184,6 @@ def _signals(values: Values) -> Values:
     """Without the signals that only a later release knows."""
     for name in values.keys() & SIGNALS.keys():
         value, wanted = values[name], {TEXT: str, BOOLEAN: bool}.get(SIGNALS[name].unit, float)
-        if type(value) is not wanted or (isinstance(value, float) and not math.isfinite(value)):
+        if type(value) is not wanted:
             raise ValueError(f"{name} is not {SIGNALS[name].unit.noun}")
     return {name: value for name, value in values.items() if name in SIGNALS}
