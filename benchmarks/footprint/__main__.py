@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks.footprint [peers|server|status|scale|months]... [--seconds 120]
+"""Usage: python -m benchmarks.footprint [peers|server|status|scale|burst|months]... [--seconds 120]
 
 Exits with 1 if a goal is missed.
 """
@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.footprint import months, peers, scale, server, status
+from benchmarks.footprint import burst, months, peers, scale, server, status
 
-PARTS = {"peers": peers, "server": server, "status": status, "scale": scale, "months": months}
+PARTS = {"peers": peers, "server": server, "status": status, "scale": scale, "burst": burst, "months": months}
 
 
 def main():

@@ -18,6 +18,8 @@ from llama_watchdog.config.settings import Settings
 from llama_watchdog.daemon import daemon as daemon_module
 from llama_watchdog.daemon.daemon import load_setup
 from llama_watchdog.model.points import Request
+from llama_watchdog.pipeline.monitor import Monitor
+from llama_watchdog.pipeline.selection import Selection
 from tests.support import nvml
 from tests.support.daemon import watchdogctl
 from tests.support.llama import LlamaServer
@@ -54,13 +56,13 @@ class _Replay:
 
     def __init__(self, busy, idle, now):
         self.now, self._busy, self._idle, self._chance = now, busy, idle, random.Random(8)
-        self._request = next(point for each in busy for point in each.points if point.is_request)
+        self._request = next(iter(Monitor([], Selection()).step(busy).requests))
         self._began = self._asked_at = now
 
     def is_at_rest(self):
         return not DAY / 3 <= (self.now - self._began) % DAY < DAY * 2 / 3
 
-    def observe(self):
+    def observe(self, is_last=False):
         is_busy = not self.is_at_rest()
         observation = copy.copy(
             self._chance.choice(self._busy) if is_busy else self._idle[int(self.now / 30) % len(self._idle)]
@@ -68,6 +70,7 @@ class _Replay:
         observation.values = {subject: dict(values) for subject, values in observation.values.items()}
         requests = int((self.now - self._asked_at) / 30) if is_busy else 0
         self._asked_at = self.now if requests or not is_busy else self._asked_at
+        observation.evidence = []
         observation.points = [Request(self._request.subject, dict(self._request.values)) for _ in range(requests)]
         is_hot = (self.now - self._began) // DAY % 5 == 4
         for values in observation.values.values():
@@ -118,7 +121,7 @@ def measure(folder, seconds):
         # As under systemd, the snapshot goes to RAM: on a disk, each of these ticks would wait for a write.
         tempfile.TemporaryDirectory(dir="/dev/shm") as runtime,
         mock.patch.dict("os.environ", XDG_RUNTIME_DIR=runtime),
-        mock.patch.multiple(daemon_module, Collector=lambda _: replay, Jobs=_Jobs),
+        mock.patch.multiple(daemon_module, Collector=lambda *_, **__: replay, Jobs=_Jobs),
         mock.patch.multiple(time, time=lambda: replay.now, monotonic=lambda: replay.now),
     ):
         memory = _live_through(replay, config)
