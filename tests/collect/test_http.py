@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -81,3 +82,16 @@ def test_proxy_variables_are_ignored(monkeypatch):
 def test_half_a_surrogate_pair_in_a_prompt_does_not_hide_the_slot():
     (slot,) = parse_slots(rb'[{"id": 0, "is_processing": true, "prompt": "\ud83d"}]')
     assert slot.processing
+
+
+def test_a_poll_can_be_withdrawn_from_a_server_that_has_stopped_listening():
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        endpoint = Endpoint(f"http://127.0.0.1:{listener.getsockname()[1]}", None)
+        poll = pool.submit(endpoint.get, "/slots")
+        with listener.accept()[0] as connection:
+            connection.recv(1000)
+            was_listening = not endpoint.has_stopped_listening()
+            listener.close()
+            has_stopped = endpoint.has_stopped_listening()
+            endpoint.hang_up()
+            assert (was_listening, has_stopped, type(poll.exception())) == (True, True, NoAnswerError)

@@ -83,6 +83,7 @@ def test_a_router_that_swaps_two_models_for_each_request(start_server, start_dae
     assert ("--models-max" in finding["fix"][0], finding["time_lost"] > 0) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_wake_is_a_load(start_server, start_daemon, tmp_path):
     model = write_model(tmp_path / "big.gguf", layers=16, width=2048)
     server = start_server("--sleep-idle-seconds", 3, "--no-mmap", "--log-file", tmp_path / "server.log", model=model)

@@ -216,6 +216,7 @@ def test_as_another_user_it_is_still_timed_and_says_what_is_hidden(start_ollama,
 
 
 @pytest.mark.usefixtures("isolated")
+@pytest.mark.slow
 def test_doctor_and_probe_work_at_its_address(start_ollama, launcher):
     ollama = start_ollama()
     ctl = partial(run_against, launcher, ollama)

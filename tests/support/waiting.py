@@ -7,7 +7,7 @@ def wait_for(condition, what="the condition", timeout=45):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 

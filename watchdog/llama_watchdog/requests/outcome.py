@@ -37,7 +37,7 @@ def add_outcome(figures: Figures, parts: Parts) -> None:
         context = float(parts.server.values.get("config.slot_context", 0))
         is_too_long = task and not task.first and 0 < context < (exchange.size or 0)
         figures.offer("failure", TOO_LONG if is_too_long else None, Source.CONNECTION, ROUGHLY)
-    elif task and task.is_cancelled:
+    elif task and task.is_cancelled and figures["kind"].value == "completion":  # or its slot always looks so
         figures.offer("outcome", "cancelled", Source.SLOTS)
     elif parts.breaks_off and not (task and task.generated):
         figures.offer("outcome", "cancelled", Source.CONNECTION, ROUGHLY)

@@ -98,7 +98,7 @@ class Parts:
             return False
         token = (earlier[-1].size - earlier[0].size) / (earlier[-1].segments - earlier[0].segments)
         segments = last.segments - earlier[-1].segments
-        return abs(last.size - earlier[-1].size - segments * token) < _TOKENS_DIFFER_BY * (2 + segments**0.5)
+        return abs(last.size - earlier[-1].size - segments * token) < _TOKENS_DIFFER_BY * (2 + math.sqrt(segments))
 
     @property
     def is_refused(self) -> bool:

@@ -61,6 +61,15 @@ class Connections:
             ended, self._ended = self._ended, []
             return ended + self.in_flight if self.sees_endings else []
 
+    def end_quiet_replies(self) -> None:
+        """For the last look, which cannot wait for the server to be seen idle."""
+        with self._lock:
+            self._look()
+            if any(each.marks for each in self.in_flight):
+                time.sleep(_SELDOM)
+                self._look()
+                self._tracker.end_the_quiet(time.monotonic())
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True

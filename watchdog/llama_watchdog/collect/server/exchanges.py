@@ -58,6 +58,15 @@ class ExchangeTracker:
             if exchange.marks and exchange.end < idle_at and not has_just_begun:
                 self._end(client)
 
+    def end_the_quiet(self, now: float) -> None:
+        """Streams stand still while another request's prompt is read."""
+        is_reading = any(
+            not each.marks and (each.size or 0) > self._framing.largest_poll for each in self.open.values()
+        )
+        for client, exchange in list(self.open.items()):
+            if _was_over(exchange, now) and not (is_reading and exchange.is_stream):
+                self._end(client)
+
     def _follow(self, reading: Reading, before: Reading | None) -> None:
         client = reading.client
         self._before[client] = reading

@@ -67,7 +67,7 @@ class Fleet:
             models += behind(front, children_of(front, self._processes), loaded, direct + models)
         self._poll(models, observation, patience)
         self._wanted = direct + models
-        self._add_evidence(observation, self._read_logs(observation, patience, is_last))
+        self._add_evidence(observation, self._read_logs(observation, patience, is_last), is_last)
         self._ports.keep_only(watched)
         self._deaths.add(models, listings, observation)
         if self._scans.failure:
@@ -120,7 +120,7 @@ class Fleet:
             observation.blind_spots += log_blind_spots(server.subject, values, server.writer is not None, has_traffic)
         return logged
 
-    def _add_evidence(self, observation: Observation, logged: list[Evidence]) -> None:
+    def _add_evidence(self, observation: Observation, logged: list[Evidence], is_last: bool) -> None:
         """Connections are looked at after the logs are read, so that each record finds its exchange."""
         from_logs = {(each.subject, each.started): each for each in logged}
         subjects = {server.process.pid: server.subject for server in self._wanted if server.process}
@@ -132,7 +132,7 @@ class Fleet:
         wanted = {server.identity for server in self._wanted}
         for identity, source in list(self._sources.items()):
             process = source.server.process
-            evidence = source.evidence(has_busy_models=process is not None and process.pid in at_work)
+            evidence = source.evidence(process is not None and process.pid in at_work, is_last)
             evidence.front = subjects.get(process.launcher_pid or 0) if process else None
             if log := from_logs.pop((evidence.subject, evidence.started), None):
                 evidence.records, evidence.log_read_at = log.records, log.log_read_at

@@ -1,5 +1,6 @@
 """Polls of servers: bounded in size and time, and never holding on to one of their few threads."""
 
+import errno
 import socket
 import ssl
 import time
@@ -8,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from http import HTTPStatus
+from typing import Any
 
 import httpx
 
@@ -15,6 +17,7 @@ from llama_watchdog.runtimes.llama_server.endpoints import ForeignReplyError
 
 MAX_BODY_BYTES = 16 * 2**20  # on old builds /slots holds every prompt
 CONNECT_SECONDS = 5.0
+_REFUSED_WITHIN = 0.05  # seconds, on this machine
 _BODY_SECONDS = 10.0
 _HARMLESS_SECONDS = 120.0
 # These paths wait for the running batch, and a poll that is abandoned still holds its thread in the server.
@@ -54,12 +57,6 @@ def request_headers(api_key: str | None = None) -> httpx.Headers:
     return httpx.Headers(headers | ({"Authorization": f"Bearer {api_key}"} if api_key else {}), encoding="utf-8")
 
 
-@lru_cache(maxsize=256)  # every tick sends the same few, and building one is a good part of a poll's cost
-def _request(url: str, api_key: str | None, seconds: float) -> httpx.Request:
-    timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS).as_dict()
-    return httpx.Request("GET", url, headers=request_headers(api_key), extensions={"timeout": timeout})
-
-
 class Endpoint:
     """One server's HTTP side, for one thread to use."""
 
@@ -67,6 +64,8 @@ class Endpoint:
         self.api_key = api_key
         self.waiting: Wait | None = None  # the request that has no reply yet; other threads read this
         self._url = url
+        self._socket: socket.socket | None = None  # of the last request
+        self._request = lru_cache(maxsize=16)(self._build)  # building one is a good part of a poll's cost
         # The bare transport keeps no cookies, follows no redirect and reads no proxy variable, unlike httpx.Client.
         self._transport = httpx.HTTPTransport(
             verify=tls_context(verify and url.lower().startswith("https:")),
@@ -92,10 +91,33 @@ class Endpoint:
                 raise ForeignReplyError(f"status {response.status_code}")
             yield from response.iter_raw()
 
+    def hang_up(self) -> None:
+        """From another thread."""
+        with suppress(OSError):
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def has_stopped_listening(self) -> bool:
+        """From another thread, while a request waits. It sends nothing."""
+        with suppress(OSError):
+            if asking := self._socket:
+                with socket.socket(asking.family) as other:
+                    other.settimeout(_REFUSED_WITHIN)
+                    return other.connect_ex(asking.getpeername()) == errno.ECONNREFUSED
+        return False
+
+    def _build(self, path: str, api_key: str | None, seconds: float) -> httpx.Request:
+        extensions = {"timeout": httpx.Timeout(seconds, connect=CONNECT_SECONDS).as_dict(), "trace": self._note_socket}
+        return httpx.Request("GET", self._url + path, headers=request_headers(api_key), extensions=extensions)
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.startswith("connection.") and event.endswith(".complete") and details["return_value"]:
+            self._socket = details["return_value"].get_extra_info("socket")
+
     @contextmanager
     def _ask(self, path: str, seconds: float) -> Iterator[httpx.Response]:
         try:
-            with closing(self._transport.handle_request(_request(self._url + path, self.api_key, seconds))) as response:
+            with closing(self._transport.handle_request(self._request(path, self.api_key, seconds))) as response:
                 yield response
         except httpx.HTTPError as error:
             raise explain(error) from None

@@ -95,6 +95,8 @@ class ServerSource:
         if usage.get("server.stopped"):
             values = {name: value for name, value in values.items() if name not in (*seen.live, "server.up")}
             values |= {"server.state": "down", "server.busy": False}
+        else:
+            self._let_it_exit(waiting)
 
         if self.server.front:  # which holds the waiting requests itself
             values = {name: value for name, value in values.items() if not name.startswith("server.queued")}
@@ -136,7 +138,7 @@ class ServerSource:
         props = self._poller.seen.props
         return self.server.role is Role.FRONT or (props is not None and props.is_router)
 
-    def evidence(self, has_busy_models: bool = False) -> Evidence:
+    def evidence(self, has_busy_models: bool, is_last: bool) -> Evidence:
         """All but its log's. A front works for as long as one of its models does."""
         poller, process, connections = self._poller, self.server.process, self._poller.connections
         evidence = Evidence(self.server.subject, process.started if process else None, is_new=self._is_new)
@@ -145,6 +147,8 @@ class ServerSource:
         if connections:
             is_idle = poller.seen.state in ("idle", "sleeping") and self._polls.is_idle and not has_busy_models
             idle_at = time.monotonic() if self.is_front else self._polled_at
+            if is_last and not self.is_front:
+                connections.end_quiet_replies()
             evidence.exchanges, evidence.framing = connections.take(idle_at if is_idle else None), connections.framing
         return evidence
 
@@ -152,10 +156,17 @@ class ServerSource:
         return self._polls.is_idle and self._poller.is_at_rest()
 
     def close(self) -> None:
+        self._poller.endpoint.hang_up()
         for worker in self._workers:
             worker.close()
         if self._model:
             self._model.close()
+
+    def _let_it_exit(self, waiting: Wait | None) -> None:
+        """A server that is told to stop never answers a poll that came too late, and waits until that is withdrawn."""
+        is_long = waiting is not None and time.monotonic() - waiting.since > _BUSY_WAIT_REMOTE
+        if is_long and self.server.process and self._poller.endpoint.has_stopped_listening():
+            self._poller.endpoint.hang_up()
 
     def _poll(self) -> None:
         server, poller, self._polled_at = self.server, self._poller, time.monotonic()

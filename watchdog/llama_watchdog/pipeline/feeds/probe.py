@@ -15,7 +15,7 @@ def probe_observations(
     # Rules pause while a server sleeps, but one that sleeps through the probe has earned its verdict.
     awake = {name: value for name, value in machine.values.get(server, {}).items() if name != "server.state"}
     values = machine.values | {server: awake}
-    machine = replace(machine, points=[], past=[], elapsed=0.0)
+    machine = replace(machine, points=[], past=[], evidence=[], elapsed=0.0)
     for request, readings in timed:
         values = values | {gpu: values[gpu] | readings[gpu] for gpu in readings.keys() & values.keys()}
         yield replace(machine, values=values, points=[request])
