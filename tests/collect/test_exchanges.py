@@ -85,3 +85,26 @@ def test_a_stream_that_began_before_the_first_look_shows_its_speed_and_not_its_l
     (exchange,) = tracker.open.values()
     assert (exchange.start, exchange.segment_error) == (0.0, None)
     assert stream_signals([exchange], 9.8)["server.decode_rate"] == pytest.approx(100)
+
+
+def test_the_answer_to_a_call_just_before_a_request_is_no_part_of_its_reply():
+    tracker = tracked(reading(0.04, (6000, -0.001, 2)))
+    tracker.settle(0.05)
+    tracker.update([reading(1.0, (6900, 0.9, 4))], 1.0)
+    assert (tracker.ended, tracker.open[b"client"].marks) == ([], ((0.9, 900, 2),))
+
+
+def test_a_whole_reply_takes_no_tokens_of_the_stream_that_follows_it_at_once():
+    tracker = tracked(reading(0.9), reading(1.15, (900 + 240 * 40, 1.15, 42), (4000, 1.0)))
+    assert (tracker.ended[0].is_whole, tracker.open[b"client"].reply.segments) == (True, 40)
+
+
+def test_several_replies_during_a_rest_leave_a_gap():
+    tracker = tracked(reading(-70, (900, -71, 2), (500, -72)), reading(2, (3600, 1.9, 8), (2000, 1.5)))
+    assert tracker.open[b"client"].after_gap
+
+
+def test_a_runners_reply_that_stalls_goes_on():
+    tracker = tracked(reading(0.1), reading(0.5, (1300, 0.5, 10)), framing=OllamaApi.framing)
+    tracker.settle(3.0)
+    assert tracker.ended == []

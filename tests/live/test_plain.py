@@ -67,6 +67,22 @@ def test_a_plain_router_that_swaps_keeps_each_request_with_its_model(start_serve
     assert [(each["model"], each["load_time"] > 0) for each in daemon.requests()] == [(name, True) for name in "abab"]
 
 
+def test_a_server_that_takes_anothers_port_between_two_ticks_gets_its_own_requests(
+    start_server, start_daemon, slow_model
+):
+    first = start_server(model=slow_model)
+    daemon = start_daemon(interval="5m")
+    daemon.wait_server(state="idle")
+    first.stream(tokens=30)
+    first.program.stop()
+    start_server(port=first.port).stream(tokens=200)
+
+    assert [(each["model"], each["outcome"]) for each in daemon.requests()] == [
+        ("slow", "finished"),
+        ("tiny", "finished"),
+    ]
+
+
 def test_a_stop_after_a_burst_loses_nothing(start_server, start_daemon):
     server = start_server(under=RUN)
     server.complete(tokens=1)

@@ -175,3 +175,16 @@ def test_the_same_build_on_another_port_has_the_same_baseline(reply):
     for _ in range(5):
         reply(40)
     assert usual(reply(20, name="server:b")) == 40
+
+
+def test_an_estimate_is_held_against_a_baseline_and_teaches_none(reply):
+    about = {"request.estimated": "decode_rate"}
+    assert [usual(reply(80, request=about)) for _ in range(7)][-1] is None
+    assert [usual(reply(40)) for _ in range(5)] + [usual(reply(80, request=about))] == [None] * 5 + [40]
+
+
+def test_a_request_of_unknown_depth_is_held_against_those_of_its_size(reply):
+    def sized(size):
+        return usual(reply(40, depth=0, request={"request.size": size}))
+
+    assert [sized(4000) for _ in range(6)] + [sized(40_000)] == [None] * 5 + [40, None]

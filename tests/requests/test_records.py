@@ -110,8 +110,8 @@ def test_a_fronts_line_goes_to_the_model_that_served_it_with_the_waits_before():
     """The second waits 2 s for the first to end, and then 3 s for its own model to load."""
     found = behind_a_front([answered(4.0), answered(7.0)], a=[passed_on(3, 4)], b=[passed_on(8, 9)])
     assert figures(found, "model", "duration", "load_time", "queue_time", "first_token_time", "decode_rate") == [
-        ("a", 4, 2, 0, 3, 100),
-        ("b", 7, 3, 2, 6, 100),
+        ("a", 4, 2, 0, 3, "~100"),
+        ("b", 7, 3, 2, 6, "~100"),
     ]
 
 
@@ -145,3 +145,8 @@ def test_the_work_of_pairing_grows_no_faster_than_the_requests(monkeypatch, has_
         return len(tried)
 
     assert work(4000) < 1.5 * 4 * work(1000)
+
+
+def test_a_record_finds_its_exchange_behind_many_that_are_no_requests():
+    pages = [whole(1 + number / 1000, 1.001 + number / 1000, 400) for number in range(300)]
+    assert figures(joined(tick(9, *pages, whole(5, 8), record(8))), "duration") == [(3,)]

@@ -127,10 +127,10 @@ def test_replies_that_follow_each_other_on_the_newest_builds_are_right_or_unknow
         assert request["generated_tokens"] == pytest.approx(true, abs=allowed)
 
 
-def test_a_stream_alone_gives_its_speed_and_about_its_tokens():
+def test_a_stream_alone_gives_about_its_speed_and_its_tokens():
     found = joined(tick(9, stream(1, 3, 200, 50)))
     assert figures(found, "duration", "first_token_time", "generated_tokens", "decode_rate", "prefill_time") == [
-        (5.98, 2, "~200", 50, "~2")
+        (5.98, 2, "~200", "~50", "~2")
     ]
 
 
@@ -140,10 +140,41 @@ def test_a_refused_request_does_not_inherit_the_count_left_in_its_slot():
     assert figures(found, "outcome", "generated_tokens") == [("failed", None)]
 
 
-def test_a_request_that_its_server_did_not_outlive_has_failed():
+@pytest.mark.parametrize(("closing", "outcome"), [(0, ("failed", "its server ended")), (4, ("finished", None))])
+def test_a_request_has_failed_only_if_its_server_ended_before_its_reply_did(closing, outcome):
     running = tick(2, slots(0, idle()), slots(2, writing(1, 30)))
-    found = joined(running, tick(4, stream(1, 1.4, 90, 50), is_gone=True))
-    assert figures(found, "outcome", "failure") == [("failed", "its server ended")]
+    found = joined(running, tick(4, stream(1, 1.4, 90, 50, closing=closing), is_gone=True))
+    assert figures(found, "outcome", "failure") == [outcome]
+
+
+@pytest.mark.parametrize("size", [400, 50_000], ids=["a scrape", "a count of tokens"])
+def test_a_call_during_a_reply_is_no_request_if_no_slot_took_it(size):
+    samples = slots(0, idle()), slots(2, writing(1, 1, streams=True)), slots(9.1, idle(1, 351))
+    assert len(joined(tick(10, stream(1, 2, 351, 50, size=420), whole(3, 3.2, size, 2000), *samples))) == 1
+
+
+def test_a_request_whose_slot_was_taken_again_before_any_sample_still_counts():
+    samples = slots(0, idle()), slots(1.5, idle(9, 3))
+    assert len(joined(tick(4, whole(1, 1.1, 400), whole(1.2, 1.3, 410), *samples))) == 2
+
+
+def test_a_call_for_two_replies_is_one_request_of_unknown_length():
+    both = slots(2, writing(1, 1, streams=True), writing(2, 1, slot=1, streams=True))
+    samples = slots(0, idle(), idle(slot=1)), both, slots(3, idle(1, 40), idle(2, 40, slot=1))
+    assert figures(joined(tick(5, stream(1, 2, 80, 80), *samples)), "generated_tokens", "decode_rate") == [(None, None)]
+
+
+def test_a_request_that_only_a_slot_saw_leaves_a_gap():
+    ticks = (
+        tick(2, slots(0, idle()), slots(1, idle(1, 5)), sees_connections=True),
+        tick(6, whole(3, 4), slots(4.1, idle(9, 40))),
+    )
+    assert figures(joined(*ticks), "generated_tokens", "after_gap") == [(40, True)]
+
+
+def test_a_reply_whose_context_was_shifted_is_not_counted_by_its_depth():
+    polls = [([idle()],), ([newest_slot(1, 491)],), ([idle(1, depth=1289)],)]
+    assert figures(polled(*polls), "generated_tokens") == [(None,)]
 
 
 def test_a_poll_that_waited_for_a_batch_is_no_request_but_a_short_request_is():

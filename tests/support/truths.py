@@ -51,7 +51,7 @@ def score(requests, truths):
     speeds = ("generated_tokens", "decode_rate")
     told = sum(truth.get(key) is not None for truth in truths for key in speeds)
     wrong = [fault for pair in pairs for fault in faults(*pair)]
-    known = sum(key in speeds for key in compared) / told
+    known = sum(key in speeds for key in compared) / max(1, told)
     return Score(len(truths), len(requests), len(truths) - len(pairs), len(compared), wrong, known)
 
 

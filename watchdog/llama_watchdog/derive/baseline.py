@@ -44,6 +44,7 @@ class Sample:
     driver: str | None
     settings: Values = field(default_factory=dict)  # see `settings_of`
     server: Subject | None = None  # unknown for some samples that were learned under schema 4
+    is_estimate: bool = False  # so it may be held against a baseline, and teaches none
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,15 @@ def samples_of(frame: Frame, request: Request) -> Iterator[Sample]:
     build, driver, _ = request.variant or variant_of(frame, server)
     for phase, depth, rate, tokens in () if request.number("first") else request.comparable_speeds(roughly=True):
         if tokens / rate >= _SHORTEST:
-            yield Sample(phase, depth, rate, build, driver, settings_of(values), server)
+            yield Sample(
+                phase, depth, rate, build, driver, settings_of(values), server, f"{phase}_rate" in request.estimated
+            )
 
 
 def why_unlearned(requests: Sequence[Request]) -> str:
     """Why these requests, under no warning, have made no baseline."""
-    replies = [
-        speed for request in requests for speed in request.comparable_speeds(roughly=True) if speed.phase == "decode"
-    ]
+    exact = (request for request in requests if "decode_rate" not in request.estimated)
+    replies = [each for request in exact for each in request.comparable_speeds(roughly=True) if each.phase == "decode"]
     long_ones = [speed for speed in replies if speed.tokens / speed.rate >= _SHORTEST]
     if len(requests) > ENOUGH > len(replies):
         return "Most replies were under 16 tokens, did not run alone, or have a speed that is only an estimate."
@@ -144,8 +146,8 @@ def comparison_without_drafts(sample: Sample, undrafted: Sequence[Sample]) -> Va
 
 def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bool) -> bool:
     peers = _peers(sample, known)
-    if len(peers) < ENOUGH:
-        return True
+    if sample.is_estimate or len(peers) < ENOUGH:
+        return not sample.is_estimate
     has_room = len(peers) < _FULL or any(_changes(sample, peers))
     if is_speculative:  # speculative decoding's speed varies with the text, so the fast replies would become the norm
         return len(peers) < _FULL

@@ -10,6 +10,7 @@ from llama_watchdog.model.subjects import Subject, Values
 
 # In bytes, headers included. A completion always carries its timings, which makes it longer than any short error.
 SMALLEST_COMPLETION = 520
+LARGEST_HEADERS = 200
 _LARGEST_EVENT = 1200  # a streamed token's segment is smaller, and a segment of a whole reply larger
 _TO_SEND_A_REPLY = 0.1  # seconds, at most, for a whole one
 
@@ -70,7 +71,7 @@ class Exchange:
     @property
     def is_silent(self) -> bool:
         """No more than headers have gone out."""
-        return self.reply.size < Framing().largest_poll
+        return self.reply.size < LARGEST_HEADERS
 
 
 class Slot(NamedTuple):
@@ -145,3 +146,7 @@ class Evidence:
     is_gone: bool = False
     worked_at: float = 0.0  # when its CPU time was last seen to rise
     log_read_at: float | None = None  # None if it has no log that can be read
+
+    @property
+    def shows_work(self) -> bool:
+        return bool(self.records) or any(each.is_over and each.start < self.worked_at for each in self.exchanges)

@@ -90,9 +90,12 @@ class Request(Point):
             end -= self.tokens(phase)
 
     def comparable_speeds(self, roughly: bool = False) -> list[Speed]:
-        """The speeds that can be held against another request's: counted, long, and with the server to itself."""
+        """The speeds that can be held against another request's: counted, long, and with the server to itself.
+
+        `roughly` admits those whose depth is unknown, and a reply's speed that is an estimate.
+        """
         speeds = self.speeds(_FOR_COMPARING, roughly) if self.values.get("request.alone") is True else ()
-        guessed = self.estimated
+        guessed = [key for key in self.estimated if not (roughly and key == "decode_rate")]
         return [each for each in speeds if each.tokens and each.rate > 0 and f"{each.phase}_rate" not in guessed]
 
     @property

@@ -60,6 +60,7 @@ class Monitor:
         self.coverage.begin_report()
         for observation in feed:
             self._judge(observation)
+            requests.extend(each.point for each in self.frame.past if each.is_new and isinstance(each.point, Request))
             requests.extend(self.frame.requests)
             if on_frame:
                 on_frame(self.frame)

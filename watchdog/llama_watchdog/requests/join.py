@@ -34,9 +34,8 @@ def join(family: Sequence[Pending], now: float, is_last: bool = False) -> tuple[
     # At a stop, the next daemon will read what a log has still to give.
     logged_at = max(each.logged_at for each in family)
     logged_at = math.inf if is_last and logged_at > -math.inf else logged_at
-    ends = [(each.server, span.end) for each in family for span in each.recent] + [
-        (each.server, each.end) for each in seen
-    ]
+    ends = [(each.server, each.end) for each in seen]
+    ends += [(each.server, span.end) for each in family for span in each.recent]
     starts = [each.start for each in seen if not each.record] + [each.start for each in outers if not each.is_over]
     joined, rest = list[Joined](), list[Pending]()
     for pending in family:
@@ -74,13 +73,19 @@ def _measured(
     spans = [span_of(each) for each in requests]
     around = waits.neighbours([*spans, *pending.recent])
     past, joined, recent, unlogged = pending.past, list[Joined](), list(pending.recent), list(pending.unlogged)
+    with_tasks = sorted(
+        (each for each in (*spans, *recent) if each.unseen_until is not None), key=lambda each: each.start
+    )
     if spans and past.ready_at is None and pending.server.evidence.is_new:
         ready_at = min(span.start for span in spans)
-        past = past._replace(
-            ready_at=ready_at, load_began=max((end for end in others_ends if end < ready_at), default=0)
-        )
+        load_began = max((end for end in others_ends if end < ready_at), default=0)
+        past = past._replace(ready_at=ready_at, load_began=load_began)
     for parts, span, others in sorted(zip(requests, spans, around, strict=False), key=lambda each: each[1].end):
-        if parts in chosen and not sorting.is_a_poll(parts, span, others, pending):
+        if parts not in chosen:
+            continue
+        if sorting.is_surplus(parts) or sorting.ran_in_no_slot(parts, others, with_tasks, pending):
+            past = past._replace(has_gap=past.has_gap or sorting.leaves_a_gap(parts))
+        else:
             figures = measure(parts, span, others, past)
             past = past.after(figures)
             joined.append(Joined(parts.server, span.end, figures))

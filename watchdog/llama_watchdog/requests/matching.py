@@ -14,6 +14,7 @@ SLACK = 0.06  # seconds between a slot's release, its line in the log, and the r
 _OVERHEAD = 0.15  # seconds that a request may spend outside its slot with nothing to wait for
 
 _Fits = Callable[[Parts, Parts], bool]
+_Rest = tuple[list[Parts], list[Parts]]  # the records and the exchanges that are not paired yet
 
 
 def with_records(exchanges: list[Parts], records: list[Parts]) -> list[Parts]:
@@ -21,24 +22,23 @@ def with_records(exchanges: list[Parts], records: list[Parts]) -> list[Parts]:
 
     A record's end picks the exchanges. Among those that ended together, task ids give the order of arrival.
     """
-    unpaired = sorted(records, key=lambda each: each.end)
-    exchanges = sorted(exchanges, key=_last_sent)
-    for trusts_timestamps, fits in ((True, _may_be), (False, _is_over_by_then), (False, _may_be)):
-        ends = _timestamps(unpaired) if trusts_timestamps else _ends_by_order(unpaired, exchanges, fits)
-        lefts = sorted(ends, key=lambda each: (each.record and each.record.task) or each.start)
-        rights = sorted(exchanges, key=lambda each: each.start)
-        taken = _give(lefts, rights, pair(lefts, rights, partial(_ends_then, ends, fits)).sure)
-        exchanges = [each for each in exchanges if each not in taken]
-        unpaired = [each for each in unpaired if not each.exchange]
+    unpaired, free = sorted(records, key=lambda each: each.end), sorted(exchanges, key=_last_sent)
+    unpaired, free = _give_by_end(unpaired, free, _timestamps(unpaired), _may_be)
+    for fits in (_is_over_by_then, _may_be):  # a connection that is kept alive may not show its reply's end yet
+        unpaired, free = _give_by_end(unpaired, free, _ends_by_order(unpaired, free, fits), fits)
     # Where the lengths agree, a wrong pair would change no figure.
-    taken = _give(unpaired, exchanges, pair(unpaired, exchanges, _is_as_long).possible)
-    exchanges, unpaired = (
-        [each for each in exchanges if each not in taken],
-        [each for each in unpaired if not each.exchange],
-    )
-    for position in pair(unpaired, exchanges, _may_be).possible:
+    alike = pair(unpaired, free, _is_as_long).possible
+    unpaired, free = _give(unpaired, free, {unpaired[left]: free[right] for left, right in alike.items()})
+    for position in pair(unpaired, free, _may_be).possible:
         unpaired[position].is_in_doubt = True
-    return records + exchanges
+    return records + free
+
+
+def _give_by_end(records: list[Parts], free: list[Parts], ends: Mapping[Parts, float], fits: _Fits) -> _Rest:
+    lefts = sorted(ends, key=lambda each: (each.record and each.record.task) or each.start)
+    rights = sorted(free, key=lambda each: each.start)
+    sure = pair(lefts, rights, partial(_ends_then, ends, fits)).sure
+    return _give(records, free, {lefts[left]: rights[right] for left, right in sure.items()})
 
 
 def _last_sent(seen: Parts) -> float:
@@ -62,11 +62,11 @@ def _ends_then(ends: Mapping[Parts, float], fits: _Fits, logged: Parts, seen: Pa
     return abs(seen.exchange.end - ends[logged]) <= SLACK + seen.exchange.end_error and fits(logged, seen)
 
 
-def _give(records: list[Parts], exchanges: list[Parts], pairs: dict[int, int]) -> set[Parts]:
-    for left, right in pairs.items():
-        logged, seen = records[left], exchanges[right]
+def _give(records: list[Parts], free: list[Parts], pairs: Mapping[Parts, Parts]) -> _Rest:
+    for logged, seen in pairs.items():
         logged.server, logged.exchange, logged.outer = seen.server, seen.exchange, seen.outer
-    return {exchanges[right] for right in pairs.values()}
+    taken = set(pairs.values())
+    return [each for each in records if each not in pairs], [each for each in free if each not in taken]
 
 
 def _may_be(logged: Parts, seen: Parts) -> bool:
@@ -83,7 +83,7 @@ def _may_be(logged: Parts, seen: Parts) -> bool:
     if exchange.is_stream and exchange.end - (logged.logged("decode_time") or 0) < exchange.silent_until - slack:
         return False  # it was still silent when that one wrote
     surplus = exchange.end - exchange.start - (logged.logged("duration") or 0)
-    is_long_enough = -surplus >= -slack if record.is_fronts else surplus >= -slack
+    is_long_enough = surplus <= slack if record.is_fronts else surplus >= -slack
     return is_long_enough and record.earliest - slack <= exchange.end <= record.latest + slack
 
 
@@ -118,11 +118,15 @@ def with_tasks(requests: list[Parts], tasks: Sequence[Task], server: Server) -> 
     seen = [each for each in requests if each.exchange and not (each.record and each.record.task is not None)]
     seen.sort(key=lambda each: each.start)
     pairs = pair(unnamed, seen, _ran_within)
+    sure, likeliest = pairs.sure, pairs.backwards  # a slot shows the last request that it had
+    for left, right in likeliest.items():
+        if left in sure:
+            seen[right].task = unnamed[left]
+        else:
+            seen[right].possible_task = unnamed[left]
     for left, right in pairs.possible.items():
-        seen[right].task, seen[right].possible_task = (
-            (unnamed[left], None) if left in pairs.sure else (None, unnamed[left])
-        )
-    return [Parts(server, task=task) for position, task in enumerate(unnamed) if position not in pairs.possible]
+        seen[right].has_several_tasks = left not in likeliest and unnamed[left].had_company
+    return [Parts(server, task=task) for position, task in enumerate(unnamed) if position not in likeliest]
 
 
 def _ran_within(task: Task, seen: Parts) -> bool:

@@ -28,6 +28,7 @@ class Past(NamedTuple):
     ready_at: float | None = None  # when it got its first request, if it was new then
     load_began: float = 0.0  # at the earliest: when the last request ended that its front gave another model
     prompt_lengths: tuple[float, ...] = ()
+    has_gap: bool = False  # a slot has shown a request that no connection did
 
     def after(self, request: Figures) -> "Past":
         read, cached = request.number("prompt_tokens"), request.number("cached_tokens")
@@ -43,7 +44,8 @@ def span_of(parts: Parts) -> Span:
         began: float | None = parts.end - writing
     else:
         began = found.time if (found := first_token(parts, is_alone=True)) else None
-    return Span(parts.start, parts.end, began, parts.exchange.size if parts.exchange else None)
+    size, task = parts.exchange.size if parts.exchange else None, parts.task or parts.possible_task
+    return Span(parts.start, parts.end, began, size, task.began_after if task else None)
 
 
 def measure(parts: Parts, span: Span, others: Sequence[Span], past: Past) -> Figures:
@@ -84,7 +86,7 @@ def _add_circumstances(figures: Figures, parts: Parts, span: Span, others: Seque
         figures.offer("alone", parts.server.slots == 1 or not is_shared, parts.seen_in)
     figures.offer("first", past.is_cold, parts.seen_in)
     figures.offer("size", exchange.size if exchange else None, Source.CONNECTION)
-    if not record and (exchange.after_gap if exchange else task and task.slot is None):
+    if not record and (past.has_gap or (exchange.after_gap if exchange else task and task.slot is None)):
         figures.offer("after_gap", True, parts.seen_in)
     if record and not (exchange or record.is_stamped) and record.latest - record.earliest > _VAGUE:
         figures.offer("time", True, Source.LOG, ROUGHLY)

@@ -49,7 +49,8 @@ def add_outcome(figures: Figures, parts: Parts) -> None:
 def _died_with_its_server(parts: Parts) -> bool:
     """A launcher may end its child as soon as a request is over, before anybody can ask."""
     server, exchange = parts.server, parts.exchange
-    is_unfinished = parts.task is not None and not parts.task.is_over and not (exchange and exchange.is_whole)
+    is_answered = exchange is not None and not (exchange.is_cut or parts.breaks_off or parts.is_refused)
+    is_unfinished = parts.task is not None and not parts.task.is_over and not is_answered
     return (
         server.evidence.is_gone
         and is_unfinished

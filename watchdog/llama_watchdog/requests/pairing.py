@@ -8,6 +8,7 @@ Right = TypeVar("Right")
 
 # How far out of order the two may be. It keeps the cost linear.
 _BEHIND, _AHEAD = 32, 96
+_WHOLE_SEARCHES = 8  # to get past a long run of what pairs with nothing
 
 
 class Pairs(NamedTuple):
@@ -30,10 +31,13 @@ def pair(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, R
 
 def _first_fits(lefts: Sequence[Left], rights: Sequence[Right], fits: Callable[[Left, Right], bool]) -> dict[int, int]:
     pairs: dict[int, int] = {}
-    taken, last = set[int](), 0
+    taken, last, searches = set[int](), 0, _WHOLE_SEARCHES
     for position, left in enumerate(lefts):
         near = range(max(0, last - _BEHIND), min(len(rights), last + _AHEAD))
         right = next((each for each in near if each not in taken and fits(left, rights[each])), None)
+        if right is None and searches:
+            further, searches = range(near.stop, len(rights)), searches - 1
+            right = next((each for each in further if each not in taken and fits(left, rights[each])), None)
         if right is not None:
             pairs[position] = last = right
             taken.add(right)

@@ -42,6 +42,7 @@ class Parts:
     exchange: Exchange | None = None
     task: Task | None = None
     possible_task: Task | None = None  # it or one like it is this request's, so its counts tell nothing
+    has_several_tasks: bool = False  # it asked for several replies at once
     outer: Exchange | None = None  # the client's with the front
     prompt_rise: Rise | None = None
     reply_rise: Rise | None = None
@@ -106,5 +107,6 @@ class Parts:
         exchange = self.exchange
         if exchange is None or exchange.is_cut or exchange.is_stream or self.server.evidence.framing.always_streams:
             return False
-        # A ranking may be as short as an error.
-        return exchange.reply.size < SMALLEST_COMPLETION and self.server.pooling != "rerank"
+        # A ranking may be as short as an error, and so may a reply of which the client wants only some fields.
+        has_written = self.task is not None and self.task.first is not None and bool(self.task.generated)
+        return exchange.reply.size < SMALLEST_COMPLETION and self.server.pooling != "rerank" and not has_written

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from llama_watchdog.model.evidence import Exchange
+from llama_watchdog.model.evidence import LARGEST_HEADERS, Exchange
 from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures, Source
 from llama_watchdog.requests.parts import Parts
 from llama_watchdog.requests.tasks import Count, Task
@@ -11,6 +11,7 @@ from llama_watchdog.requests.tasks import Count, Task
 _DRIFT = 0.25  # by how much the unseen part of a reply may differ in speed, with the server to itself
 _FRAMING_ERROR = 1  # segments, since builds and routes wrap a reply differently
 _MERGED = 1.5  # segments that grow by this factor hold more than one token
+_FAR_APART, _LONG_GAP = 4, 0.5  # times the pace of its tokens; seconds
 _UNSEEN = 0.6  # the share of a reply that is taken to be unseen, where its length is unknown
 
 
@@ -54,6 +55,8 @@ def add_reply(figures: Figures, parts: Parts, is_alone: bool) -> None:
         drift = unseen * _DRIFT if is_alone else _unseen_seconds(parts, stretch) / stretch.seconds
         # Most builds count the first token, though it came with the prompt.
         error = stretch.error + drift + 1 / (total or stretch.last.tokens)
+        # Tokens that are parts of one character share a segment, and nothing shows that.
+        error = max(error, ROUGHLY) if stretch.source is Source.CONNECTION else error
         figures.offer("decode_rate", stretch.tokens / stretch.seconds, stretch.source, error)
 
 
@@ -124,7 +127,7 @@ def _stream_counts(parts: Parts, to_its_end: bool) -> list[Count]:
     exchange, task, framing = parts.exchange, parts.task, parts.server.evidence.framing
     if not (exchange and (exchange.is_stream or (framing.always_streams and exchange.reply.segments))):
         return []
-    if _came_in_bursts(exchange):
+    if parts.has_several_tasks or _came_in_bursts(exchange) or (task is None and _reports_progress(exchange)):
         return []
     # Before a task's first token, a stream may report on the prompt's progress.
     after = task.first.time - JITTER if task and task.first else 0.0
@@ -137,6 +140,15 @@ def _stream_counts(parts: Parts, to_its_end: bool) -> list[Count]:
 
 def _was_closed(parts: Parts) -> bool:
     return parts.is_over and not (parts.breaks_off or (parts.exchange and parts.exchange.is_cut))
+
+
+def _reports_progress(exchange: Exchange) -> bool:
+    """Its first events were far apart, so they may tell of the prompt's batches."""
+    marks = [mark for mark in exchange.marks if mark.size >= LARGEST_HEADERS]
+    if len(marks) < 3 or marks[-1].segments == marks[1].segments:
+        return False
+    pace = (marks[-1].time - marks[1].time) / (marks[-1].segments - marks[1].segments)
+    return marks[1].time - marks[0].time > max(_LONG_GAP, _FAR_APART * pace * (marks[1].segments - marks[0].segments))
 
 
 def _came_in_bursts(exchange: Exchange) -> bool:

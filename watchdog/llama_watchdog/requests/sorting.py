@@ -1,8 +1,11 @@
 """Which of the things that a server was seen to do are requests, and when no more evidence of one can come."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from llama_watchdog.model.evidence import Exchange
+from llama_watchdog.requests.figures import JITTER
 from llama_watchdog.requests.matching import SLACK
 from llama_watchdog.requests.parts import Parts
 from llama_watchdog.requests.pending import Pending
@@ -13,6 +16,7 @@ LONGEST_LAG = 30.0  # for a log that is late all the same, and for a poll that w
 _SHORTEST = 0.01  # seconds; a quicker reply took no work from the model
 _LARGEST_GET = 1000  # bytes: a browser's, or Prometheus's
 _LIKE_SIZES = 0.25
+_MOST_SLOTS = 64
 _LARGEST_RECEIPT = 350  # bytes, with which a front says that a model is loaded
 
 
@@ -31,10 +35,28 @@ def is_ripe(parts: Parts, pending: Pending, now: float) -> bool:
 
 
 def is_logged_anyway(parts: Parts, logged_at: float) -> bool:
-    """A log that gives requests gives them all. `logged_at` is when it last gave one."""
-    return not parts.record and logged_at > (
-        parts.task.began_after if parts.task and not parts.exchange else parts.start
-    )
+    """A log that gives requests gives them all. `logged_at` is when it last gave one.
+
+    Only what is surely a request counts without its record, in case the log has fallen silent.
+    """
+    evidence, exchange = parts.server.evidence, parts.exchange
+    if parts.record or logged_at == -math.inf:
+        return False
+    is_sure = not evidence.framing.always_streams and (parts.is_vouched_for or (exchange and exchange.is_stream))
+    began = parts.task.began_after if parts.task and not exchange else parts.start
+    return logged_at > began or (evidence.log_read_at is not None and not is_sure)
+
+
+def is_surplus(parts: Parts) -> bool:
+    """A task without an exchange, where those are seen: one of a call's several, or a request that was missed."""
+    return parts.server.evidence.sees_connections and not (parts.record or parts.exchange)
+
+
+def leaves_a_gap(parts: Parts) -> bool:
+    """For what is not made into a request: whether one may be missing all the same."""
+    if parts.exchange:
+        return parts.exchange.after_gap or bool(parts.exchange.end_error)
+    return not (parts.server.pooling or (parts.task and parts.task.slot and parts.task.had_company))
 
 
 def may_be_a_request(parts: Parts, outers: Sequence[Exchange]) -> bool:
@@ -52,14 +74,19 @@ def may_be_a_request(parts: Parts, outers: Sequence[Exchange]) -> bool:
     return is_work and not parts.is_refused
 
 
-def is_a_poll(parts: Parts, span: Span, others: Sequence[Span], pending: Pending) -> bool:
-    """One of /slots or /metrics waits for the running batch, so it lies within a request that is not like it."""
-    exchange = parts.exchange
-    if parts.is_vouched_for or not (exchange and exchange.is_whole and (pending.slots.sample or pending.counters)):
+def ran_in_no_slot(parts: Parts, others: Sequence[Span], with_tasks: Sequence[Span], pending: Pending) -> bool:
+    """As a poll, which waits for the running batch, or a count of tokens. `with_tasks` are in the order of arrival."""
+    exchange, sample = parts.exchange, pending.slots.sample
+    if parts.is_vouched_for or not exchange or exchange.is_stream or parts.server.evidence.framing.always_streams:
         return False
     size = exchange.size or 0
-    around = [each.size or 0 for each in others if each.start < span.start and each.end > exchange.end + SLACK]
-    return size < _LARGEST_GET and bool(around) and all(abs(other - size) > _LIKE_SIZES * size for other in around)
+    if sample and pending.slots.since < exchange.start and sample.time > exchange.end - SLACK:
+        # Its task would have been seen, unless a later request like it took its slot before the next sample.
+        first = bisect_left(with_tasks, exchange.start - JITTER, key=lambda each: each.start)
+        hiding = (each for each in with_tasks[first : first + _MOST_SLOTS] if (each.unseen_until or 0) < exchange.end)
+        return not any(size > _LARGEST_GET or abs((each.size or size) - size) < _LIKE_SIZES * size for each in hiding)
+    is_within = any(each.start < exchange.start and each.end > exchange.end + SLACK for each in others)
+    return is_within and (parts.server.slots == 1 or (size < _LARGEST_GET and pending.counters is not None))
 
 
 def _only_loaded_a_model(parts: Parts, outers: Sequence[Exchange]) -> bool:

@@ -44,6 +44,7 @@ class Slots(NamedTuple):
 
     sample: SlotSample | None = None
     running: tuple[tuple[float, Task], ...] = ()
+    since: float = math.inf  # the time of the first sample
 
     @property
     def tasks(self) -> list[Task]:
@@ -68,7 +69,7 @@ def follow(earlier: Slots, sample: SlotSample) -> tuple[Slots, list[Task]]:
             running.append((slot.id, _at_work(task, slot, before.get(slot.id), now, has_company)))
         elif task:
             ended.append(_at_rest(task, slot, now))
-    return Slots(sample, tuple(running)), ended
+    return Slots(sample, tuple(running), min(earlier.since, now)), ended
 
 
 def _at_work(task: Task, slot: Slot, before: Slot | None, now: float, has_company: bool) -> Task:
@@ -85,8 +86,9 @@ def _at_rest(task: Task, slot: Slot, now: float) -> Task:
         return replace(task, ended_by=now, generated=slot.decoded, is_cancelled=slot.has_next_token)
     # The newest builds reset the count. They keep the depth, until another request empties the idle slots.
     prompt = (task.slot.processed or 0) + (task.slot.cached or 0) if task.slot and task.last else 0
-    generated = slot.depth - prompt + 1 if prompt and slot.depth >= prompt else None
-    return replace(task, ended_by=now, generated=generated, depth=slot.depth or None)
+    generated = slot.depth - prompt + 1
+    is_whole = prompt and task.last and generated >= task.last.tokens  # and so neither emptied nor shifted
+    return replace(task, ended_by=now, generated=generated if is_whole else None, depth=slot.depth or None)
 
 
 def _displaced(task: Task, slot: Slot, now: float) -> Task:

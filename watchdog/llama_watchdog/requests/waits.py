@@ -6,6 +6,7 @@ from typing import NamedTuple
 from llama_watchdog.requests.matching import SLACK
 
 HAND_OVER = 0.25  # seconds from one request's end until a front has passed on the next
+_OLDEST, _NEWEST = 16, 64
 _SMALL_BESIDE = 0.25  # a prompt of this share of another adds little to a batch that holds both
 
 
@@ -16,6 +17,7 @@ class Span(NamedTuple):
     end: float
     first_token: float | None = None
     size: int | None = None
+    unseen_until: float | None = None  # the last sample of /slots that did not show its task
 
 
 def neighbours(spans: Sequence[Span]) -> list[list[Span]]:
@@ -28,6 +30,7 @@ def neighbours(spans: Sequence[Span]) -> list[list[Span]]:
             found[position].append(spans[other])
             found[other].append(spans[position])
         active.append(position)
+        del active[_OLDEST:-_NEWEST]  # in a very long queue, those between tell nothing more
     return found
 
 

@@ -191,8 +191,7 @@ def _take_entries(link: _Link, follower: Follower, entries: list[Entry], observa
 def _past(subject: Subject, entry: Entry, when: float) -> PastPoint:
     if not entry.record:
         return PastPoint(when, Event(subject, entry.values), entry.is_new)
-    is_stamped = entry.record.likeliest == entry.record.latest
-    values = entry.values if is_stamped else {"request.estimated": "time"} | entry.values
+    values = entry.values if entry.record.is_stamped else {"request.estimated": "time"} | entry.values
     return PastPoint(when, Request(subject, values, when, entry.earlier_model), entry.is_new)
 
 

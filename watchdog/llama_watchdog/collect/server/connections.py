@@ -1,5 +1,7 @@
 """Looks at a port's connections on a thread of its own: often around a request, and not at all while none comes."""
 
+import contextlib
+import math
 import os
 import select
 import socket
@@ -12,7 +14,7 @@ from llama_watchdog.collect.sockets import PortSockets
 from llama_watchdog.model.evidence import Exchange, Framing
 
 # Seconds between looks. The counters carry their own times, so a reply needs only a look near each of its ends.
-_QUICKEST, _OFTEN, _SELDOM, _BESIDE_A_LOG = 0.01, 0.04, 0.25, 0.5
+_QUICKEST, _OFTEN, _SELDOM, _RARELY = 0.01, 0.04, 0.25, 0.5
 _OF_THE_QUIET = 1 / 8  # of the time since a request came, began to be answered, or ended
 _OF_A_REQUEST = 1 / 4
 _ATTENTIVE_FOR = 60.0
@@ -26,6 +28,8 @@ class Connections:
         self.framing = framing
         self.sees_endings = False  # not every kernel reports them
         self.has_log = False  # which leaves only each request's arrival and end to be seen
+        self.never_rests = False  # for a front, whose CPU time does not show that a request has come
+        self.closed_at = 0.0  # when a server last gave the port up
         self.on_look: Callable[[Connections], None] = lambda _: None  # called on this thread
         self.in_flight: list[Exchange] = []  # as of the last look
         self.ended_at = 0.0  # when a reply last seemed to end
@@ -48,18 +52,30 @@ class Connections:
         """Requests that run or queue."""
         return [each for each in self.in_flight if each.is_silent or each.is_stream]
 
-    def take(self, idle_at: float | None) -> list[Exchange]:
-        """Those that have ended since the last call, and those that go on. `idle_at` is None while the server works."""
+    def take(self, idle_at: float | None, until: float = math.inf) -> list[Exchange]:
+        """Those that have ended since the last call, and those that go on. `idle_at` is None while the server works.
+
+        Those that began at `until` or later are left for the next call.
+        """
+        if idle_at is None:
+            self.rouse()
         with self._lock:
-            was_attentive = time.monotonic() < self._attentive_until
-            if was_attentive or idle_at is None or self.in_flight:
+            if self.in_flight or time.monotonic() < self._attentive_until:
                 self._look(idle_at)
-            if idle_at is None:
-                self._attentive_until = time.monotonic() + _ATTENTIVE_FOR
-            if idle_at is None and not was_attentive:
+            found = [each for each in (*self._ended, *self.in_flight) if each.start < until]
+            self._ended = [each for each in self._ended if each.start >= until]
+            return found if self.sees_endings else []
+
+    def rouse(self) -> None:
+        """Work has come, or is about to."""
+        with self._lock:
+            was_resting, self._attentive_until = (
+                time.monotonic() > self._attentive_until,
+                time.monotonic() + _ATTENTIVE_FOR,
+            )
+            if was_resting and not self._is_closed:
+                self._changed_at = time.monotonic()
                 os.write(self._ringer, b".")
-            ended, self._ended = self._ended, []
-            return ended + self.in_flight if self.sees_endings else []
 
     def end_quiet_replies(self) -> None:
         """For the last look, which cannot wait for the server to be seen idle."""
@@ -89,7 +105,8 @@ class Connections:
                     break
                 self._look()
                 pause = self._pause()
-            self.on_look(self)
+            with contextlib.suppress(OSError):  # as when no more files can be opened
+                self.on_look(self)
         os.close(self._bell)
         self._sockets.close()
 
@@ -97,6 +114,7 @@ class Connections:
         # The list comes second, or a connection that ends in between would be taken for a new one.
         endings, tracker = self._sockets.ended_ones(), self._tracker
         self.sees_endings = self.sees_endings or bool(endings)
+        self.closed_at = max([self.closed_at, *(each.time for each in endings if not any(each.client))])  # a listener's
         tracker.update(endings + self._sockets.open_ones(self._family), time.monotonic())
         if idle_at is not None:
             tracker.settle(idle_at)
@@ -116,12 +134,10 @@ class Connections:
     def _pause(self) -> float | None:
         now = time.monotonic()
         if now > self._attentive_until:
-            return None
-        return (
-            _BESIDE_A_LOG
-            if self.has_log
-            else min(_SELDOM, max(self._least_pause, _OF_THE_QUIET * (now - self._changed_at)))
-        )
+            return _RARELY if self.never_rests else None
+        if self.has_log:
+            return _RARELY
+        return min(_SELDOM, max(self._least_pause, _OF_THE_QUIET * (now - self._changed_at)))
 
     def _with_a_body(self, exchanges: list[Exchange]) -> list[Exchange]:
         """A shorter request is somebody's poll."""

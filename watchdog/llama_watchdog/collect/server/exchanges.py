@@ -1,17 +1,19 @@
 """Cuts a port's connections into exchanges, each a request and its reply, by the sizes and times of what passed."""
 
 import itertools
+import math
 from dataclasses import replace
 
 from llama_watchdog.collect.sockets import Reading
-from llama_watchdog.model.evidence import SMALLEST_COMPLETION, Exchange, Framing, Mark
+from llama_watchdog.model.evidence import LARGEST_HEADERS, SMALLEST_COMPLETION, Exchange, Framing, Mark
 
 _GOODBYE = 1  # the kernel counts the client's goodbye as one byte
 _KEPT_AT_EACH_END = 4  # marks
 _MISSED_TOKENS = 4  # a stream that was quiet for the time of so many had ended before the next request came
-_WORK_SHOWS_WITHIN = 1.0  # seconds
+_WORK_SHOWS_WITHIN, _LONGEST_STALL = 1.0, 5.0  # seconds
 _KERNEL_TICK = 0.005  # seconds within which the order of two of the kernel's times is unknown
 _FORGOTTEN_AFTER = 2.0  # seconds
+_HALF_A_REPLY = 330  # bytes
 _TWO_REQUESTS = 1.8  # times the size of the last
 
 _ids = itertools.count()
@@ -22,6 +24,7 @@ class ExchangeTracker:
         self.open: dict[bytes, Exchange] = {}
         self.ended: list[Exchange] = []  # for the caller to take
         self._framing = framing
+        self._looked_at = math.inf
         self._before: dict[bytes, Reading] = {}
         self._inherited: dict[bytes, Exchange] = {}  # which may have been going on at the first look
 
@@ -49,13 +52,17 @@ class ExchangeTracker:
         # The kernel's word of an ending comes a moment after the connection has left the list, or else was lost.
         for client in [client for client, last in self._before.items() if now - last.time > _FORGOTTEN_AFTER]:
             self._forget(client)
+        self._looked_at = now
 
     def settle(self, idle_at: float) -> None:
         """A connection that is kept alive does not show where a reply ends, but an idle server writes none."""
         for client, exchange in list(self.open.items()):
             # A stream's headers may go out at once, before its work shows.
-            has_just_begun = exchange.is_silent and idle_at - exchange.start < _WORK_SHOWS_WITHIN
-            if exchange.marks and exchange.end < idle_at and not has_just_begun:
+            may_begin = exchange.is_silent or _was_answered_at_once(exchange)
+            patience = _WORK_SHOWS_WITHIN * may_begin
+            if self._framing.always_streams and exchange.marks:  # only its CPU time says that such a server is idle
+                patience = max(_LONGEST_STALL, _MISSED_TOKENS * _pace(exchange))
+            if exchange.marks and exchange.end + patience < idle_at:
                 self._end(client)
 
     def end_the_quiet(self, now: float) -> None:
@@ -64,7 +71,7 @@ class ExchangeTracker:
             not each.marks and (each.size or 0) > self._framing.largest_poll for each in self.open.values()
         )
         for client, exchange in list(self.open.items()):
-            if _was_over(exchange, now) and not (is_reading and exchange.is_stream):
+            if _was_over(exchange, now, self._framing) and not (is_reading and exchange.is_stream):
                 self._end(client)
 
     def _follow(self, reading: Reading, before: Reading | None) -> None:
@@ -79,32 +86,28 @@ class ExchangeTracker:
         elif sent.size and client in self._inherited:
             self.open[client] = self._inherited.pop(client)
         if exchange := self.open.get(client):
+            if _was_answered_at_once(exchange) and sent.size and sent.time > exchange.end + _KERNEL_TICK:
+                exchange = replace(exchange, marks=())  # that was the answer to a call just before it
             exchange = _with(exchange, sent)
             self.open[client] = replace(exchange, silent_until=reading.time) if exchange.is_silent else exchange
 
     def _begin_next(self, reading: Reading, asked: int, sent: Mark, last_look: float) -> Mark:
         """Ends the connection's exchange and begins another. Returns that one's part of what was sent."""
-        client, arrival, nothing = reading.client, reading.received_at, Mark(reading.sent_at, 0, 0)
+        client, arrival, framing = reading.client, reading.received_at, self._framing
         last, new = self.open.get(client), Exchange(next(_ids), arrival, asked)
-        if last and not last.marks and sent.size < self._framing.largest_poll and not self._framing.preamble:
+        if last and not last.marks and sent.size < LARGEST_HEADERS and not framing.preamble:
             self.open[client] = replace(last, start=arrival, size=(last.size or 0) + asked)  # it was still arriving
             return sent
-        is_answered = reading.sent_at > arrival + _KERNEL_TICK
-        own = _less(sent, self._framing.preamble)
-        if last and not _was_over(last, last_look):
-            share = _share_before(last, arrival, own) if is_answered else 1.0
-            self.open[client] = _with_its_end(last, own, share, arrival, last_look, self._framing)
-            is_gap = (
-                not last.marks and asked > _TWO_REQUESTS * (last.size or asked) and own.size > 2 * SMALLEST_COMPLETION
-            )
-            if is_gap:
-                self.open[client] = replace(self.open[client], end_error=self.open[client].end - last_look)
-            new = replace(new, after_gap=is_gap, segment_error=round(share * own.segments) if is_answered else 0)
-            own = Mark(own.time, round((1 - share) * own.size), round((1 - share) * own.segments))
-        elif not is_answered and (self._framing.preamble or reading.sent_at < arrival - _KERNEL_TICK):
+        own = _less(sent, framing.preamble)
+        if last and not _was_over(last, last_look, framing):
+            self.open[client], new, own = _split(last, new, own, last_look, framing)
+        elif sent.time < arrival + (_KERNEL_TICK if framing.preamble else -_KERNEL_TICK):
             # Those were answers to earlier requests. A health check's is about as long as its question.
-            new, own = replace(new, size=max(0, asked - sent.size * bool(self._framing.preamble))), nothing
-            new = replace(new, after_gap=sent.size > SMALLEST_COMPLETION * (1 + self._framing.preamble))
+            size = max(0, asked - sent.size) if framing.preamble else asked
+            new = replace(new, size=size, after_gap=sent.size > SMALLEST_COMPLETION * (1 + framing.preamble))
+            own = Mark(sent.time, 0, 0)
+        elif arrival - self._looked_at > _WORK_SHOWS_WITHIN and _holds_several_replies(own, framing):
+            new = replace(new, after_gap=True, segment_error=None)
         self._end(client)
         self.open[client] = new
         return own
@@ -137,9 +140,19 @@ def _with(exchange: Exchange, sent: Mark) -> Exchange:
     return replace(exchange, marks=(*marks[:_KEPT_AT_EACH_END], *marks[-_KEPT_AT_EACH_END:]) if is_too_long else marks)
 
 
+def _was_answered_at_once(exchange: Exchange) -> bool:
+    """With more than headers, and too soon to tell which came first."""
+    return len(exchange.marks) == 1 and not exchange.is_silent and exchange.end < exchange.start + _KERNEL_TICK
+
+
 def _less(sent: Mark, segments: int) -> Mark:
     left = max(0, sent.segments - segments)
     return Mark(sent.time, sent.size * left // max(1, sent.segments), left)
+
+
+def _holds_several_replies(sent: Mark, framing: Framing) -> bool:
+    """More segments than one whole reply has, and fuller ones than a token's."""
+    return not framing.always_streams and sent.segments > 2 and sent.size > _HALF_A_REPLY * sent.segments
 
 
 def _pace(exchange: Exchange) -> float:
@@ -148,41 +161,49 @@ def _pace(exchange: Exchange) -> float:
     return max(0.0, exchange.end - first.time) / max(1, exchange.reply.segments - first.segments)
 
 
-def _was_over(exchange: Exchange, last_look: float) -> bool:
+def _was_over(exchange: Exchange, last_look: float, framing: Framing) -> bool:
     if exchange.is_silent:
         return False
-    return not exchange.is_stream or last_look - exchange.end > _MISSED_TOKENS * _pace(exchange) + 2 * _KERNEL_TICK
+    is_whole = not (exchange.is_stream or framing.always_streams)
+    return is_whole or last_look - exchange.end > _MISSED_TOKENS * _pace(exchange) + 2 * _KERNEL_TICK
+
+
+def _split(
+    last: Exchange, new: Exchange, sent: Mark, last_look: float, framing: Framing
+) -> tuple[Exchange, Exchange, Mark]:
+    """One ended and the next began since the last look. Returns both, and the new one's part of what was sent."""
+    is_answered = sent.time > new.start + _KERNEL_TICK
+    share = _share_before(last, new.start, sent) if is_answered else 1.0
+    tail = Mark(min(sent.time, new.start), round(share * sent.size), round(share * sent.segments))
+    if is_answered and last.is_silent and not framing.always_streams:  # a whole reply has one segment or two
+        segments = min(2, (sent.segments + 1) // 2)
+        size = max(SMALLEST_COMPLETION, sent.size * segments // max(1, sent.segments))
+        tail = Mark(tail.time, min(sent.size, size), segments)
+    doubt = tail.segments if is_answered else 0
+    # The kernel keeps only the time of the last bytes, which may be the next exchange's.
+    ended = _with_paced_end(last, tail, new.start, last_look) if is_answered or framing.preamble else _with(last, tail)
+    ended = replace(ended, segment_error=None if last.segment_error is None else last.segment_error + doubt)
+    were_several = (new.size or 0) > _TWO_REQUESTS * (last.size or math.inf) and sent.size > 2 * SMALLEST_COMPLETION
+    if is_gap := were_several and not last.marks:
+        ended = replace(ended, end_error=max(0.0, ended.end - last_look))
+    rest = Mark(sent.time, sent.size - tail.size, sent.segments - tail.segments)
+    return ended, replace(new, after_gap=is_gap, segment_error=doubt), rest
 
 
 def _share_before(exchange: Exchange, arrival: float, sent: Mark) -> float:
-    """How much of what was sent since the last look may belong to the exchange that a new request has ended."""
+    """Half of the most that can belong to the exchange which a new request has ended."""
     if not exchange.is_stream or not _pace(exchange):
         return 0.5
     return min(1.0, max(0.0, arrival - exchange.end) / _pace(exchange) / max(1, sent.segments)) / 2
 
 
-def _with_its_end(
-    exchange: Exchange, sent: Mark, share: float, arrival: float, last_look: float, framing: Framing
-) -> Exchange:
-    """The kernel keeps only the time of the last bytes, which may be the next exchange's."""
-    tail = Mark(min(sent.time, arrival), round(share * sent.size), round(share * sent.segments))
-    if share == 1 and not framing.preamble:
-        return _with(exchange, tail)
+def _with_paced_end(exchange: Exchange, tail: Mark, arrival: float, last_look: float) -> Exchange:
     if not tail.segments:
         return exchange
     earliest = min(arrival, max(exchange.end, last_look))
     paced = exchange.end + tail.segments * _pace(exchange) if exchange.is_stream else arrival
     end = min(arrival, max(earliest, paced))
-    errors = (
-        exchange.segment_error
-        if exchange.segment_error is None
-        else exchange.segment_error + tail.segments * (share < 1)
-    )
-    return replace(
-        _with(exchange, tail._replace(time=end)),
-        end_error=max(_KERNEL_TICK, end - earliest, arrival - end),
-        segment_error=errors,
-    )
+    return replace(_with(exchange, tail._replace(time=end)), end_error=max(_KERNEL_TICK, end - earliest, arrival - end))
 
 
 def _dated_back(ending: Reading, before: Reading | None) -> Reading:

@@ -54,11 +54,7 @@ class Fleet:
             self._scan(patience)
         observation = Observation()
         direct = [self._as_it_answers(server) for server in self._direct]
-        watched = [each.process for each in direct if each.process]
-        watched += [
-            child for front in direct if front.role is Role.FRONT for child in children_of(front, self._processes)
-        ]
-        self._ports.watch(watched, {each.process.pid: each.api_key for each in direct if each.process})
+        self._watch_ports(direct)
         self._poll(direct, observation, patience)
         models: list[KnownServer] = []  # which only their fronts' answers tell
         listings = {each.subject: listing for each in direct if (listing := self._sources[each.identity].listing)}
@@ -68,16 +64,14 @@ class Fleet:
         self._poll(models, observation, patience)
         self._wanted = direct + models
         self._add_evidence(observation, self._read_logs(observation, patience, is_last), is_last)
-        self._ports.keep_only(watched)
         self._deaths.add(models, listings, observation)
         if self._scans.failure:
             observation.blind_spots.append(replace(_SCAN_FAILS, used_to_work=self._scans.has_worked))
         return observation
 
     def is_at_rest(self) -> bool:
-        if self._is_hurried or (
-            (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news())
-        ):
+        has_news = (self._discover or self._servers) and (not self._scans.is_idle or self._scanner.has_news())
+        if has_news or self._is_hurried:
             return False
         is_waiting = self._logs.is_waiting or self._deaths.is_waiting
         return not is_waiting and all(source.is_at_rest() for source in self._sources.values())
@@ -85,9 +79,16 @@ class Fleet:
     def close(self) -> None:
         self._scans.close()
         self._logs.close()
-        self._ports.keep_only(())
+        self._ports.close()
         for source in self._sources.values():
             source.close()
+
+    def _watch_ports(self, direct: list[KnownServer]) -> None:
+        """Also those of a front's children that it has not listed yet."""
+        fronts = (server for server in direct if server.role is Role.FRONT)
+        processes = [server.process for server in direct if server.process]
+        processes += [child for front in fronts for child in children_of(front, self._processes)]
+        self._ports.watch(processes, {server.process.pid: server.api_key for server in direct if server.process})
 
     def _ask_for_a_tick(self) -> None:
         self._is_hurried = True
@@ -102,7 +103,7 @@ class Fleet:
         for server in servers:
             if server.identity not in self._sources:
                 self._sources[server.identity] = ServerSource(server, self._sysfs_root)
-                self._sources[server.identity].follow(self._ports.of(server.process), self._ports.look_for_children)
+                self._sources[server.identity].follow(self._ports.of(server.process), self._ports.follow_front)
             children = frozenset(child.pid for child in children_of(server, self._processes))
             log_gives_requests = self._logs.gives_requests(server.subject)
             self._sources[server.identity].start(server, self._interval, log_gives_requests, children)
@@ -123,28 +124,20 @@ class Fleet:
     def _add_evidence(self, observation: Observation, logged: list[Evidence], is_last: bool) -> None:
         """Connections are looked at after the logs are read, so that each record finds its exchange."""
         from_logs = {(each.subject, each.started): each for each in logged}
-        subjects = {server.process.pid: server.subject for server in self._wanted if server.process}
-        at_work = {
-            server.process.launcher_pid
-            for server in self._wanted
-            if server.process and self._sources[server.identity].is_busy
-        }
+        local = [(server, server.process) for server in self._wanted if server.process]
+        subjects = {process.pid: server.subject for server, process in local}
+        at_work = {process.launcher_pid for server, process in local if self._sources[server.identity].is_busy}
         wanted = {server.identity for server in self._wanted}
-        for identity, source in list(self._sources.items()):
-            process = source.server.process
-            evidence = source.evidence(process is not None and process.pid in at_work, is_last)
+        for identity, source in list(self._sources.items()):  # one that is gone comes before its successor
+            process, is_gone = source.server.process, identity not in wanted
+            evidence = source.evidence(process is not None and process.pid in at_work, is_gone, is_last)
             evidence.front = subjects.get(process.launcher_pid or 0) if process else None
             if log := from_logs.pop((evidence.subject, evidence.started), None):
                 evidence.records, evidence.log_read_at = log.records, log.log_read_at
-            if identity not in wanted:
-                evidence.is_gone = True
+            if is_gone:
                 self._sources.pop(identity).close()
-            elif evidence.records or any(
-                each.is_over for each in evidence.exchanges if not source.is_front and each.start < evidence.worked_at
-            ):
-                observation.values[evidence.subject]["server.busy"] = (
-                    True  # though it began and ended between two ticks
-                )
+            elif evidence.shows_work:  # though it began and ended between two ticks
+                observation.values[evidence.subject]["server.busy"] = True
             observation.evidence.append(evidence)
         observation.evidence += from_logs.values()
 

@@ -165,7 +165,7 @@ class Poller(BasePoller):
             if not self._ask_work() and not was_busy:
                 meter.note_false_alarm(activity)
         else:
-            self.seen = replace(self.seen, state="idle", live={})
+            self.seen, self.worked_at = replace(self.seen, state="idle", live={}), time.monotonic()
 
     def _cannot_be_falling_asleep(self, idle_at_most: float) -> bool:
         """The server could fall asleep between /props and /slots, and then the poll would load the model again."""

@@ -1,5 +1,6 @@
 """One server: joins its process, its flags and its polls into signals."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -46,6 +47,7 @@ class ServerSource:
         self._was_foreign = self._was_up = False
         self._is_new = process is not None and time.time() - process.started < _NEW_FOR
         self._prefill_since: float | None = None
+        self._since = time.monotonic()
         self._polled_at = 0.0  # when the last poll began
         self._model: Worker[ModelShape | str | None] | None = None
         self._has_reported_damage = False
@@ -74,8 +76,9 @@ class ServerSource:
         if isinstance(self._poller, FrontPoller):
             self._poller.children = children
         self._poller.log_gives_requests = log_gives_requests
-        if self._poller.connections:
-            self._poller.connections.has_log = log_gives_requests and server.role is Role.LLAMA_SERVER
+        if connections := self._poller.connections:
+            connections.has_log = log_gives_requests and server.role is Role.LLAMA_SERVER
+            connections.never_rests = self.is_front
         self._poller.interval = interval
         self._poller.opted_in = bool(server.configured and server.configured.poll_slots)
         self._poller.set_key(server.api_key)
@@ -138,18 +141,21 @@ class ServerSource:
         props = self._poller.seen.props
         return self.server.role is Role.FRONT or (props is not None and props.is_router)
 
-    def evidence(self, has_busy_models: bool, is_last: bool) -> Evidence:
+    def evidence(self, has_busy_models: bool, is_gone: bool, is_last: bool) -> Evidence:
         """All but its log's. A front works for as long as one of its models does."""
         poller, process, connections = self._poller, self.server.process, self._poller.connections
         evidence = Evidence(self.server.subject, process.started if process else None, is_new=self._is_new)
-        evidence.slots, evidence.counters = drain(poller.slot_samples), drain(poller.counter_samples)
-        evidence.worked_at, evidence.sees_connections = poller.worked_at, self.has_traffic
+        evidence.worked_at, evidence.sees_connections, evidence.is_gone = poller.worked_at, self.has_traffic, is_gone
+        # What came to its port after it had closed that is its successor's.
+        until = connections.closed_at if is_gone and connections and connections.closed_at > self._since else math.inf
+        evidence.slots = [each for each in drain(poller.slot_samples) if each.time < until]
+        evidence.counters = [each for each in drain(poller.counter_samples) if each.time < until]
         if connections:
             is_idle = poller.seen.state in ("idle", "sleeping") and self._polls.is_idle and not has_busy_models
-            idle_at = time.monotonic() if self.is_front else self._polled_at
+            idle_at = (time.monotonic() if self.is_front else self._polled_at) if is_idle and not is_gone else None
             if is_last and not self.is_front:
                 connections.end_quiet_replies()
-            evidence.exchanges, evidence.framing = connections.take(idle_at if is_idle else None), connections.framing
+            evidence.exchanges, evidence.framing = connections.take(idle_at, until), connections.framing
         return evidence
 
     def is_at_rest(self) -> bool:
