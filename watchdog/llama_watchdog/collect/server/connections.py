@@ -137,6 +137,8 @@ class Connections:
             return _RARELY if self.never_rests else None
         if self.has_log:
             return _RARELY
+        if self.framing.always_streams and any(each.marks and now - each.end < _SELDOM for each in self.in_flight):
+            return _OFTEN  # its connection stays open, and the next reply may begin right after this one
         return min(_SELDOM, max(self._least_pause, _OF_THE_QUIET * (now - self._changed_at)))
 
     def _with_a_body(self, exchanges: list[Exchange]) -> list[Exchange]:
