@@ -144,7 +144,7 @@ class Evidence:
     sees_connections: bool = False
     is_new: bool = False  # it has been watched since before its first request
     is_gone: bool = False
-    worked_at: float = 0.0  # when its CPU time was last seen to rise
+    worked_at: float = 0.0  # when it was last seen to have worked
     log_read_at: float | None = None  # None if it has no log that can be read
 
     @property

@@ -12,6 +12,7 @@ from llama_watchdog.requests.tasks import Task
 
 SLACK = 0.06  # seconds between a slot's release, its line in the log, and the reply's last byte
 _OVERHEAD = 0.15  # seconds that a request may spend outside its slot with nothing to wait for
+_RIVALS = 16  # how many requests before and after one are looked at
 
 _Fits = Callable[[Parts, Parts], bool]
 _Rest = tuple[list[Parts], list[Parts]]  # the records and the exchanges that are not paired yet
@@ -120,13 +121,20 @@ def with_tasks(requests: list[Parts], tasks: Sequence[Task], server: Server) -> 
     pairs = pair(unnamed, seen, _ran_within)
     sure, likeliest = pairs.sure, pairs.backwards  # a slot shows the last request that it had
     for left, right in likeliest.items():
-        if left in sure:
+        if left in sure and not _has_a_rival(unnamed[left], seen, right):
             seen[right].task = unnamed[left]
         else:
             seen[right].possible_task = unnamed[left]
     for left, right in pairs.possible.items():
         seen[right].has_several_tasks = left not in likeliest and unnamed[left].had_company
     return [Parts(server, task=task) for position, task in enumerate(unnamed) if position not in likeliest]
+
+
+def _has_a_rival(task: Task, seen: Sequence[Parts], position: int) -> bool:
+    """Requests that wait side by side may reach the slots in another order than they came in."""
+    own, near = seen[position], seen[max(0, position - _RIVALS) : position + _RIVALS]
+    beside = (each for each in near if each is not own and each.start < own.end and own.start < each.end)
+    return task.is_over and any(_ran_within(task, each) for each in beside)
 
 
 def _ran_within(task: Task, seen: Parts) -> bool:
