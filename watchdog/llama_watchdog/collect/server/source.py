@@ -145,7 +145,8 @@ class ServerSource:
         """All but its log's. A front works for as long as one of its models does."""
         poller, process, connections = self._poller, self.server.process, self._poller.connections
         evidence = Evidence(self.server.subject, process.started if process else None, is_new=self._is_new)
-        evidence.worked_at = time.monotonic() if self._is_held_up(poller.endpoint.waiting) else poller.worked_at
+        is_occupied = self._is_held_up(poller.endpoint.waiting) or poller.seen.unanswered_since
+        evidence.worked_at = time.monotonic() if is_occupied else poller.worked_at
         evidence.sees_connections, evidence.is_gone = self.has_traffic, is_gone
         # What came to its port after it had closed that is its successor's.
         until = connections.closed_at if is_gone and connections and connections.closed_at > self._since else math.inf
@@ -172,7 +173,7 @@ class ServerSource:
     def _is_held_up(self, waiting: Wait | None) -> bool:
         """A poll waits for the running batch, or for one of the HTTP threads that the requests hold."""
         shortest = _BUSY_WAIT_LOCAL if self.server.process else _BUSY_WAIT_REMOTE
-        return waiting is not None and waiting.path in BLOCKING_PATHS and time.monotonic() - waiting.since >= shortest
+        return waiting is not None and time.monotonic() - waiting.since >= shortest
 
     def _let_it_exit(self, waiting: Wait | None) -> None:
         """A server that is told to stop never answers a poll that came too late, and waits until that is withdrawn."""
@@ -261,7 +262,7 @@ class ServerSource:
         now, state = time.monotonic(), seen.state
         waited = now - waiting.since if waiting else 0.0
         is_blocked = waiting is not None and waiting.path in BLOCKING_PATHS
-        if self._is_held_up(waiting):
+        if is_blocked and self._is_held_up(waiting):
             state = "busy"
         unresponsive = now - seen.unanswered_since if seen.unanswered_since else 0.0 if is_blocked else waited
         if unresponsive > max_age and not self.server.process:
