@@ -38,7 +38,8 @@ class Figures(dict[str, Figure]):
 
     def offer_time(self, key: str, seconds: float, source: Source, give_or_take: float) -> None:
         seconds = max(0.0, seconds)
-        self.offer(key, seconds, source, 0.0 if give_or_take <= _UNNOTICED else give_or_take / max(seconds, 1e-9))
+        shortest = max(seconds - give_or_take, 1e-9)  # an error is a share of the true figure
+        self.offer(key, seconds, source, 0.0 if give_or_take <= _UNNOTICED else give_or_take / shortest)
 
     def number(self, key: str) -> float | None:
         return float(self[key].value) if key in self else None

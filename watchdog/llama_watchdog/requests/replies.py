@@ -61,20 +61,23 @@ def add_reply(figures: Figures, parts: Parts, is_alone: bool) -> None:
 
 
 def first_token(parts: Parts, is_alone: bool) -> Moment | None:
-    """The pace leads back to it from the first sight of the reply."""
-    task, exchange, stretch = parts.task, parts.exchange, next(iter(_stretches(parts)), None)
+    task, exchange, found = parts.task, parts.exchange, []
     if task and task.first:
-        seen, doubt, source = task.first, _sampling_error(task), Source.SLOTS
-    elif exchange and exchange.segment_error is not None and (counts := _stream_counts(parts, to_its_end=True)):
-        seen, doubt, source = counts[0], _FRAMING_ERROR + exchange.segment_error, Source.CONNECTION
-    elif exchange and exchange.is_whole and task and task.generated == 1:
+        found.append(_traced_back(parts, task.first, _sampling_error(task), Source.SLOTS, is_alone))
+    if exchange and exchange.segment_error is not None and (counts := _stream_counts(parts, to_its_end=True)):
+        doubt = _FRAMING_ERROR + exchange.segment_error
+        found.append(_traced_back(parts, counts[0], doubt, Source.CONNECTION, is_alone))
+    if not found and exchange and exchange.is_whole and task and task.generated == 1:
         return Moment(exchange.end, JITTER + exchange.end_error, Source.CONNECTION)
-    else:
-        return None
-    earliest = min(_silent_until(parts), seen.time)
+    return min(found, key=lambda each: each.error, default=None)
+
+
+def _traced_back(parts: Parts, seen: Count, doubt: float, source: Source, is_alone: bool) -> Moment:
+    """The pace leads back to the first token from the first sight of the reply. `doubt` is in tokens."""
+    exchange, earliest = parts.exchange, min(_silent_until(parts), seen.time)
     if seen.tokens <= 1 and (doubt < 1 or source is Source.CONNECTION) and not (exchange and exchange.segment_error):
         return Moment(seen.time, JITTER, source)
-    if stretch and is_alone:
+    if is_alone and (stretch := next(iter(_stretches(parts)), None)):
         pace = stretch.seconds / stretch.tokens
         back = (seen.tokens - 1) * pace
         error = min(back * (stretch.error + _DRIFT) + doubt * pace, seen.time - earliest)
@@ -127,10 +130,10 @@ def _stream_counts(parts: Parts, to_its_end: bool) -> list[Count]:
     exchange, task, framing = parts.exchange, parts.task, parts.server.evidence.framing
     if not (exchange and (exchange.is_stream or (framing.always_streams and exchange.reply.segments))):
         return []
-    if parts.has_several_tasks or _came_in_bursts(exchange) or (task is None and _reports_progress(exchange)):
+    has_progress = _reports_progress(exchange, task)
+    if parts.has_several_tasks or _came_in_bursts(exchange) or (has_progress and not (task and task.first)):
         return []
-    # Before a task's first token, a stream may report on the prompt's progress.
-    after = task.first.time - JITTER if task and task.first else 0.0
+    after = task.first.time - JITTER if has_progress and task and task.first else 0.0
     total = exchange.reply.segments - framing.lead - (framing.closing if _was_closed(parts) else 0)
     marks = exchange.marks[:-1] if parts.is_over else exchange.marks
     counts = [Count(mark.time, mark.segments - framing.lead) for mark in marks if mark.time >= after]
@@ -142,9 +145,11 @@ def _was_closed(parts: Parts) -> bool:
     return parts.is_over and not (parts.breaks_off or (parts.exchange and parts.exchange.is_cut))
 
 
-def _reports_progress(exchange: Exchange) -> bool:
-    """Its first events were far apart, so they may tell of the prompt's batches."""
+def _reports_progress(exchange: Exchange, task: Task | None) -> bool:
+    """Its first events came before its first token, or far apart, so they may tell of the prompt's batches."""
     marks = [mark for mark in exchange.marks if mark.size >= LARGEST_HEADERS]
+    if task and task.first and marks and marks[0].time < task.reading_at - JITTER:
+        return True
     if len(marks) < 3 or marks[-1].segments == marks[1].segments:
         return False
     pace = (marks[-1].time - marks[1].time) / (marks[-1].segments - marks[1].segments)
