@@ -158,6 +158,19 @@ def test_a_request_whose_slot_was_taken_again_before_any_sample_still_counts():
     assert len(joined(tick(4, whole(1, 1.1, 400), whole(1.2, 1.3, 410), *samples))) == 2
 
 
+def test_requests_that_overtake_others_in_a_crowd_count_and_are_waited_for():
+    last = stream(1, 9.3, 50, 50, size=400)
+    others = [whole(1, 2, 400), whole(1.01, 3, 400), whole(1.02, 6, 400), whole(2.1, 7, 400), whole(3.1, 9, 400)]
+    found = joined(tick(14, last, *others, server={"config.slots": 1.0}))
+    assert len(found) == 6
+    assert figures(found, "queue_time", "prefill_time")[-1] == ("~8", "~0.3")
+
+
+def test_the_reports_on_a_prompts_progress_are_not_its_first_tokens():
+    samples = slots(0, idle()), slots(1.5, reading(1)), slots(2.1, writing(1, 1, streams=True)), slots(4, idle(1, 60))
+    assert figures(joined(tick(6, stream(1, 1.2, 90, 33), *samples)), "first_token_time") == [(1.1,)]
+
+
 def test_a_call_for_two_replies_is_one_request_of_unknown_length():
     both = slots(2, writing(1, 1, streams=True), writing(2, 1, slot=1, streams=True))
     samples = slots(0, idle(), idle(slot=1)), both, slots(3, idle(1, 40), idle(2, 40, slot=1))

@@ -22,8 +22,9 @@ _HEADER = struct.Struct("=IHHII")
 _QUERY = struct.Struct("=BBBxI2s46x")  # family, protocol, extras, states, local port
 _SOCKET = struct.Struct("=xB4x2s16x16s32x")  # of inet_diag_msg: state, the client's port and address
 _ATTRIBUTE = struct.Struct("=HH")
-# Of tcp_info: last_data_sent, last_data_recv, total_retrans, bytes_acked, bytes_received, data_segs_out, bytes_sent.
-_COUNTERS = struct.Struct("=44xI4xI44xI16xQQ20xI40xQ")
+# Of tcp_info: last_data_sent, last_data_recv, total_retrans, bytes_acked, bytes_received, data_segs_out, bytes_sent
+# and bytes_retrans.
+_COUNTERS = struct.Struct("=44xI4xI44xI16xQQ20xI40xQQ")
 
 
 class Reading(NamedTuple):
@@ -122,7 +123,8 @@ def _readings(body: bytes) -> Iterator[Reading]:
         length, kind = _ATTRIBUTE.unpack_from(body, start)
         if kind == _TCP_INFO and length >= _ATTRIBUTE.size + _COUNTERS.size:
             counters = _COUNTERS.unpack_from(body, start + _ATTRIBUTE.size)
-            sent_ms, received_ms, repeated, acked, received, segments, sent = counters
+            sent_ms, received_ms, repeated, acked, received, segments, sent, resent = counters
+            sent -= resent  # even on loopback, where a busy client is slow to acknowledge
             times = now - received_ms / 1000, now - sent_ms / 1000
             counts = received, times[0], sent, times[1], segments - repeated
             is_open, is_delivered = (

@@ -136,7 +136,7 @@ def _time_from_outside(figures: Figures, parts: Parts, span: Span, others: Seque
 
 def _add_queue(figures: Figures, parts: Parts, span: Span, others: Sequence[Span]) -> None:
     ahead = waits.ahead_of(span, others)
-    until = max(waits.slot_free_at(span, ahead, parts.server.slots), waits.others_read_until(span, ahead, span.size))
+    until = max(waits.slot_free_at(span, others, parts.server.slots), waits.others_read_until(span, ahead, span.size))
     if span.first_token is None and any(abs(each.start - span.start) < SLACK for each in others):
         return  # it is unknown which came first
     if until - span.start > _NOTICEABLE:

@@ -17,6 +17,7 @@ _SHORTEST = 0.01  # seconds; a quicker reply took no work from the model
 _LARGEST_GET = 1000  # bytes: a browser's, or Prometheus's
 _LIKE_SIZES = 0.25
 _MOST_SLOTS = 64
+_FEWEST_THREADS = 3  # that a server has for HTTP
 _LARGEST_RECEIPT = 350  # bytes, with which a front says that a model is loaded
 
 
@@ -85,7 +86,10 @@ def ran_in_no_slot(parts: Parts, others: Sequence[Span], with_tasks: Sequence[Sp
         first = bisect_left(with_tasks, exchange.start - JITTER, key=lambda each: each.start)
         hiding = (each for each in with_tasks[first : first + _MOST_SLOTS] if (each.unseen_until or 0) < exchange.end)
         return not any(size > _LARGEST_GET or abs((each.size or size) - size) < _LIKE_SIZES * size for each in hiding)
-    is_within = any(each.start < exchange.start and each.end > exchange.end + SLACK for each in others)
+    is_crowded = sum(each.start < exchange.end and each.end > exchange.start for each in others) >= _FEWEST_THREADS
+    # In a crowd, one that came earlier may still be waiting for an HTTP thread.
+    began = ((each.first_token or math.inf if is_crowded else each.start, each) for each in others)
+    is_within = any(time < exchange.start and each.end > exchange.end + SLACK for time, each in began)
     return is_within and (parts.server.slots == 1 or (size < _LARGEST_GET and pending.counters is not None))
 
 

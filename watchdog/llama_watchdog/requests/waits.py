@@ -58,11 +58,16 @@ def ahead_of(span: Span, others: Sequence[Span]) -> list[Span]:
     return [other for other in others if other.end > span.start + SLACK / 2 and is_ahead(other)]
 
 
-def slot_free_at(span: Span, ahead: Sequence[Span], slots: int | None) -> float:
-    """It waits until all but `slots` - 1 of those ahead are over."""
-    ends = sorted((each.end for each in ahead), reverse=True)
-    free_at = ends[slots - 1] if slots and len(ends) >= slots else span.start
+def slot_free_at(span: Span, others: Sequence[Span], slots: int | None) -> float:
+    """It waits until all but `slots` - 1 of those ahead are over, and for any that overtake it."""
+    served_by = span.first_token or (span.end if slots == 1 else span.start)
+    over = [each for each in others if span.start < each.end < served_by - SLACK]
+    ends = sorted((each.end for each in ahead_of(span, others)), reverse=True)
+    is_full = slots is not None and len(ends) >= slots > 0
+    if (over and slots == 1) or (is_full and any(each.start > span.start + SLACK for each in over)):
+        return max(each.end for each in over)
     # If they outlast its wait, it found a slot all the same: one of them was no request.
+    free_at = ends[slots - 1] if slots and is_full else span.start
     return free_at if free_at < (span.first_token or span.end) else span.start
 
 
