@@ -163,7 +163,7 @@ def test_requests_that_overtake_others_in_a_crowd_count_and_are_waited_for():
     others = [whole(1, 2, 400), whole(1.01, 3, 400), whole(1.02, 6, 400), whole(2.1, 7, 400), whole(3.1, 9, 400)]
     found = joined(tick(14, last, *others, server={"config.slots": 1.0}))
     assert len(found) == 6
-    assert figures(found, "queue_time", "prefill_time")[-1] == ("~8", "~0.3")
+    assert figures(found, "queue_time", "prefill_time")[-1] == ("~8", None)
 
 
 def test_the_reports_on_a_prompts_progress_are_not_its_first_tokens():
