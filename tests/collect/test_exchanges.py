@@ -69,6 +69,12 @@ def test_only_a_stream_that_was_seen_quiet_surely_has_nothing_of_the_next(last_l
     assert ended.reply.segments + following.reply.segments == 192
 
 
+def test_the_end_of_a_stream_that_stood_still_is_no_reply_to_the_next_request():
+    stalled = reading(0.3, (5000, 0.3, 20)), reading(0.5, (6000, 0.5, 24)), reading(0.9, (6000, 0.5, 24))
+    tracker = tracked(*stalled, reading(0.96, (6764, 0.95, 29), (4000, 0.95)))
+    assert ([each.reply for each in tracker.ended], tracker.open[b"client"].marks) == ([(0.95, 6764, 29)], ())
+
+
 def test_ollamas_health_checks_are_no_part_of_either_reply():
     streamed = reading(0.1, (268, 0.0, 2), (963, 0.0)), reading(0.3, (2000, 0.3, 14), (963, 0.0))
     over = [reading(now, (5000, 0.5, 36), (963, 0.0)) for now in (0.52, 1.4)]

@@ -99,7 +99,9 @@ class ExchangeTracker:
             self.open[client] = replace(last, start=arrival, size=(last.size or 0) + asked)  # it was still arriving
             return sent
         own = _less(sent, framing.preamble)
-        if last and not _was_over(last, last_look, framing):
+        # No stream begins so soon, so this is the end of one that had only stood still.
+        has_resumed = own.segments > 2 and sent.time < arrival + _KERNEL_TICK
+        if last and ((last.is_stream and has_resumed) or not _was_over(last, last_look, framing)):
             self.open[client], new, own = _split(last, new, own, last_look, framing)
         elif sent.time < arrival + (_KERNEL_TICK if framing.preamble else -_KERNEL_TICK):
             # Those were answers to earlier requests. A health check's is about as long as its question.
