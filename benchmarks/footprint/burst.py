@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from tests.support.llama import RUN, LlamaServer
 from tests.support.model import write_model
 from tests.support.processes import Launcher
 
-_CLIENTS, _RATES = 8, (20, 50, 200)
+_CLIENTS, _RATES = 8, (20, 200)
 
 
 def _send(port, rate, seconds, number):
@@ -35,7 +36,8 @@ def _run(folder, under, rate, seconds):
     folder.mkdir()
     with contextlib.closing(Launcher()) as launcher, ThreadPoolExecutor(_CLIENTS) as pool:
         launcher.isolate()
-        server = LlamaServer(launcher, model=write_model(folder / "tiny.gguf", layers=1, width=64), under=under)
+        model = write_model(folder / "tiny.gguf", layers=1, width=64)
+        server = LlamaServer(launcher, model=model, under=under, output=subprocess.DEVNULL)
         daemon = Daemon(launcher, folder / "daemon", interval="2s")
         daemon.wait_server(state="idle")
         before = cpu(daemon.program.process)
