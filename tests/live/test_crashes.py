@@ -86,7 +86,8 @@ def test_text_that_a_living_server_prints_back_is_no_crash_and_is_not_kept(
 def interrupt(program):
     """Waits until it is taken, since two that are pending at once count as one."""
     program.signal(signal.SIGINT)
-    wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{program.process.pid}/status").read_text())
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has ended of it already
+        wait_for(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{program.process.pid}/status").read_text())
 
 
 def ends_in_mid_prompt(server, log, how):

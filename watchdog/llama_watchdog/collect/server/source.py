@@ -66,6 +66,8 @@ class ServerSource:
                 at_a_front(connections)
             elif self._polls.is_idle and self._poller.wants_to_poll(connections):
                 self._polls.start()
+            elif connections.closed_at > self._polled_at:  # the next tick may be far off
+                self._let_it_exit(self._poller.endpoint.waiting)
 
         self._poller.connections = connections
         if connections:
