@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.followed import logged, stored
 from tests.support.launchers import stand_in
+from tests.support.processes import held_at
 from tests.support.waiting import free_port
 
 
@@ -23,6 +24,18 @@ def test_a_routers_log_is_shared_out_among_its_children(start_server, start_daem
     finding = daemon.wait_finding("small-batch")
     assert (finding["command"], "router's own flags" in finding["where"]) == (None, True)
     assert stored(daemon) == [21, 22, 23]
+
+
+@pytest.mark.usefixtures("isolated")
+def test_a_routers_child_that_is_seen_before_its_exec_is_not_taken_for_it(start_server, start_daemon, tiny_model):
+    router = start_server("--models-dir", tiny_model.parent, model=None, under=held_at("execve"))
+    daemon = start_daemon()
+    daemon.wait_server(router=True)
+
+    router.complete(model="tiny")
+
+    daemon.wait_server("router/tiny", state="idle")
+    assert daemon.wait_server(router=True)["pid"] == router.program.inner_pid
 
 
 @pytest.mark.usefixtures("isolated")

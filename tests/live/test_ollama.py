@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.daemon import BIN
 from tests.support.ollama import Ollama
-from tests.support.processes import as_an_ordinary_user, as_another_user
+from tests.support.processes import as_an_ordinary_user, as_another_user, held_at
 from tests.support.waiting import wait_for
 
 TINY, SLOW = "ollama/tiny:latest", "ollama/slow:latest"
@@ -59,6 +59,17 @@ def test_models_go_by_their_tags_and_have_their_placement_and_context(start_olla
     assert (first["config"]["slot_context"], second["config"]["slot_context"]) == (512, 2048)
     assert daemon.wait_server(TINY)["config"] == first["config"]
     assert [each for each in daemon.status()["findings"] if each["severity"] != "info"] == []
+
+
+@pytest.mark.usefixtures("isolated")
+def test_a_runner_that_is_seen_before_its_exec_is_not_taken_for_ollama(start_ollama, start_daemon):
+    ollama, daemon = start_ollama(under=held_at("execve")), start_daemon()
+    daemon.wait_server("ollama", state="idle")
+
+    ollama.load("tiny")
+
+    daemon.wait_server(TINY, state="idle")
+    assert daemon.wait_server("ollama")["pid"] == ollama.program.inner_pid
 
 
 @pytest.mark.usefixtures("isolated")

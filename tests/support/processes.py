@@ -25,6 +25,12 @@ def as_an_ordinary_user():
     return [needs.program("setpriv"), "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", "--inh-caps=-all"]
 
 
+def held_at(call):
+    """Each such system call, also a child's, waits for a second. The program keeps its pid."""
+    tracing = ["--daemonize", "--follow-forks", "--seccomp-bpf", "--output=/dev/null", f"--trace={call}"]
+    return [needs.program("strace"), *tracing, f"--inject={call}:delay_enter=1s"]
+
+
 class Program:
     def __init__(self, popen, process):
         self.popen = popen

@@ -82,13 +82,11 @@ class Scanner:
         self._unbound = {pid: looked for pid, looked in self._unbound.items() if pid in self._pids}
         waiting = {pid for pid, looked in self._unbound.items() if now - looked > _UNBOUND_EVERY}
         for pid in sorted((self._pids if look_at_all else young | waiting) - self._found.keys()):
-            if runtime := _recognise(pid):
+            if _recognise(pid):
                 with contextlib.suppress(psutil.Error, OSError):
-                    if found := _describe(psutil.Process(pid), runtime):
-                        self._found[pid] = found
-                        self._unbound.pop(pid, None)
-                    else:
-                        self._unbound[pid] = now
+                    self._look_at(psutil.Process(pid), now)
+            else:
+                self._unbound.pop(pid, None)
         return _without_the_replaced(list(self._found.values()))
 
     def has_news(self, of_new_processes: bool = True) -> bool:
@@ -96,6 +94,20 @@ class Scanner:
         if self._look_at_all or self._unbound or not all(map(is_running, self._found)):
             return True
         return of_new_processes and any(map(_recognise, self._list_young(time.monotonic()) - self._found.keys()))
+
+    def _look_at(self, process: psutil.Process, now: float) -> None:
+        """What is found is kept until the process ends, so nothing is read of it before it runs its own program."""
+        runtime = None if self._is_a_fork(process) else launchers.recognise(process)
+        if found := runtime and _describe(process, runtime):
+            self._found[process.pid] = found
+            self._unbound.pop(process.pid, None)
+        else:
+            self._unbound[process.pid] = now
+
+    def _is_a_fork(self, process: psutil.Process) -> bool:
+        """Until its exec, a server's child has that server's command line and port."""
+        parent = self._found.get(process.ppid())
+        return parent is not None and parent.argv == masked(process.cmdline())
 
     def _list_young(self, now: float) -> set[int]:
         before, self._pids = self._pids, set(psutil.pids())
