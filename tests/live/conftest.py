@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.daemon import Daemon
+from tests.support.daemon import IGNORE_LOAD, Daemon
 from tests.support.llama import LlamaServer
 from tests.support.model import write_model
 
@@ -40,6 +40,14 @@ def start_daemon(launcher, tmp_path):
     for daemon in daemons:
         assert "Traceback" not in daemon.log
         assert "failed with" not in daemon.log
+
+
+@pytest.fixture
+def own_config(tmp_path, sysfs):
+    """For a command that watches by itself, with no daemon."""
+    (tmp_path / "load.yaml").write_text(IGNORE_LOAD)
+    (path := tmp_path / "own.yaml").write_text(f"state_dir: state\nsysfs_root: {sysfs.root}\nrule_paths: load.yaml\n")
+    return path
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.logs import analyze, rules_in
+from tests.support.processes import keeping_its_last_lines
 
 
 @pytest.mark.parametrize("build", [5649, 7700, 9222])
@@ -20,7 +21,8 @@ from tests.support.logs import analyze, rules_in
 )
 def test_a_start_that_fails(build, words, advice, tiny_model, tmp_path):
     argv = [{"FOLDER": tmp_path, "MODEL": tiny_model}.get(word, word) for word in words.split()]
-    run = subprocess.run([needs.llama_server(build), *argv, "--port", "0"], capture_output=True, timeout=60)
+    command = [*keeping_its_last_lines(), needs.llama_server(build), *argv, "--port", "0"]
+    run = subprocess.run(command, capture_output=True, timeout=60)
     report = analyze(run.stdout + run.stderr)
     assert rules_in(report) == {"start-failed"}
     assert advice in report["findings"][0]["fix"][0]

@@ -15,12 +15,10 @@ pytestmark = pytest.mark.usefixtures("isolated")
 
 
 @pytest.fixture
-def doctor(launcher, tmp_path, sysfs):
+def doctor(launcher, own_config):
     """Runs it inside the namespace, where it finds only the test's servers."""
-    own = tmp_path / "doctor.yaml"
-    own.write_text(f"state_dir: state\nsysfs_root: {sysfs.root}\n")
 
-    def run(*arguments, env=None, config=own):
+    def run(*arguments, env=None, config=own_config):
         argv = [BIN / "watchdogctl", "--config", config, "doctor", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         process = launcher.start(argv, env=os.environ | (env or {}), **pipes).popen

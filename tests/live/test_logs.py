@@ -11,6 +11,7 @@ from tests.support import needs
 from tests.support.followed import logged, stored
 from tests.support.llama import LlamaServer
 from tests.support.logs import request, start
+from tests.support.processes import keeping_its_last_lines
 from tests.support.waiting import free_port, wait_for
 
 
@@ -78,7 +79,8 @@ def test_a_truncated_model_is_named_though_the_server_never_comes_up(launcher, s
     port = free_port()
     daemon = start_daemon(servers={"url": f"http://127.0.0.1:{port}", "log": log.name})
 
-    launcher.start([needs.llama_server(9222), "-m", tmp_path / "cut.gguf", "--port", port], stderr=log)
+    argv = [needs.llama_server(9222), "-m", tmp_path / "cut.gguf", "--port", port]
+    launcher.start([*keeping_its_last_lines(), *argv], stderr=log)
     assert "not within the file bounds" in daemon.wait_finding("model-file-damaged")["evidence"][0]
 
 

@@ -30,9 +30,13 @@ def start_ollama(launcher, tmp_path, tiny_model, slow_model):
     return start
 
 
-def run_against(launcher, ollama, *arguments):
-    argv = launcher.command([BIN / "watchdogctl", *arguments, "--url", ollama.url])
-    return subprocess.run(argv, capture_output=True, text=True)
+@pytest.fixture
+def run_against(launcher, own_config):
+    def run(ollama, *arguments):
+        argv = launcher.command([BIN / "watchdogctl", "--config", own_config, *arguments, "--url", ollama.url])
+        return subprocess.run(argv, capture_output=True, text=True)
+
+    return run
 
 
 def problems(daemon):
@@ -92,14 +96,14 @@ def test_each_request_is_kept_once(start_ollama, start_daemon, has_log):
     assert any(each["decode_rate"] for each in kept)
 
 
-def test_doctor_times_a_reply_that_is_streaming(start_ollama, launcher):
+def test_doctor_times_a_reply_that_is_streaming(start_ollama, launcher, run_against):
     launcher.isolate()
     ollama = start_ollama()
     request = {"model": "slow", "prompt": "a", "raw": True, "options": {"num_predict": 20_000}}
     with ollama.http.stream("POST", "/api/generate", json=request) as reply, ThreadPoolExecutor() as pool:
         lines = reply.iter_lines()
         next(lines)
-        doctor = pool.submit(run_against, launcher, ollama, "doctor", "--json")
+        doctor = pool.submit(run_against, ollama, "doctor", "--json")
         while not doctor.done():
             next(lines)
 
@@ -228,9 +232,9 @@ def test_as_another_user_it_is_still_timed_and_says_what_is_hidden(start_ollama,
 
 @pytest.mark.usefixtures("isolated")
 @pytest.mark.slow
-def test_doctor_and_probe_work_at_its_address(start_ollama, launcher):
+def test_doctor_and_probe_work_at_its_address(start_ollama, run_against):
     ollama = start_ollama()
-    ctl = partial(run_against, launcher, ollama)
+    ctl = partial(run_against, ollama)
 
     assert "has no model loaded. Name one with --model" in ctl("probe").stderr
     assert "cannot load nothing" in ctl("probe", "--model", "nothing").stderr
@@ -245,13 +249,13 @@ def test_doctor_and_probe_work_at_its_address(start_ollama, launcher):
     assert [each["label"] for each in doctor["servers"] if not each["router"]] == ["slow:latest"]
 
 
-def test_an_ollama_whose_process_is_out_of_sight_is_known_by_its_answers(start_ollama, launcher):
+def test_an_ollama_whose_process_is_out_of_sight_is_known_by_its_answers(start_ollama, launcher, run_against):
     ollama = start_ollama()
     ollama.load("tiny")
     launcher.isolate()
 
-    doctor = json.loads(run_against(launcher, ollama, "doctor", "--json").stdout)
-    probe = json.loads(run_against(launcher, ollama, "probe", "--budget", "8s", "--json").stdout)
+    doctor = json.loads(run_against(ollama, "doctor", "--json").stdout)
+    probe = json.loads(run_against(ollama, "probe", "--budget", "8s", "--json").stdout)
 
     (model,) = (each for each in doctor["servers"] if not each["router"])
     assert (model["name"], model["pid"], model["config"]["slot_context"]) == (TINY, None, 512)

@@ -29,12 +29,10 @@ IGNORE_LOAD = "rules: [{id: cpu-contention, enabled: false}, {id: decode-slow, e
 
 
 @pytest.fixture
-def probe(launcher, tmp_path, sysfs):
+def probe(launcher, own_config):
     """Runs it inside the namespace, where it finds only the test's servers."""
-    own = tmp_path / "probe.yaml"
-    own.write_text(f"state_dir: state\nsysfs_root: {sysfs.root}\n")
 
-    def start(*arguments, env=None, config=own, stderr=subprocess.PIPE):
+    def start(*arguments, env=None, config=own_config, stderr=subprocess.PIPE):
         argv = [BIN / "watchdogctl", "--config", config, "probe", *arguments]
         return launcher.start(argv, env=os.environ | (env or {}), stdout=subprocess.PIPE, stderr=stderr, text=True)
 
@@ -46,7 +44,7 @@ def probe(launcher, tmp_path, sysfs):
         report = json.loads(text) if "--json" in arguments and text else None
         return SimpleNamespace(code=process.returncode, text=text, errors=errors, report=report)
 
-    run.start, run.config = start, own
+    run.start, run.config = start, own_config
     return run
 
 

@@ -17,12 +17,11 @@ pytestmark = pytest.mark.usefixtures("isolated")
 
 
 @pytest.fixture
-def record(launcher, tmp_path, sysfs):
+def record(launcher, tmp_path, own_config):
     """Starts it inside the namespace, where it finds only the test's servers."""
-    (tmp_path / "record.yaml").write_text(f"state_dir: state\nsysfs_root: {sysfs.root}\n")
 
     def start(seconds, env=None):
-        argv = [BIN / "watchdogctl", "--config", tmp_path / "record.yaml", "record", tmp_path / "r", "--for", seconds]
+        argv = [BIN / "watchdogctl", "--config", own_config, "record", tmp_path / "r", "--for", seconds]
         return launcher.start(argv, env=os.environ | (env or {}), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     return start
@@ -52,16 +51,16 @@ def test_a_recording_has_the_fault_and_nothing_of_the_owner(record, start_server
 
 @pytest.mark.parametrize("path", ["Zebra models/m.GGUF", "zebra/project/m.bin"])
 def test_neither_a_models_folder_nor_a_listed_path_is_shared(
-    record, start_server, tiny_model, tmp_path, launcher, path
+    record, start_server, tiny_model, tmp_path, launcher, own_config, path
 ):
     (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).symlink_to(tiny_model)
     server = start_server("-ub", "8", model=path, under=["env", "-C", tmp_path])
-    with (tmp_path / "record.yaml").open("a") as config:
+    with own_config.open("a") as config:
         config.write(f"servers: ['http://127.0.0.1:{free_port()}/zebra']")
     with server.working(tokens=20):
         assert b"Saved 2 servers" in record("3s").popen.communicate()[0]
-        command = launcher.command([BIN / "watchdogctl", "--config", tmp_path / "record.yaml", "report"])
+        command = launcher.command([BIN / "watchdogctl", "--config", own_config, "report"])
         report = subprocess.run(command, capture_output=True, check=True).stdout
     for shared in (report, gzip.decompress((tmp_path / "r").read_bytes())):
         assert (b"-m" in shared, b"zebra" in shared.lower(), b"project" in shared) == (True, False, False)

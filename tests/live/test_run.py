@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.llama import RUN, kept_by_run
+from tests.support.processes import keeping_its_last_lines
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -39,7 +40,7 @@ def test_it_is_seen_whole_also_by_a_daemon_that_comes_late_or_again(start_server
 @pytest.mark.parametrize("build", BUILDS)
 def test_the_terminal_shows_the_same_lines_and_ctrl_c_ends_it_alike(start_server, build):
     def lines_and_status(under):
-        server = start_server("-c", "512", build=build, under=under)
+        server = start_server("-c", "512", build=build, under=[*keeping_its_last_lines(), *under])
         server.complete("hello", 4)
         wait_for(lambda: "all slots are idle" in server.printed.partition("total time")[2])
         server.program.signal(signal.SIGINT)

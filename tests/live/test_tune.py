@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import needs
-from tests.support.daemon import BIN, IGNORE_LOAD
+from tests.support.daemon import BIN
 from tests.support.llama import LlamaServer
 from tests.support.waiting import wait_for
 
@@ -24,12 +24,8 @@ TWO_DEVICES = {"GGML_VK_VISIBLE_DEVICES": "0,0", "GALLIVM_PERF": "nopt"}
 
 
 @pytest.fixture
-def tune(launcher, tmp_path, sysfs):
-    (tmp_path / "rules.yaml").write_text(IGNORE_LOAD)
-    own = tmp_path / "tune.yaml"
-    own.write_text(f"state_dir: state\nsysfs_root: {sysfs.root}\nrule_paths: rules.yaml\n")
-
-    def start(*arguments, config=own, env=None):
+def tune(launcher, own_config):
+    def start(*arguments, config=own_config, env=None):
         environment = os.environ | {"MKL_NUM_THREADS": "1"} | (env or {})
         argv = [BIN / "watchdogctl", "--config", config, *arguments]
         return launcher.start(argv, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

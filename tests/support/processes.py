@@ -31,6 +31,11 @@ def held_at(call):
     return [needs.program("strace"), *tracing, f"--inject={call}:delay_enter=1s"]
 
 
+def keeping_its_last_lines():
+    """llama-server exits without waiting for the thread that writes its log."""
+    return held_at("exit_group")
+
+
 class Program:
     def __init__(self, popen, process):
         self.popen = popen

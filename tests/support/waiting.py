@@ -1,5 +1,12 @@
+import collections
+import contextlib
+import itertools
 import socket
 import time
+
+# Below those that a system hands out by itself, so no other program takes one before its server has started.
+_PORTS = itertools.cycle(range(20_000, 32_000))
+_claims = collections.deque(maxlen=50)
 
 
 def wait_for(condition, what="the condition", timeout=45):
@@ -12,6 +19,12 @@ def wait_for(condition, what="the condition", timeout=45):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """The UDP port of the same number is held for a while, which tells the tests that run beside this one."""
+    for port in _PORTS:
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            claim.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            _claims.append(claim)
+            return port
+        claim.close()
