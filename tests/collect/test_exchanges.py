@@ -3,7 +3,7 @@
 import pytest
 
 from llama_watchdog.collect.server.exchanges import ExchangeTracker
-from llama_watchdog.collect.server.live import stream_signals
+from llama_watchdog.collect.server.live import LiveStreams
 from llama_watchdog.collect.sockets import Reading
 from llama_watchdog.model.evidence import Framing
 from llama_watchdog.runtimes.ollama.api import OllamaApi
@@ -83,14 +83,19 @@ def test_ollamas_health_checks_are_no_part_of_either_reply():
     assert tracker.open[b"client"].marks == ()
 
 
-def test_a_stream_that_began_before_the_first_look_shows_its_speed_and_not_its_length():
-    tracker = ExchangeTracker(OllamaApi.framing)
+@pytest.mark.parametrize("looks_a_tick", [1, 12, 50])
+def test_a_stream_that_began_before_the_first_look_shows_its_speed_and_not_its_length(looks_a_tick):
+    tracker, live, rates = ExchangeTracker(OllamaApi.framing), LiveStreams(), []
     tracker.begin([reading(9.0, (90_000, 9.0, 700))])
-    for now, segments in ((9.2, 720), (9.7, 770)):
+    for look in range(1, 4 * looks_a_tick + 1):
+        now = 9 + 0.5 * look / looks_a_tick
+        segments = round(100 * now) - 200
         tracker.update([reading(now, (130 * segments, now, segments))], now)
+        if look % looks_a_tick == 0:
+            rates.append(live.signals(list(tracker.open.values()), now).get("server.decode_rate"))
     (exchange,) = tracker.open.values()
     assert (exchange.start, exchange.segment_error) == (0.0, None)
-    assert stream_signals([exchange], 9.8)["server.decode_rate"] == pytest.approx(100)
+    assert rates == [None, *[pytest.approx(100)] * 3]
 
 
 def test_the_answer_to_a_call_just_before_a_request_is_no_part_of_its_reply():

@@ -107,9 +107,10 @@ def test_doctor_times_a_reply_that_is_streaming(start_ollama, launcher, run_agai
         while not doctor.done():
             next(lines)
 
-    answer = json.loads(doctor.result().stdout)["answer"]["text"]
-    assert re.search(r"about [\d.,]+ tok/s", answer), answer
-    assert "Not measured" not in answer
+    report = json.loads(doctor.result().stdout)
+    (model,) = (each for each in report["servers"] if not each["router"])
+    assert model["decode_rate"] > 0
+    assert re.search(r"(be:|at|only) about [\d.,]+ tok/s", report["answer"]["text"]), report["answer"]
 
 
 @pytest.mark.usefixtures("isolated")

@@ -93,7 +93,7 @@ def test_it_takes_the_last_command_and_the_owners_work_and_the_daemon_sees_no_tr
     seen = daemon.log.count("Watching server:")
     result = tune("--json", "--budget", "12s", config=daemon.config)
     assert "Tuning the last command seen" in result.errors
-    assert result.data["workload"]["reply"] == pytest.approx(200, rel=0.3)
+    assert result.data["workload"]["reply"] == pytest.approx(200, rel=0.25)
     assert str(server.port) in result.data["command"]
     assert daemon.log.count("Watching server:") == seen
     assert KEY.encode() not in daemon.everything_written()

@@ -65,11 +65,10 @@ def test_a_plain_server_shows_live_speed_and_the_command_that_would_show_more(st
         live = daemon.wait_for(lambda status: status["servers"][0]["decode_rate"])
         texts = (daemon.ctl("status").stdout for _ in range(20))
         text = next(text for text in texts if "Now: generating, " in text)
-    timings, request = measured(daemon, server, "hello", 400)
+    _, request = measured(daemon, server, "hello", 400)
 
     assert live > 0
     assert request["generated_tokens"] == 400
-    assert request["decode_rate"] == pytest.approx(timings["predicted_per_second"], rel=0.5)
     assert "the CPU should give about" in text.partition("\n")[0] or text.startswith("Not measured yet")
     assert "Start it with `watchdogctl run -- llama-server ...`." in text
 

@@ -29,7 +29,7 @@ class LiveSlots:
         self._note_sampler(sample)
         self.slots = follow(self.slots, sample)[0]
         tasks = self.slots.tasks
-        self._speeds = {task.id: speed for task in tasks if (speed := _speed(task, self._speeds.get(task.id)))}
+        self._speeds = {task.id: speed for task in tasks if (speed := _speed_of(task, self._speeds.get(task.id)))}
         timed = [speed for speed in self._speeds.values() if speed.rate is not None]
         values = {
             "server.sampler": self._sampler,
@@ -51,26 +51,37 @@ class LiveSlots:
             self._sampler = samplers.pop() if len(samplers) == 1 else None
 
 
-def _speed(task: Task, before: _Speed | None) -> _Speed | None:
+class LiveStreams:
+    """For a server that streams a segment for each token."""
+
+    def __init__(self) -> None:
+        self._speeds: dict[int, _Speed] = {}  # by exchange
+
+    def signals(self, exchanges: Sequence[Exchange], now: float) -> Values:
+        """Empty if it has no work."""
+        running = [each for each in exchanges if each.is_silent or now - each.end < _LONGEST_TOKEN]
+        counts = {each.id: Count(each.end, each.reply.segments) for each in running if not each.is_silent}
+        self._speeds = {key: _speed("decode", count, self._speeds.get(key)) for key, count in counts.items()}
+        if not running:
+            return {}
+        phase = "decode" if len(counts) == len(running) else "prefill"
+        values: Values = {"server.slots_busy": float(len(running)), "server.phase": phase}
+        rates = [speed.rate for speed in self._speeds.values() if speed.rate is not None]
+        return values | ({"server.decode_rate": sum(rates), "server.estimated": "decode_rate"} if rates else {})
+
+
+def _speed_of(task: Task, before: _Speed | None) -> _Speed | None:
+    if task.last:
+        return _speed("decode", task.last, before)
     read = task.slot.processed if task.slot else None
-    phase, now = (
-        ("decode", task.last) if task.last else ("prefill", None if read is None else Count(task.running_at, read))
-    )
-    if now is None or before is None or before.phase != phase:
-        return now and _Speed(phase, now)
+    return None if read is None else _speed("prefill", Count(task.running_at, read), before)
+
+
+def _speed(phase: str, now: Count, before: _Speed | None) -> _Speed:
+    """From one poll to the next."""
+    if before is None or before.phase != phase:
+        return _Speed(phase, now)
     tokens, seconds = now.tokens - before.since.tokens, now.time - before.since.time
     if phase == "prefill" and tokens <= 0:  # its count moves once for each batch
         return before._replace(rate=None)
     return before if seconds < _SHORTEST else _Speed(phase, now, tokens / seconds, tokens)
-
-
-def stream_signals(exchanges: Sequence[Exchange], now: float) -> Values:
-    """For a server that streams a segment for each token. Empty if it has no work."""
-    running = [each for each in exchanges if each.is_silent or now - each.end < _LONGEST_TOKEN]
-    if not running:
-        return {}
-    is_reading = any(each.is_silent for each in running)
-    values: Values = {"server.slots_busy": float(len(running)), "server.phase": "prefill" if is_reading else "decode"}
-    ends = [(each.marks[-4:][0], each.reply) for each in running if each.marks]
-    rates = [(b.segments - a.segments) / (b.time - a.time) for a, b in ends if b.time - a.time >= _SHORTEST]
-    return values | ({"server.decode_rate": sum(rates), "server.estimated": "decode_rate"} if rates else {})

@@ -7,7 +7,7 @@ from llama_watchdog.collect.server.activity import Activity, ActivityMeter
 from llama_watchdog.collect.server.front import ASK_ERRORS, asker, reading_replies
 from llama_watchdog.collect.server.http import Endpoint
 from llama_watchdog.collect.server.known import KnownServer
-from llama_watchdog.collect.server.live import stream_signals
+from llama_watchdog.collect.server.live import LiveStreams
 from llama_watchdog.collect.server.seen import BUSY_SHARE, BasePoller, Seen
 
 _NOISE_SECONDS = 60.0
@@ -22,6 +22,7 @@ class RunnerPoller(BasePoller):
         self.seen = Seen(up=True)
         self._api, self._server = server.runtime.api, server
         self._meter = ActivityMeter(server.process.pid, _NOISE_SECONDS) if server.process else None
+        self._streams = LiveStreams()
         self._may_be_loading = server.process is not None and server.is_reachable
 
     def poll(self) -> None:
@@ -50,7 +51,7 @@ class RunnerPoller(BasePoller):
     def _follow_work(self, activity: Activity) -> None:
         # A GPU may leave the CPU almost idle, and then only the connections show the work.
         now, connections = time.monotonic(), self.connections
-        live = stream_signals(connections.in_flight, now) if connections else {}
+        live = self._streams.signals(connections.in_flight, now) if connections else {}
         is_busy = bool(live) or activity.share > BUSY_SHARE
         self.worked_at = now if activity.rose else self.worked_at
         progress_at = now if activity.rose or self.seen.state != "busy" else self.seen.progress_at
