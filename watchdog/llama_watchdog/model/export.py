@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import cache
-from itertools import groupby
 from typing import Any
 
 from llama_watchdog.model.account import Account, account_of, estimated_parts
@@ -22,6 +21,7 @@ from llama_watchdog.model.report import (
     SpeedReport,
     Status,
 )
+from llama_watchdog.model.sources import sources_of, sources_text
 from llama_watchdog.model.subjects import Severity, Side, Values, name_of, subject_of
 from llama_watchdog.model.tuning import Rates, Trial, Tuning, Workload
 from llama_watchdog.model.units import Value
@@ -56,20 +56,9 @@ def request_figures(request: Request) -> Json:
     return {"id": request.id} | figures | parts
 
 
-def sources_of(request: Request) -> dict[str, str]:
-    """By key."""
-    groups = (group.partition(":") for group in str(request.values.get("request.sources", "")).split(";"))
-    return {key: source.strip() for source, _, keys in groups for key in keys.split()}
-
-
-def _sources_text(sources: Mapping[str, str]) -> str:
-    groups = groupby(sources, sources.__getitem__)
-    return "; ".join(f"{source}: {' '.join(keys)}" for source, keys in groups)
-
-
 def flat_request(data: Json) -> Json:
     """A request's JSON, with its list and its object as the texts of their signals."""
-    sources = _sources_text(data.get("sources") or {})
+    sources = sources_text(data.get("sources") or {})
     return data | {"estimated": " ".join(data["estimated"]) or None, "sources": sources or None}
 
 

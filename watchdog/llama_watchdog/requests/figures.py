@@ -1,9 +1,8 @@
 """A request's figures, each with its source and its error. Here alone is a figure called exact, about, or unknown."""
 
-from collections import defaultdict
-from enum import StrEnum
 from typing import NamedTuple
 
+from llama_watchdog.model.sources import Source, sources_text
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import Value
 
@@ -13,13 +12,6 @@ ROUGHLY = 0.15  # the error of a figure that is never the server's own, however 
 JITTER = 0.012  # seconds by which a time may be off: the kernel's clock ticks in up to 10 ms
 _MEASURED = ("_tokens", "_rate", "_time", "depth", "duration", "outcome")
 _UNNOTICED = 0.05  # seconds; no wait is called an estimate for less
-
-
-class Source(StrEnum):
-    LOG = "log"
-    METRICS = "metrics"
-    SLOTS = "slots"
-    CONNECTION = "connection"
 
 
 class Figure(NamedTuple):
@@ -50,10 +42,8 @@ class Figures(dict[str, Figure]):
 
     def signals(self) -> Values:
         values: Values = {f"request.{key}": figure.value for key, figure in self.items() if key != "time"}
-        by_source = defaultdict(list)
-        for key in sorted(key for key in self if key.endswith(_MEASURED)):
-            by_source[self[key].source].append(key)
-        values["request.sources"] = "; ".join(f"{source}: {' '.join(keys)}" for source, keys in by_source.items())
+        measured = sorted(key for key in self if key.endswith(_MEASURED))
+        values["request.sources"] = sources_text({key: self[key].source for key in measured})
         if estimated := sorted(key for key, figure in self.items() if figure.error > _EXACT):
             values["request.estimated"] = " ".join(estimated)
         return values

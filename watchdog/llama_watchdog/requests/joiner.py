@@ -6,8 +6,8 @@ from dataclasses import replace
 from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.observation import Observation, when_gone
 from llama_watchdog.model.points import TOO_LONG, Event, PastPoint, Request
+from llama_watchdog.model.sources import Source
 from llama_watchdog.model.subjects import Subject
-from llama_watchdog.requests.figures import Source
 from llama_watchdog.requests.join import Joined, join
 from llama_watchdog.requests.pending import Pending, with_news
 

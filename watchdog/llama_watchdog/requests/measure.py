@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from llama_watchdog.model.points import BYTES_A_TOKEN
+from llama_watchdog.model.sources import Source
 from llama_watchdog.requests import waits
-from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures, Source
+from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures
 from llama_watchdog.requests.matching import SLACK
 from llama_watchdog.requests.outcome import add_kind, add_outcome
 from llama_watchdog.requests.parts import Parts

@@ -1,7 +1,8 @@
 """What a request asked for, and how it ended."""
 
 from llama_watchdog.model.points import TOO_LONG
-from llama_watchdog.requests.figures import ROUGHLY, Figures, Source
+from llama_watchdog.model.sources import Source
+from llama_watchdog.requests.figures import ROUGHLY, Figures
 from llama_watchdog.requests.parts import Parts
 from llama_watchdog.runtimes.registry import runtime_named
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from llama_watchdog.model.evidence import SMALLEST_COMPLETION, Evidence, Exchange, LogRecord
+from llama_watchdog.model.sources import Source
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.requests.counters import Rise
-from llama_watchdog.requests.figures import Source
 from llama_watchdog.requests.tasks import Task
 
 _TOKENS_DIFFER_BY = 5  # bytes

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from llama_watchdog.model.points import reuse_of
+from llama_watchdog.model.sources import Source
 from llama_watchdog.requests.counters import Rise
-from llama_watchdog.requests.figures import Figures, Source
+from llama_watchdog.requests.figures import Figures
 from llama_watchdog.requests.parts import Parts
 
 

@@ -4,7 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from llama_watchdog.model.evidence import LARGEST_HEADERS, Exchange
-from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures, Source
+from llama_watchdog.model.sources import Source
+from llama_watchdog.requests.figures import JITTER, ROUGHLY, Figures
 from llama_watchdog.requests.parts import Parts
 from llama_watchdog.requests.tasks import Count, Task
 

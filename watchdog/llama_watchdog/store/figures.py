@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from llama_watchdog.derive.losses import KINDS, losses_of
 from llama_watchdog.model.account import Account, account_of, marks_of
-from llama_watchdog.model.export import sources_of
 from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import FOR_PLOTS, TOKENS_OF, Request
+from llama_watchdog.model.sources import Source, sources_of
 
 # The columns that hold the request signal of the same name.
 COPIED = ("alone", "server_label", "depth", "prompt_tokens", "generated_tokens", "prefill_baseline", "decode_baseline")
@@ -31,7 +31,7 @@ def read_marks(estimated: str | None, at_least: str | None) -> Marks:
 def needs_log(request: Request, marks: Marks) -> bool:
     """Whether it has unknown figures, and none from a log."""
     sources = sources_of(request).values()
-    return bool(marks.at_least and sources and "log" not in sources)
+    return bool(marks.at_least and sources and Source.LOG not in sources)
 
 
 def lacks_figures(connection: sqlite3.Connection) -> bool:
