@@ -35,7 +35,8 @@ def request(subject="server:a", **values):
 @settings(max_examples=500, derandomize=True, deadline=None)
 @given(st.dictionaries(st.sampled_from(AMOUNTS.split()), st.just(0.0) | st.floats(0.01, 5000)))
 def test_the_parts_add_up_and_no_second_is_lost_twice(values):
-    account, lost = account_of(request(**values)), losses_of(request(**values))
+    account = account_of(request(**values))
+    lost = losses_of(request(**values), account)
     assert account.total == pytest.approx(values.get("duration", account.total))
     assert min(*filter(None, account), *lost.values(), 0, 0) == 0
     assert sum(lost.values()) <= account.total + 1e-6
@@ -59,7 +60,7 @@ def test_a_wait_behind_another_prompt_is_not_also_reading(first_token):
 @pytest.mark.parametrize(("estimated", "lost"), [("", 1.0), ("decode_rate", 0.0)])
 def test_an_estimate_loses_nothing_within_its_error(estimated, lost):
     slow = request(decode_rate=40.0, generated_tokens=200, decode_baseline=50.0, estimated=estimated)
-    assert losses_of(slow) == {"decode": pytest.approx(lost)}
+    assert losses_of(slow, account_of(slow)) == {"decode": pytest.approx(lost)}
 
 
 def test_the_request_that_raised_an_alert_is_under_it_though_it_ended_before_the_tick():

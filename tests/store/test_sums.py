@@ -10,8 +10,7 @@ from statistics import median
 import pytest
 
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.account import ACCOUNT_KEYS, account_of, marks_of, summed
-from llama_watchdog.model.marks import merged
+from llama_watchdog.model.account import account_of, summed
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Severity
@@ -44,8 +43,8 @@ def stored(request, database):
 def test_the_account_the_work_and_the_slowest(stored):
     connection, requests, _ = stored
     account, marks = load_account(connection, 5000, math.inf)
-    assert account == pytest.approx(summed(map(account_of, requests)))
-    assert marks == merged(map(marks_of, requests)).of(sums=ACCOUNT_KEYS)
+    true_account, true_marks = summed(requests)
+    assert (account, marks) == (pytest.approx(true_account), true_marks)
     assert load_request(connection, slowest_id(connection, 5000)) == max(requests, key=lambda it: account_of(it).total)
     for work in load_work(connection, 5000, math.inf):
         its_own = [each for each in requests if each.model == work.model]

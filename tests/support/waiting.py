@@ -20,8 +20,8 @@ def wait_for(condition, what="the condition", timeout=45):
 
 def free_port():
     """The UDP port of the same number is held for a while, which tells the tests that run beside this one."""
-    for port in _PORTS:
-        claim = socket.socket(type=socket.SOCK_DGRAM)
+    while True:
+        port, claim = next(_PORTS), socket.socket(type=socket.SOCK_DGRAM)
         with contextlib.suppress(OSError), socket.socket() as probe:
             claim.bind(("127.0.0.1", port))
             probe.bind(("127.0.0.1", port))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from llama_watchdog.model.account import PART_KEYS, account_of
+from llama_watchdog.model.account import PART_KEYS, Account
 from llama_watchdog.model.marks import Cost, Marks
 from llama_watchdog.model.points import Request
 
@@ -25,9 +25,8 @@ def costs_of(losses: Mapping[str, float | None], marks: Marks) -> Iterator[tuple
             yield kind, Cost(time_lost=seconds, estimated=estimated, at_least=at_least)
 
 
-def losses_of(request: Request) -> dict[str, float]:
+def losses_of(request: Request, account: Account) -> dict[str, float]:
     """A kind that nothing can be held against is left out."""
-    account = account_of(request)
     reading = (account.prefill or 0) + (account.repeated or 0)
     # The account counts only what is likely to be repeated. A rule that claims this has ruled out chance.
     repeated = min(reading, request.repeat_time) if request.repeat_time is not None else account.repeated

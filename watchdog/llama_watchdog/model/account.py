@@ -62,9 +62,8 @@ def account_of(request: Request) -> Account:
     return Account._make([*(part and part * scale for part in parts), max(0.0, duration - known)])
 
 
-def marks_of(request: Request) -> Marks:
+def marks_of(request: Request, account: Account) -> Marks:
     """What it brings to a sum: its figures and parts that are estimates, and those that are unknown."""
-    account = account_of(request)
     figures = (key for key in FIGURES if key not in _OF_THE_REPLY or _generates(request))
     unknown = [key for key in figures if f"request.{key}" not in request.values]
     unknown += [PART_KEYS[part] for part in _unknown_parts(account)]
@@ -90,12 +89,17 @@ def _unknown_parts(account: Account) -> list[str]:
     return ["repeated"] if account.repeated is None and account.prefill else []
 
 
-def summed(accounts: Iterable[Account]) -> Account:
+def summed(requests: Iterable[Request]) -> tuple[Account, Marks]:
     """A part is unknown only if no request shows it."""
     totals: list[float | None] = [None] * len(Account._fields)
-    for account in accounts:
+    estimated, at_least = set[str](), set[str]()
+    for request in requests:
+        account = account_of(request)
+        marks = marks_of(request, account)
         totals = [total if part is None else (total or 0) + part for total, part in zip(totals, account, strict=True)]
-    return Account(*totals)
+        estimated.update(marks.estimated)
+        at_least.update(marks.at_least)
+    return Account(*totals), Marks(estimated=list(estimated), at_least=list(at_least)).of(sums=ACCOUNT_KEYS)
 
 
 def _seconds(request: Request, key: str) -> float | None:

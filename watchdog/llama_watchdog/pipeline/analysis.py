@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.account import ACCOUNT_KEYS, Account, account_of, marks_of, summed
-from llama_watchdog.model.marks import Marks, merged
+from llama_watchdog.model.account import Account, summed
+from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Report
 from llama_watchdog.model.subjects import name_of
@@ -53,8 +53,7 @@ def analyze(
         raise BadInputError.at(place, "; ".join([cause, *feed.notes()]))
     starts = list(feed.starts.values())
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
-    account = summed(map(account_of, report.requests))
-    marks = merged(map(marks_of, report.requests)).of(sums=ACCOUNT_KEYS)
+    account, marks = summed(report.requests)
     return Analysis(report, starts, speeds, account, marks, list(_untold(starts, report.requests)), feed.notes())
 
 

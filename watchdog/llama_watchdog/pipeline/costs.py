@@ -79,7 +79,8 @@ def charges(request: Request, claims: Sequence[Claim]) -> dict[Claim, dict[str, 
 
 
 def _costs(request: Request) -> dict[str, Cost]:
-    return dict(costs_of(losses_of(request), marks_of(request)))
+    account = account_of(request)
+    return dict(costs_of(losses_of(request, account), marks_of(request, account)))
 
 
 def seconds_of(costs: Mapping[str, Cost]) -> dict[str, float]:
@@ -172,7 +173,7 @@ class Ledger:
         self._firing = firing
         for request in requests:
             self.work[request.subject] += request.number("duration")
-            if claims or any(losses_of(request).values()):
+            if claims or any(losses_of(request, account_of(request)).values()):
                 self._settle(request, _costs(request), claims)
 
     def close(self, ended: Iterable[Alert]) -> None:

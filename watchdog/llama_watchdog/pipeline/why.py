@@ -60,7 +60,7 @@ def explain_request(connection: sqlite3.Connection, request: Request, daemons: R
         values["host.top_cpu"] for frame in frames for values in frame.values.values() if "host.top_cpu" in values
     )
     findings = _findings(request, stored_claims(connection, began), daemons)
-    beside, marks = _beside(connection, request, began), marks_of(request)
+    beside, marks = _beside(connection, request, began), marks_of(request, account)
     notes = offer_of_run([_launcher(connection, request.subject, daemons)]) if needs_log(request, marks) else []
     return Why(request, account, marks, findings, beside, gpus, next(map(str, programs), None), notes)
 

@@ -51,7 +51,8 @@ def _rows(connection: sqlite3.Connection) -> Iterator[tuple[object, ...]]:
 
 
 def _figures(request: Request) -> list[object]:
-    account, losses, marks = account_of(request), losses_of(request), marks_of(request)
+    account = account_of(request)
+    losses, marks = losses_of(request, account), marks_of(request, account)
     copied = [request.values.get(f"request.{key}") for key in COPIED]
     rates = [request.rate(phase, FOR_PLOTS) for phase in TOKENS_OF]
     marked = [" ".join(marks.estimated) or None, " ".join(marks.at_least) or None, needs_log(request, marks)]

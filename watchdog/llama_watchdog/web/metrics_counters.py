@@ -79,10 +79,11 @@ class _Requests:
 
     def count(self, request: Request) -> None:
         self._count += 1
-        marks = marks_of(request)
+        account = account_of(request)
+        marks = marks_of(request, account)
         self._estimated.update(set(marks.estimated))
         self._unknown.update(marks.at_least)
-        for part, seconds in account_of(request)._asdict().items():
+        for part, seconds in account._asdict().items():
             self._account[part] += seconds or 0
         for name in request.values.keys() & _TOKENS:
             self._tokens[name] = self._tokens.get(name, 0) + float(request.values[name])
