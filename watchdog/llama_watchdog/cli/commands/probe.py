@@ -49,10 +49,10 @@ def command(
 
     Example: watchdogctl probe --url http://127.0.0.1:8080 --budget 2m
     """
-    options = Options(time.monotonic(), budget or (_SUSTAINED_BUDGET if sustained else _BUDGET), sustained, force)
     config = current_config()
     settings, servers = what_to_watch(config, url)
     rules = [rule for rule in all_rules(config) if rule.spec.enabled]
+    options = Options(time.monotonic(), budget or (_SUSTAINED_BUDGET if sustained else _BUDGET), sustained, force)
     try:
         target = choose(servers, settings.discover, model, options.budget)
         with progress_bar(options.began, options.budget) as on_step:
