@@ -209,3 +209,10 @@ def test_an_exchange_waits_for_the_poll_that_has_its_count():
     running = tick(2, slots(0, idle()), slots(1.5, writing(1, 1)), whole(1, 1.95))
     assert joined(running, is_last=False) == []
     assert figures(joined(running, tick(4, slots(3, idle(1, 24))), is_last=False), "generated_tokens") == [(24,)]
+
+
+def test_a_request_that_ended_before_its_new_server_was_found_waits_for_the_first_poll():
+    found = tick(2.0, whole(0.5, 1.0), is_new=True, worked_at=0.0)
+    del found.values["server:a"]["server.state"]
+    polled = tick(4.0, slots(3.0, idle(1, 40)), is_new=True, sees_connections=True, worked_at=3.0)
+    assert figures(joined(found, polled), "time", "duration") == [(1.0, 0.5)]

@@ -22,7 +22,8 @@ from llama_watchdog.model.wording import encodable
 IDLE_INTERVAL = 30.0
 _IDLE_TICKS = 15  # with a short interval, the idle pace shrinks too
 _LINGER_TICKS = 3  # so that the last reading before a rest shows the card at rest
-_FIRST_PATIENCE = 3.0  # the first tick waits for child processes to start, so that the first status is complete
+# The first tick waits for child processes to start, and no tick follows the last to take what was late.
+_LONG_PATIENCE = 3.0
 
 Source = Callable[[Demand], Observation]
 
@@ -86,7 +87,7 @@ class Collector:
 
     def observe(self, is_last: bool = False) -> Observation:
         is_first = self._read_at is None
-        patience = _FIRST_PATIENCE if is_first else min(0.5, self._interval / 3)
+        patience = _LONG_PATIENCE if is_first or is_last else min(0.5, self._interval / 3)
         observation = self._fleet.observe(patience, is_last)
         self._endings.add_crashes(observation)
         servers = [values for values in observation.values.values() if values.get("server.local")]

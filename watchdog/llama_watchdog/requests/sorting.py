@@ -32,7 +32,8 @@ def is_ripe(parts: Parts, pending: Pending, now: float) -> bool:
     is_polled = bool(polls) and (evidence.worked_at > parts.start or now < end + USUAL_LAG)
     awaits_poll = is_polled and (min(polls) < end - SLACK / 2 or (task is not None and not task.is_over))
     awaits_exchange = evidence.sees_connections and not parts.exchange and now < end + USUAL_LAG
-    return not (awaits_log or awaits_poll or awaits_exchange)
+    awaits_first_poll = evidence.is_new and not evidence.worked_at and "server.state" not in parts.server.values
+    return not (awaits_log or awaits_poll or awaits_exchange or awaits_first_poll)
 
 
 def is_logged_anyway(parts: Parts, logged_at: float) -> bool:
