@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import needs
-from tests.support.llama import RUN, kept_by_run
-from tests.support.waiting import wait_for
+from tests.support.llama import RUN, wait_until_kept
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -90,7 +89,7 @@ def test_a_stop_after_a_burst_loses_nothing(start_server, start_daemon):
     daemon.wait_server(log="watchdogctl run")
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: server.complete("a", 2), range(300)))
-    wait_for(lambda: kept_by_run(server).count(b"stop processing") == 301, "the server's last lines")
+    wait_until_kept(server, 301)
 
     assert [each["generated_tokens"] for each in daemon.requests()] == [1, *[2] * 300]
 
@@ -103,7 +102,7 @@ def test_requests_of_a_short_outage_keep_their_own_times(start_server, start_dae
     for tokens in (200, 300, 400):
         began = time.time()
         server.complete(tokens=tokens)
-        wait_for(lambda: kept_by_run(server).count(b"stop processing") > len(spans), "its last line")
+        wait_until_kept(server, len(spans) + 1)
         spans.append((began, time.time()))
     daemon.start()
     daemon.wait_server(log="watchdogctl run")
@@ -124,6 +123,8 @@ def test_embeddings_and_rankings_are_requests(start_server, start_daemon, slow_m
     for _ in range(2):
         assert server.http.post(path, json=body).status_code == 200
         daemon.wait_server(state="idle", busy=False)
+    if under:
+        wait_until_kept(server, 2)
 
     kept = [(each["kind"], each["outcome"], each["generated_tokens"]) for each in daemon.requests()]
     assert kept == [(kind, "finished", None)] * 2
@@ -142,6 +143,7 @@ def test_an_input_that_is_too_large_gets_a_command_that_takes_it(launcher, start
     server.launch(launcher, [RUN[0], *command[1:]])
 
     assert server.http.post("/v1/embeddings", json=body).status_code == 200
+    wait_until_kept(server, 1)
     assert [each["outcome"] for each in daemon.requests()] == ["failed", "finished"]
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support import needs
-from tests.support.llama import RUN, kept_by_run
+from tests.support.llama import RUN, kept_by_run, wait_until_kept
 from tests.support.processes import keeping_its_last_lines
 from tests.support.waiting import wait_for
 
@@ -120,5 +120,6 @@ def test_a_routers_children_are_seen_through_it(start_server, start_daemon, tiny
     router = start_server("--models-dir", tiny_model.parent, model=None, under=RUN, output=subprocess.DEVNULL)
     daemon = start_daemon()
     router.complete("a" * 100, 9, model="tiny")
+    wait_until_kept(router, 1)
     daemon.wait_server("router/tiny", state="idle", log="watchdogctl run")
     assert [(each["generated_tokens"], each["depth"]) for each in daemon.requests()] == [(9, 109)]

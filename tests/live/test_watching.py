@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.llama import RUN, LlamaServer
+from tests.support.llama import RUN, LlamaServer, wait_until_kept
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -168,6 +168,8 @@ def test_a_server_that_lingers_gives_its_name_to_the_one_that_has_its_port(start
         new = start_server(port=old.port, under=under)
         daemon.wait_server(old.name, pid=new.program.inner_pid, state="idle")
         new.stream(tokens=200)
+        if under:
+            wait_until_kept(new, 1)
 
         assert (old.program.popen.poll(), len(daemon.status()["servers"])) == (None, 1)
         assert "server-crashed" not in daemon.log

@@ -23,6 +23,11 @@ def kept_by_run(server):
     return next(file for file in files if "llama-watchdog-run" in str(file.readlink())).read_bytes()
 
 
+def wait_until_kept(server, requests):
+    """A reply comes before its last line, which a daemon that is stopped in between leaves to the next."""
+    wait_for(lambda: kept_by_run(server).count(b"stop processing") >= requests, "the server's last lines")
+
+
 class LlamaServer:
     """Its log goes to a terminal, as the commonest owner's does, unless `output` says otherwise."""
 
