@@ -120,6 +120,19 @@ def test_without_a_log_the_fronts_connection_shows_the_wait():
     assert figures(found, "duration", "load_time", "queue_time") == [(4, 2, 0), (5.5, 1.5, 2)]
 
 
+@pytest.mark.parametrize("lines", [[], [answered(2.02), answered(2.62), answered(2.02)]], ids=["no log", "a log"])
+def test_a_reply_that_stood_still_before_its_end_did_not_wait_for_the_one_before(lines):
+    """One client. The second reply's last event came with the third request, and was taken for a health check's."""
+    stalled = stream(3.05, 4.05, 101, 100, lead=0, closing=0)
+    clients = [whole(0.98, 3), whole(3.03, 5.65), whole(5.68, 7.7)]
+    found = behind_a_front([*lines, *clients], a=[passed_on(1, 2), stalled, passed_on(5.7, 6.7)])
+    assert figures(found, "time", "duration", "queue_time", "generated_tokens") == [
+        (3, 2.02, 0, "~101"),
+        (5.65, 2.62, 0, "~101"),
+        (7.7, 2.02, 0, "~101"),
+    ]
+
+
 def test_a_call_that_only_loads_a_model_is_no_request_and_neither_is_a_download():
     assert behind_a_front([answered(3.0), whole(1, 4, reply=250), stream(5, 6, 300, 50)], a=[]) == []
 

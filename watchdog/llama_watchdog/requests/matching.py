@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
-from llama_watchdog.model.evidence import Exchange
+from llama_watchdog.model.evidence import Exchange, Mark
 from llama_watchdog.requests.counters import Rise
 from llama_watchdog.requests.pairing import pair
 from llama_watchdog.requests.parts import Parts, Server
@@ -167,14 +168,38 @@ def give_outers(requests: list[Parts], outers: Sequence[Exchange]) -> None:
     inner = sorted((each for each in requests if each.exchange and each.exchange.marks), key=lambda each: each.start)
     earliest = inner[0].start if inner else math.inf
     outers = sorted((each for each in outers if each.marks and each.end > earliest), key=lambda each: each.start)
-    for left, right in pair(inner, outers, _passed_on).sure.items():
+    pairs = pair(inner, outers, _passed_on)
+    for left, right in pairs.sure.items():
         inner[left].outer = outers[right]
+    taken = {*pairs.possible.values(), *pairs.backwards.values()}
+    inner = [each for position, each in enumerate(inner) if position not in pairs.possible]
+    outers = [each for position, each in enumerate(outers) if position not in taken]
+    for left, right in pair(inner, outers, _stood_still).sure.items():
+        _end_with(inner[left], outers[right])
 
 
 def _passed_on(inner: Parts, outer: Exchange) -> bool:
     assert inner.exchange
     slack = 2 * SLACK + inner.exchange.end_error + outer.end_error
     return outer.start <= inner.start + SLACK and abs(outer.end - inner.exchange.end) <= slack
+
+
+def _stood_still(inner: Parts, outer: Exchange) -> bool:
+    """It was passed on at once, and seems to have ended long before its client had the last of it."""
+    exchange = inner.exchange
+    assert exchange
+    if not (inner.server.evidence.framing.preamble and exchange.is_over) or exchange.is_cut or outer.is_cut:
+        return False
+    return exchange.is_stream and outer.start <= exchange.start <= outer.start + _OVERHEAD and outer.end > exchange.end
+
+
+def _end_with(inner: Parts, outer: Exchange) -> None:
+    """Its closing events were taken for answers to the health checks before the next request."""
+    assert inner.exchange
+    _, size, segments = inner.exchange.reply
+    closing = Mark(outer.end, size, segments + inner.server.evidence.framing.closing)
+    inner.exchange = replace(inner.exchange, marks=(*inner.exchange.marks, closing), end_error=outer.end_error)
+    inner.outer = outer
 
 
 def give_rises(requests: list[Parts], prompts: Sequence[Rise], replies: Sequence[Rise]) -> dict[Rise, Parts]:
