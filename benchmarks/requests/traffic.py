@@ -36,7 +36,7 @@ class Client:
                 break
         reply.close()
         truth = {"time": time.time(), "duration": time.time() - began, "model": model}
-        if reply.status != 200 or leave_after:
+        if reply.status != 200 or leave_after or "error" in events[-1]:
             self._truths.append(truth | {"outcome": "cancelled" if leave_after else "failed"})
             return ""
         self._truths.append(truth | {"first_token_time": first if stream else None} | _told(events[-1]))
@@ -86,6 +86,14 @@ def _titles(client):
     client().chat(5, (50, 100), (0.3, 1.5), after_each=lambda: side.once(20, stream=False))
 
 
+def _brief(client):
+    """Replies that are over within a few looks."""
+    one = client()
+    for number in range(40):
+        one.once(one.random.randint(16, 32), stream=number % 2 == 0)
+        time.sleep(one.random.uniform(0, 0.4))
+
+
 def _crowd(client):
     def job(one, stream):
         return lambda: [one.once(one.random.randint(20, 40), stream=stream) for _ in range(4)]
@@ -121,6 +129,7 @@ TRAFFIC = {
     "nonstop": lambda client: client().chat(12, (24, 60), (0, 0)),
     "unstreamed": lambda client: client().chat(8, (40, 120), (0, 0.1), stream=False),
     "titles": _titles,
+    "brief": _brief,
     "crowd": _crowd,
     "swap": _swap,
     "mishaps": _mishaps,

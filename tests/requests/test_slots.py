@@ -134,6 +134,12 @@ def test_a_stream_alone_gives_about_its_speed_and_its_tokens():
     ]
 
 
+@pytest.mark.parametrize(("tokens", "rate"), [(200, "~50"), (300, None), (900, None)])
+def test_a_stream_gives_no_speed_if_its_slot_counted_far_more_tokens_than_it_has_segments(tokens, rate):
+    found = joined(tick(0, slots(0, idle())), tick(9, stream(1, 3, 200, 50), slots(7.1, idle(1, tokens))))
+    assert figures(found, "generated_tokens", "decode_rate") == [(tokens, rate)]
+
+
 def test_a_refused_request_does_not_inherit_the_count_left_in_its_slot():
     first, refusal = tick(0, slots(0, idle(1, 50))), whole(1, 1.01, size=9000, reply=300)
     found = joined(first, tick(2, refusal, slots(1.1, idle(60, 50)), server={"config.slot_context": 4096.0}))

@@ -1,5 +1,6 @@
 """A reply's tokens, its speed and the time of its first token, where no log gives them."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -51,14 +52,20 @@ def add_reply(figures: Figures, parts: Parts, is_alone: bool) -> None:
         _count_on(figures, parts, stretches[0], is_alone)
     total = figures.number("generated_tokens")
     for stretch in stretches:
-        unseen = 1 - min(1.0, (stretch.tokens + 1) / total) if total else _UNSEEN
-        # Beside other requests, the unseen part may have stood still for a whole prompt.
-        drift = unseen * _DRIFT if is_alone else _unseen_seconds(parts, stretch) / stretch.seconds
-        # Most builds count the first token, though it came with the prompt.
-        error = stretch.error + drift + 1 / (total or stretch.last.tokens)
-        # Tokens that are parts of one character share a segment, and nothing shows that.
+        error = _rate_error(parts, stretch, total, is_alone)
+        # Tokens that are parts of one character share a segment, and the stream does not show that.
         error = max(error, ROUGHLY) if stretch.source is Source.CONNECTION else error
         figures.offer("decode_rate", stretch.tokens / stretch.seconds, stretch.source, error)
+
+
+def _rate_error(parts: Parts, stretch: Stretch, total: float | None, is_alone: bool) -> float:
+    """By how much the server's own figure for the whole reply may differ from the stretch's speed, as a share."""
+    counted_first = 1 / (total or stretch.last.tokens)  # most builds count the token that came with the prompt
+    if not is_alone:  # the unseen part may have stood still for another request's whole prompt
+        return counted_first + stretch.error + _unseen_seconds(parts, stretch) / stretch.seconds
+    unseen = 1 - min(1.0, (stretch.tokens + 1) / total) if total else _UNSEEN
+    # The count, the clock and the pace err independently, so their errors add as squares.
+    return counted_first + math.hypot(stretch.token_error / stretch.tokens, JITTER / stretch.seconds, unseen * _DRIFT)
 
 
 def first_token(parts: Parts, is_alone: bool) -> Moment | None:
@@ -118,11 +125,12 @@ def _stretches(parts: Parts) -> list[Stretch]:
         if task.generated and exchange and has_clear_end:
             found.append(Stretch(task.first, Count(exchange.end, task.generated), _sampling_error(task), Source.SLOTS))
     if counts := _stream_counts(parts, to_its_end=False):
-        found.append(Stretch(counts[0], counts[-1], 0, Source.CONNECTION))
+        end = _stream_counts(parts, to_its_end=True)[-1]
+        # Only a slot's own count can show that tokens shared a segment.
+        merged = max(0.0, task.generated - end.tokens) if task and task.generated and _was_closed(parts) else 0.0
+        found.append(Stretch(counts[0], counts[-1], merged, Source.CONNECTION))
         if has_clear_end:
-            found.append(
-                Stretch(counts[0], _stream_counts(parts, to_its_end=True)[-1], _FRAMING_ERROR, Source.CONNECTION)
-            )
+            found.append(Stretch(counts[0], end, max(_FRAMING_ERROR, merged), Source.CONNECTION))
     return sorted((each for each in found if each.tokens > 0 and each.seconds > 0), key=lambda each: each.error)
 
 
