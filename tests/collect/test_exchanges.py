@@ -33,6 +33,25 @@ def test_a_look_between_a_requests_headers_and_its_body_does_not_split_it():
     assert (tracker.ended, tracker.open[b"client"].size) == ([], 2000)
 
 
+@pytest.mark.parametrize(("body", "pause"), [(1800, 0.005), (1800, 0.045), (60, 0.005), (60, 0.2)])
+@pytest.mark.parametrize("sent", [(850, 0.038, 4), (380, 0.004, 2)], ids=["three tokens", "one at once"])
+def test_nor_does_it_if_the_reply_has_begun_by_the_next_look(body, pause, sent):
+    headers = reading(0.001 - pause, received=(200, -pause))
+    tracker = tracked(headers, reading(sent[1] + 0.002, sent, (200 + body, 0.0)))
+    exchange = tracker.open[b"client"]
+    assert (tracker.ended, exchange.size, exchange.reply.size, exchange.segment_error) == ([], 200 + body, sent[0], 0)
+
+
+def test_two_quick_requests_with_a_whole_reply_each_stay_two():
+    tracker = tracked(reading(0.005), reading(0.04, (1800, 0.038, 4), (4000, 0.02)))
+    assert ([each.size for each in tracker.ended], tracker.open[b"client"].size) == ([2000], 2000)
+
+
+def test_a_poll_that_follows_a_reply_is_no_part_of_its_request():
+    tracker = tracked(reading(0.3), reading(0.5, (1050, 0.481, 4), (2100, 0.48)))
+    assert [each.size for each in tracker.ended] == [2000]
+
+
 def test_a_stream_whose_work_does_not_show_yet_goes_on():
     tracker = tracked(reading(0.002, (150, 0.001, 1)))
     tracker.settle(0.002)

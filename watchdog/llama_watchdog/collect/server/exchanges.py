@@ -12,6 +12,7 @@ _KEPT_AT_EACH_END = 4  # marks
 _MISSED_TOKENS = 4  # a stream that was quiet for the time of so many had ended before the next request came
 _WORK_SHOWS_WITHIN, _LONGEST_STALL = 1.0, 5.0  # seconds
 _KERNEL_TICK = 0.005  # seconds within which the order of two of the kernel's times is unknown
+_BODY_WITHIN = 0.06  # seconds after its headers: TCP may hold it back for an acknowledgement, which takes 40 ms
 _FORGOTTEN_AFTER = 2.0  # seconds
 _HALF_A_REPLY = 330  # bytes
 _TWO_REQUESTS = 1.8  # times the size of the last
@@ -95,8 +96,8 @@ class ExchangeTracker:
         """Ends the connection's exchange and begins another. Returns that one's part of what was sent."""
         client, arrival, framing = reading.client, reading.received_at, self._framing
         last, new = self.open.get(client), Exchange(next(_ids), arrival, asked)
-        if last and not last.marks and sent.size < LARGEST_HEADERS and not framing.preamble:
-            self.open[client] = replace(last, start=arrival, size=(last.size or 0) + asked)  # it was still arriving
+        if last and _was_still_arriving(last, new, sent, framing):
+            self.open[client] = replace(last, start=arrival, size=(last.size or 0) + asked)
             return sent
         own = _less(sent, framing.preamble)
         # No stream begins so soon, so this is the end of one that had only stood still.
@@ -140,6 +141,15 @@ def _with(exchange: Exchange, sent: Mark) -> Exchange:
     marks = (*exchange.marks, Mark(sent.time, exchange.reply.size + sent.size, exchange.reply.segments + sent.segments))
     is_too_long = len(marks) > 2 * _KEPT_AT_EACH_END
     return replace(exchange, marks=(*marks[:_KEPT_AT_EACH_END], *marks[-_KEPT_AT_EACH_END:]) if is_too_long else marks)
+
+
+def _was_still_arriving(last: Exchange, new: Exchange, sent: Mark, framing: Framing) -> bool:
+    """Many clients write a request's headers and its body apart, and a look may fall between them."""
+    if last.marks or framing.preamble:
+        return False
+    is_a_body = (new.size or 0) <= framing.largest_poll or new.start - last.start < _BODY_WITHIN
+    is_answered_later = sent.time > new.start + _KERNEL_TICK and not _holds_several_replies(sent, framing)
+    return sent.size < LARGEST_HEADERS or (is_a_body and (sent.size < SMALLEST_COMPLETION or is_answered_later))
 
 
 def _was_answered_at_once(exchange: Exchange) -> bool:
