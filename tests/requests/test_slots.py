@@ -217,6 +217,12 @@ def test_an_exchange_waits_for_the_poll_that_has_its_count():
     assert figures(joined(running, tick(4, slots(3, idle(1, 24))), is_last=False), "generated_tokens") == [(24,)]
 
 
+def test_an_exchange_waits_for_the_counters_though_a_busy_answer_was_read_after_its_end():
+    running = tick(2, counters(0), counters(1.954, (400, 0.5), processing=1), whole(1, 1.95))
+    found = joined(running, tick(4, counters(2.1, (400, 0.5), (90, 0.45)), sees_connections=True), is_last=False)
+    assert figures(found, "prompt_tokens", "generated_tokens", "decode_rate") == [(400, 90, 200)]
+
+
 def test_a_request_that_ended_before_its_new_server_was_found_waits_for_the_first_poll():
     found = tick(2.0, whole(0.5, 1.0), is_new=True, worked_at=0.0)
     del found.values["server:a"]["server.state"]

@@ -33,7 +33,13 @@ def is_ripe(parts: Parts, pending: Pending, now: float) -> bool:
     awaits_poll = is_polled and (min(polls) < end - SLACK / 2 or (task is not None and not task.is_over))
     awaits_exchange = evidence.sees_connections and not parts.exchange and now < end + USUAL_LAG
     awaits_first_poll = evidence.is_new and not evidence.worked_at and "server.state" not in parts.server.values
-    return not (awaits_log or awaits_poll or awaits_exchange or awaits_first_poll)
+    return not (awaits_log or awaits_poll or awaits_exchange or awaits_first_poll or _awaits_rise(parts, pending))
+
+
+def _awaits_rise(parts: Parts, pending: Pending) -> bool:
+    """A sample has the time at which it was read, so it may be from before an end that it seems to follow."""
+    sample = pending.counters
+    return bool(sample and sample.counters.processing and not parts.reply_rise and sample.time < parts.end + USUAL_LAG)
 
 
 def is_logged_anyway(parts: Parts, logged_at: float) -> bool:
