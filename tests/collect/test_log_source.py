@@ -1,6 +1,8 @@
 """When a followed log is read, and when its last words are believed."""
 
 import os
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -90,3 +92,26 @@ def test_a_crash_from_before_the_daemon_started_is_no_news(crashes):
 def test_a_whole_pasted_log_cannot_end_a_process_that_runs(crashes):
     pasted = ABORT + start().partition("main:")[0] + ABORT
     assert [crashes(pid=os.getpid()), crashes(pasted, pid=os.getpid())] == [[], []]
+
+
+def test_a_dead_server_that_is_still_listed_does_not_take_its_successors_requests(tmp_path):
+    path, logs = tmp_path / "server.log", LogSource({})
+    path.write_text(start())
+
+    def writer(pid):
+        origin = replace(configured_origin(str(path)), key=f"process {pid}", last_words_of=pid)
+        return Writer(SERVER, origin, started=time.time(), port=None)
+
+    def requests(listed, text=""):
+        with path.open("a") as file:
+            file.write(text)
+        logs.start([listed])
+        found = logs.add_to(Observation({SERVER: {"server.state": "idle"}}), time.monotonic() + 30)
+        return sum(len(each.records) for each in found)
+
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        first, second = writer(process.pid), writer(os.getpid())
+        requests(first)
+        process.communicate(b"\n")
+    assert [requests(first, start()), requests(second), requests(second, request())] == [0, 0, 1]
+    logs.close()

@@ -5,8 +5,9 @@ import time
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from llama_watchdog.collect.exit_status import is_running
 from llama_watchdog.collect.logs.authors import Writer, author_of, is_about_work
-from llama_watchdog.collect.logs.follower import Entry, Follower
+from llama_watchdog.collect.logs.follower import Entry, Follower, RunView
 from llama_watchdog.collect.worker import Worker, drain
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.evidence import Evidence
@@ -49,6 +50,12 @@ class _Link:
 
     def is_at_work(self, busy: Container[Subject]) -> bool:
         return self.gives_requests and self.gone_at is None and self.writer.subject in busy
+
+    def note_run(self, run: RunView | None) -> None:
+        """A process may still be listed when its successor has begun to write."""
+        pid = self.writer.origin.last_words_of
+        if run and run.number != self.last_run and (self.last_run is None or pid is None or is_running(pid)):
+            self.last_run = run.number
 
 
 class LogSource:
@@ -100,8 +107,8 @@ class LogSource:
             claimed = self._deal_out(key, entries, links)
             for link in links:
                 own = [entry for writer, entry in claimed if writer == link.writer]
-                if link.gone_at is None and (run := follower.runs.get(link.writer.stream)):
-                    link.last_run = run.number
+                if link.gone_at is None:
+                    link.note_run(follower.runs.get(link.writer.stream))
                 elif link.last_run is not None and self._is_written_by_another(link.writer):
                     own = [entry for entry in own if entry.run <= link.last_run]
                 joins.append((link, follower, own))
