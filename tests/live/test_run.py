@@ -43,6 +43,7 @@ def test_the_terminal_shows_the_same_lines_and_ctrl_c_ends_it_alike(start_server
         server = start_server("-c", "512", build=build, under=[*keeping_its_last_lines(), *under])
         server.complete("hello", 4)
         wait_for(lambda: "all slots are idle" in server.printed.partition("total time")[2])
+        wait_for(lambda: build == 9222 or "POST /completion" in server.printed)  # which another thread prints
         server.program.signal(signal.SIGINT)
         status = server.program.popen.wait(timeout=30)
         wait_for(lambda: "cleaning up" in server.printed)
