@@ -53,10 +53,9 @@ def test_why_names_the_lost_cache_and_history_lists_it(start_server, start_daemo
     server = start_server("--log-file", tmp_path / "server.log", model=slow_model)
     daemon = start_daemon(interval="500ms", rules="rules: [{id: prompt-cache-miss, params: {lost: 0.2s}}]")
     daemon.wait_server(state="idle")
-    for tokens in (20, 21, 22):
-        seconds, _ = timed(server, tokens, "abcd" * 300, cache_prompt=False)
-    assert daemon.wait_finding("prompt-cache-miss")["time_lost"] > seconds / 2
+    _, *again = (server.complete("abcd" * 300, tokens, cache_prompt=False)["prompt_ms"] for tokens in (20, 21, 22))
     why(daemon, 22)
+    assert daemon.wait_finding("prompt-cache-miss")["time_lost"] == pytest.approx(sum(again) / 1000, rel=0.1)
     *earlier, last = daemon.requests()
     result = daemon.ctl("why", last["id"])
     assert (last["cause"], result.returncode) == ("prompt-cache-miss", 1)
