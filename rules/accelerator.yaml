@@ -28,9 +28,9 @@ rules:
         and not default(driver_is_old or is_left_out, false)
       is_ollama: default(server.launcher == "ollama", false)
     when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
-    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, too-many-threads, too-few-threads, cpu-only, cpu-build-slow, cpu-placement, gpu-underused, model-too-large, context-oversized, vision-on-cpu]
+    explains: [first-token-slow, too-many-threads, too-few-threads, cpu-only, cpu-build-slow, cpu-placement, gpu-underused, model-too-large, context-oversized, vision-on-cpu]
     slows: [prefill, decode]
-    costs: placement
+    costs: [placement, change, shortfall]
     needs_gpu: true
     title: "{server.label} runs on the CPU, not the GPU"
     evidence:
@@ -43,9 +43,6 @@ rules:
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
       - &all_on_gpu "With all of it on the GPU, expect about {server.all_gpu_decode_rate}."
-      - &speed_before
-        if: request.decode_rate < 90% * request.decode_before and request.changed != "none"
-        text: "That was {request.decode_before} before {request.changed}."
     fix:
       - if: timed_out
         text: Start it again, since it looks for its GPUs only then. The search is slow on a busy machine, or from a network share.
@@ -124,8 +121,9 @@ rules:
       has_better: server.better_gpu != ""
     when: default(is_software, false) or has_better
     hint_if: not default(is_software, false) and request.decode_rate >= params.ample
-    explains: [gpu-not-used, partial-offload, vram-left-unused, context-oversized, decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, model-too-large]
+    explains: [gpu-not-used, partial-offload, vram-left-unused, context-oversized, decode-slow, below-expected, prefill-slow, first-token-slow, model-too-large]
     slows: [prefill, decode]
+    costs: change
     title: "{server.label} runs on the wrong GPU"
     evidence:
       - if: is_software
@@ -171,9 +169,9 @@ rules:
       others: default(gpu.vram_others, fit.vram_taken)
     # The layers decide. Where the log hides them, the launcher or the server's VRAM does.
     when: default(some_layers_on_cpu, default(launcher_says_so, default(some_weights_on_cpu, warned_of_one)) and not kept_there)
-    explains: [decode-slow, below-expected, speed-regression, prefill-slow, first-token-slow, gpu-underused, vram-left-unused]
+    explains: [first-token-slow, gpu-underused, vram-left-unused]
     slows: [prefill, decode]
-    costs: placement
+    costs: [placement, change, shortfall]
     needs_gpu: true
     title: "Part of {server.label} runs on the CPU"
     evidence:
@@ -191,7 +189,6 @@ rules:
       - "The longest chat used {server.deepest_context}."
       - "It generates at {request.decode_rate}."
       - *all_on_gpu
-      - *speed_before
     fix:
       - if: others > params.others and fit.remedy != "none" and fit.needed + params.others <= fit.vram_free + others
         text: "Other programs take {others} of the GPU's memory. Close them and load it again, and all of it fits."
@@ -262,9 +259,8 @@ rules:
       fit.unused > params.room and (default(layers_left, false) or experts_left and on_cpu > params.room)
       and default(host.models == 1, true)
     hint_if: fit.unused < params.worthwhile * on_cpu
-    explains: [speed-regression]
     slows: [prefill, decode]
-    costs: placement
+    costs: [placement, change, shortfall]
     needs_gpu: true
     title: "{server.label} leaves VRAM unused while part of it runs on the CPU"
     evidence:
@@ -298,8 +294,8 @@ rules:
     while: server.busy
     when: known(server.one_gpu) and (of_one < params.slowed_to or is_foreseen and of_one < params.with_a_slow_card)
     for: 15s
-    explains: [below-expected, decode-slow, speed-regression]
     slows: decode
+    costs: [placement, change, shortfall]
     needs_gpu: true
     title: "{server.label} is spread over several GPUs, though one would hold it"
     evidence:
@@ -324,9 +320,9 @@ rules:
       cache_on_cpu: fit.kv_cpu > 0 and fit.kv_gpu == 0
       much_on_gpu: default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size)
     when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
-    explains: [below-expected, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    explains: [context-growth, gpu-underused, model-too-large, first-token-slow]
     slows: [prefill, decode]
-    costs: placement
+    costs: [placement, change, shortfall]
     needs_gpu: true
     title: "The KV cache of {server.label} is not on the GPU"
     evidence: "{fit.kv_cpu} of cache is in host memory."
@@ -353,8 +349,9 @@ rules:
     when: >
       all_on_gpu and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
       and (not has_kernel or splits_in_each_layer or not known(server.graph_splits))
-    explains: [kv-cache-type, below-expected, prefill-slow, context-growth, gpu-underused, model-too-large, speed-regression, first-token-slow]
+    explains: [kv-cache-type, context-growth, gpu-underused, model-too-large, first-token-slow]
     slows: [prefill, decode]
+    costs: [change, shortfall]
     needs_gpu: true
     title: "Attention on {server.label} falls back to the CPU"
     evidence:
@@ -435,7 +432,6 @@ rules:
     when: utilization < params.busy
     for: 20s
     clear_for: 20s
-    explains: [prefill-slow]
     slows: prefill
     needs_gpu: true
     title: "{gpu.label} waits while {server.label} reads long prompts"
@@ -466,7 +462,7 @@ rules:
       is_narrow and default(max(gpu.utilization, 30s) > 10%, true)
       and (is_split and link_rate < params.slow_for_a_split or not is_split and is_crossed and link_rate < params.slow)
     for: 30s
-    explains: [prefill-slow, gpu-underused]
+    explains: [gpu-underused]
     slows: prefill
     title: "{gpu.label} is on a slow PCIe link"
     evidence:
@@ -491,7 +487,8 @@ rules:
       gpu.vendor == "amd" and server.backend == "vulkan" and gpu.vram_visible < params.visible * gpu.vram_total
       and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
     slows: decode
-    explains: [model-too-large, below-expected]
+    costs: [change, shortfall]
+    explains: [model-too-large]
     needs_gpu: true
     title: "Resizable BAR is off for {gpu.label}"
     evidence: "The CPU can address {gpu.vram_visible} of its {gpu.vram_total}."

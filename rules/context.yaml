@@ -109,7 +109,7 @@ rules:
       and default(server.deepest_context < params.used * per_chat, outweighs_model)
     explains: [partial-offload]
     slows: [prefill, decode]
-    costs: placement
+    costs: [placement, change, shortfall]
     title: "The context of {server.label} crowds the model out of VRAM"
     evidence:
       - "A context of {config.context} takes {fit.kv}, beside {model.size} of weights."

@@ -129,27 +129,30 @@ tests:
       - {<<: *roomy, fit.vram_free: unknown, for: 15m, expect: firing}
 
   speed-regression:
-    it names the change, and explains the slowness:
-      - {server.busy: true, request.decode_rate: 25, request.decode_baseline: 40, request.decode_before: 40, request.changed: the build went from a to b, requests: 6, for: 1m}
-      - {for: 30s, expect: firing, says: [from a to b, 40 tok/s], others: {decode-slow: explained}}
-      - {request.decode_rate: 40, request.decode_baseline: 40, request.decode_before: 40, request.changed: none, requests: 6, for: 3m, expect: resolved}
-      - {request.decode_rate: 30, request.decode_baseline: 40, request.decode_before: 40, request.changed: none, requests: 6, for: 3m, expect: quiet}
-    quiet - a change that costs nothing:
-      - {server.busy: true, request.decode_rate: 39, request.decode_baseline: 40, request.decode_before: 40, request.changed: the build went from a to b, requests: 9, for: 3m, expect: quiet}
+    it names the change and its pair of speeds, and explains the slowness:
+      - &changed
+        {server.busy: true, server.launcher: direct, request.decode_rate: 25, request.decode_baseline: 40, request.of_before: 62%,
+         request.slowed_phase: decode, request.rate_before: 40, request.rate_since: 25,
+         request.changed: the build went from a to b, request.build_before: a, requests: 6, for: 1m}
+      - {for: 30s, expect: firing, says: [38% slower, from a to b, 40 tok/s, go back to build a], others: {decode-slow: explained}}
+      - {request.decode_rate: 37, request.decode_baseline: 40, request.of_before: 93%, requests: 6, for: 3m, expect: firing}
+      - {request.decode_rate: 40, request.decode_baseline: 40, request.of_before: 100%, requests: 6, for: 3m, expect: resolved}
+    quiet - a change that costs little:
+      - {<<: *changed, request.of_before: 92%, for: 3m, expect: quiet}
     quiet - slowness with no change:
-      - {server.busy: true, request.changed: none, request.decode_before: 40, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
+      - {server.busy: true, request.changed: none, request.of_before: 100%, request.decode_rate: 25, request.decode_baseline: 40, requests: 9, for: 3m, expect: quiet}
     essential - it needs no more than this:
-      - &slower {server.busy: true, request.changed: -t went from 8 to 2, request.decode_rate: 25, request.decode_before: 40, requests: 6, for: 2m}
+      - &slower {server.busy: true, request.of_before: 62%, requests: 6, for: 2m}
       - *fires
-    gap - in request.decode_before:
-      - {<<: *slower, request.decode_before: unknown, expect: quiet}
+    gap - in request.of_before:
+      - {<<: *slower, request.of_before: unknown, expect: quiet}
       - {<<: *slower, expect: firing}
-      - {<<: *slower, request.decode_before: unknown, for: 15m, expect: firing}
-    after a change of flags there is no baseline yet, and going back resolves it:
-      - {<<: *slower, server.setup: new, expect: firing, says: [-t went from 8 to 2, was 40 tok/s], others: {decode-slow: quiet}}
-      - {<<: *slower, server.setup: old, request.changed: none, request.decode_rate: 40, expect: resolved, messages: 2}
-    quiet - speculation varies:
-      - {<<: *slower, config.speculative: true, expect: quiet}
+      - {<<: *slower, request.of_before: unknown, for: 15m, expect: firing}
+    a change of flags is undone by a command:
+      - {<<: *slower, server.setup: new, request.undo: '{"threads": "8"}', expect: firing, says: Undo it, sets: {threads: 8}}
+      - {<<: *slower, server.setup: old, request.of_before: 100%, expect: resolved, messages: 2}
+    an update of Ollama slows reading:
+      - {<<: *changed, server.launcher: ollama, request.slowed_phase: prefill, says: [reads prompts at 25 tok/s, OLLAMA_VERSION=a]}
 
   decode-slow:
     quiet - slow replies with usual ones between them:

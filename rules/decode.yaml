@@ -12,8 +12,9 @@ rules:
       has_all_cores: default(cores <= server.cpus, known(cores))
     when: (default(config.threads > cores, false) or exceeds_cpus) and server.cpu_bound
     hint_if: not default(exceeds_cpus, false) and config.threads < params.few_more * cores
-    explains: [cpu-contention, cpu-placement, model-too-large, speed-regression, prefill-slow]
+    explains: [cpu-contention, cpu-placement, model-too-large]
     slows: [prefill, decode]
+    costs: [change, shortfall]
     title: "{server.label} has more threads than cores"
     evidence:
       - "It runs {config.threads} threads, and has CPUs for {server.cpus}."
@@ -49,8 +50,9 @@ rules:
     clear: not has_few or not server.cpu_bound
     for: 10s
     hint_if: config.threads >= params.enough and params.large * config.threads > cores
-    explains: [model-too-large, speed-regression, prefill-slow]
+    explains: [model-too-large]
     slows: [prefill, decode]
+    costs: [change, shortfall]
     title: "{server.label} leaves most of the CPU idle"
     evidence:
       - "Its threads number {config.threads}, and the cores about {cores}."
@@ -77,7 +79,7 @@ rules:
     when: default(is_far, false) or is_on_slow
     for: 30s
     clear_for: 30s
-    explains: [decode-slow, speed-regression, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} works on the wrong cores"
@@ -112,7 +114,7 @@ rules:
     for: 15s
     clear: not server.efficiency_mode
     hint_if: not default(server.cpu_bound, false) and not default(is_slower, false)
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, gpu-underused, model-too-large, prefill-slow]
+    explains: [gpu-underused, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} runs in Windows's Efficiency mode"
@@ -143,6 +145,7 @@ rules:
     hint_if: not default(is_slow, false)
     explains: [model-too-large]
     slows: [prefill, decode]
+    costs: [change, shortfall]
     title: "{server.label} is built without this CPU's vector instructions"
     evidence:
       - "The best that the build uses: {built}. The best that the CPU has: {host.vector_instructions}."
@@ -167,10 +170,11 @@ rules:
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow, cpu-placement]
+    explains: [gpu-underused, context-growth, model-too-large, cpu-placement]
     taints_baseline: true
     spoils_a_trial: machine
     slows: [prefill, decode]
+    costs: cpu_share
     title: "{server.label} waits for CPUs that other programs use"
     evidence:
       - "Its threads spend {waiting} of their time waiting for one."
@@ -202,10 +206,11 @@ rules:
     when: default(their_load > params.busy, false) or they_hold_much and (spills or pushed_to_cpu)
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, below-expected, speed-regression, vram-spill, vram-pressure, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [vram-spill, vram-pressure, model-too-large]
     taints_baseline: true
     spoils_a_trial: machine
     slows: [prefill, decode]
+    costs: gpu_share
     needs_gpu: true
     title: "Other programs take what {server.label} needs of {gpu.label}"
     evidence:
@@ -224,7 +229,8 @@ rules:
     when: default(server.debug_build, false) or config.debug_logging
     hint_if: not default(server.debug_build, false)
     slows: [prefill, decode]
-    explains: [model-too-large, speed-regression, prefill-slow, below-expected]
+    costs: [change, shortfall]
+    explains: [model-too-large]
     title: "{server.label} spends time on debugging"
     fix:
       - if: server.debug_build
@@ -259,7 +265,7 @@ rules:
     while: server.busy and (known(request.drafted_tokens) or known(request.undrafted_decode_rate))
     when: default(is_slower, yields_little)
     slows: decode
-    explains: [speed-regression, decode-slow]
+    costs: [speculation, change]
     title: "Speculative decoding does not pay on {server.label}"
     evidence:
       - if: is_slower
@@ -308,7 +314,6 @@ rules:
       and count(request.decode_baseline where is_plain, 5 requests) >= 3
       and count(is_costly and known(request.decode_baseline), 10 requests) > 0
       and costly_speed < params.slowed_to * plain_speed
-    explains: [decode-slow, below-expected, sustained-slowdown]
     slows: decode
     title: "Sampling settings slow {server.label} down"
     evidence:
@@ -321,21 +326,38 @@ rules:
 
   - id: speed-regression
     description: >
-      The same model generates more slowly, at the same depth, since the build, the driver or a flag changed.
-    params: {slowed_to: 85%}
-    let:
-      of_before: request.decode_rate / request.decode_before
-    while: server.busy and known(request.decode_before) and not default(config.speculative, false)
-    when: count(request.changed != "none", 3 requests) >= 3 and max(of_before, 3 requests) < params.slowed_to
-    clear: median(of_before, 3 requests) >= params.slowed_to
+      The same model generates or reads more slowly, at like depth, since the build, the driver, a flag or its placement
+      changed. The difference must exceed the noise of this setup's own requests, as `watchdogctl compare` measures it.
+    params: {slowed_to: 90%, recovered: 95%}
+    while: server.busy and known(request.of_before)
+    when: request.of_before < params.slowed_to
+    clear: request.of_before >= params.recovered
     for: 15s
-    explains: [decode-slow, below-expected]
+    explains: [decode-slow, below-expected, prefill-slow]
     taints_baseline: true
-    slows: decode
-    title: "{server.label} is slower since a change"
+    slows: [prefill, decode]
+    costs: change
+    catch_all: true
+    title: "{server.label} is {100% - request.of_before} slower since a change"
     evidence:
-      - "Since {request.changed}, it generates at {request.decode_rate}; usual at this depth was {request.decode_before}."
-    fix: Go back to what you had. To accept the new speed, run `watchdogctl baseline reset`.
+      - if: request.slowed_phase == "decode"
+        text: "Since {request.changed}, it generates at {request.rate_since}; at like depth that was {request.rate_before}."
+      - if: request.slowed_phase == "prefill"
+        text: "Since {request.changed}, it reads prompts at {request.rate_since}; at like depth that was {request.rate_before}."
+    fix:
+      - if: known(request.undo)
+        text: Undo it.
+        set_from: request.undo
+      - if: server.launcher == "ollama"
+        text: >
+          Undo it: go back to Ollama {request.build_before}. On Linux, run its install script with
+          OLLAMA_VERSION={request.build_before}.
+      - if: server.launcher != "ollama"
+        text: "Undo it: go back to build {request.build_before}."
+      - "Undo it: go back to driver {request.driver_before}."
+      - if: '"on the GPU went" in request.changed and not known(request.undo)'
+        text: Less of it is on the GPU. Close the programs that hold its memory, and load the model again.
+      - To accept the new speed, run `watchdogctl baseline reset`.
 
   - id: decode-slow
     description: >
@@ -353,6 +375,8 @@ rules:
     explains: [sustained-slowdown, below-expected]
     taints_baseline: true
     slows: decode
+    costs: [residual, change]
+    catch_all: true
     title: "{server.label} generates more slowly than usual"
     evidence:
       - "It generates at {request.decode_rate}; usual at a depth of {request.depth} is {request.decode_baseline}."
@@ -389,6 +413,8 @@ rules:
     explains: [sustained-slowdown]
     taints_baseline: true
     slows: decode
+    costs: shortfall
+    catch_all: true
     needs_gpu: true
     title: "{server.label} generates at under half of what its GPU should give"
     evidence:
@@ -397,8 +423,9 @@ rules:
       - if: not default(replies_are_slow, false)
         text: "It generates at {avg(server.decode_rate where generating, 30s)}."
       - >
-        {server.runs_on} should give about {server.expected_decode_rate}: {number(server.token_reads / 1GB)} GB a token
-        over {number(server.bandwidth / 1GB/s)} GB/s.
+        {server.runs_on} should give about {default(request.expected_decode_rate, server.expected_decode_rate)}:
+        {number(server.token_reads / 1GB)} GB a token over {number(server.bandwidth / 1GB/s)} GB/s.
+      - "Suspects, the likeliest first: {server.suspects}."
       - if: server.gpu_layers >= model.layers
         text: "Ruled out: layers on the CPU. All {model.layers} are on the GPU."
       - if: not gpu.throttled_by_heat
@@ -412,6 +439,8 @@ rules:
       - if: server.cpu_wait < params.waiting
         text: "Ruled out: waiting for a CPU."
     fix:
+      - text: "Try one change, and `watchdogctl compare` will tell whether it helped: {server.trial}."
+        set_from: server.trial_settings
       - if: not known(server.gpu_layers) and server.launcher == "direct"
         text: Start it with `watchdogctl run -- llama-server ...`, which shows whether some layers are on the CPU.
       - if: not known(host.platform)
@@ -484,6 +513,7 @@ rules:
       or count(crawls where has_no_excuse, 5 requests) >= 5
     explains: [partial-offload, context-oversized, disk-thrash]
     slows: [prefill, decode]
+    costs: [placement, change, shortfall]
     title: "{server.label} is too large for this machine"
     evidence:
       - "Its weights take {model.size}, and the GPU has {fit.vram_free} for it."

@@ -33,7 +33,6 @@ rules:
     clear_for: 30s
     taints_baseline: true
     spoils_a_trial: settings
-    explains: [decode-slow, below-expected, speed-regression, prefill-slow]
     slows: [prefill, decode]
     title: "{gpu.label} is running out of VRAM"
     evidence:
@@ -124,7 +123,7 @@ rules:
       or default(displaced, false) or default(vulkan_shares, false) or default(keeps_growing, false)
     for: 10s
     clear_for: 20s
-    explains: [decode-slow, below-expected, speed-regression, vram-pressure, prefill-slow, first-token-slow, sustained-slowdown, context-growth, pcie-link-degraded, model-too-large]
+    explains: [vram-pressure, first-token-slow, context-growth, pcie-link-degraded, model-too-large]
     taints_baseline: true
     spoils_a_trial: settings
     slows: [prefill, decode]
@@ -192,7 +191,6 @@ rules:
     for: 30s
     clear: default(host.memory_stall < params.recovered, true)
     clear_for: 1m
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, prefill-slow]
     taints_baseline: true
     slows: [prefill, decode]
     title: The machine is stalling for lack of memory
@@ -220,7 +218,7 @@ rules:
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
-    explains: [decode-slow, below-expected, speed-regression, memory-pressure, disk-thrash, sustained-slowdown, prefill-slow]
+    explains: [memory-pressure, disk-thrash]
     taints_baseline: true
     spoils_a_trial: machine
     slows: [prefill, decode]
@@ -248,7 +246,7 @@ rules:
     for: 20s
     clear: server.disk_read < params.reading
     clear_for: 1m
-    explains: [decode-slow, below-expected, speed-regression, memory-pressure, sustained-slowdown, prefill-slow, gpu-underused]
+    explains: [memory-pressure, gpu-underused]
     taints_baseline: true
     spoils_a_trial: settings
     slows: [prefill, decode]

@@ -92,8 +92,8 @@ tests:
     off on CUDA with a large context:
       - {<<: *on_cuda, expect: firing, sets: {flash_attention: "on"}}
       - {config.flash_attention: "on", expect: resolved}
-    Ollama gets its own variable:
-      - {<<: *on_cuda, server.launcher: ollama, says: OLLAMA_FLASH_ATTENTION=1, sets: {}}
+    only a hint once it was tried and measured slower:
+      - {<<: *on_cuda, server.slower_with: '[{"flash_attention": "on"}]', severity: info, says: measured slower, sets: {}}
     quiet - auto, the CPU, Vulkan and a small context:
       - {<<: *on_cuda, config.flash_attention: auto, expect: quiet}
       - {<<: *on_cuda, server.backend: cpu, expect: quiet}
@@ -130,7 +130,8 @@ tests:
     a prompt that the server recognised:
       - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
       - {expect: firing, says: ["3,000 tokens", --swa-full]}
-      - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: resolved}
+      - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: firing}
+      - {<<: *no_reuse, request.prompt_tokens: 40, request.cached_tokens: 3000, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 2, expect: resolved}
     growing prompts that keep getting no reuse:
       - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}
       - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: changing headers}

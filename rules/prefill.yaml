@@ -17,6 +17,8 @@ rules:
     when: times_faster < params.barely_faster and longest_wait > params.noticeable or default(at_half_speed, false)
     explains: [first-token-slow]
     slows: prefill
+    costs: [residual, shortfall]
+    catch_all: true
     title: "{server.label} reads prompts slowly"
     evidence:
       - >
@@ -32,20 +34,28 @@ rules:
 
   - id: first-token-slow
     description: >
-      The wait for the first token is often longer than `limit`, and it says for what: the prompt, a slot or a cold
-      start. The wait for a slot is estimated from the queue and the time that a request takes. One long document now
-      and then is expected.
+      The wait for the first token is `often` longer than `limit`, or fewer such waits add up to as much. It says for
+      what: the prompt, a slot or a cold start. The wait for a slot is estimated from the queue and the time that a
+      request takes. One long document now and then is expected.
     params: {limit: 1m, often: 3}
     let:
-      slow_prompt: request.prefill_time > params.limit
+      reading: >
+        default(request.prefill_time,
+                request.first_token_time - default(request.load_time, 0) - default(request.queue_time, 0))
+      slow_prompt: reading > params.limit
       queue_time: server.queued / config.slots * (request.prefill_time + request.decode_time)
       slow_queue: default(server.queued_for > params.limit and queue_time > params.limit, false)
       is_first: default(request.first, false)
       waits_for_prompt: count(slow_prompt and not is_first, 5 requests) > 0
       waits_for_slot: count(slow_queue, 5 requests) > 0
       waits_for_start: count(slow_prompt and is_first, 5 requests) > 0
-    while: server.busy and known(request.prefill_time)
-    when: count(slow_prompt or slow_queue, 5 requests) >= params.often
+      adds_up: >
+        count(slow_prompt, 5 requests) > 1
+        and sum(reading where slow_prompt, 2 requests) > params.often * params.limit
+    while: server.busy and known(reading)
+    when: count(slow_prompt or slow_queue, 5 requests) >= params.often or adds_up
+    clear: count(not slow_prompt and not slow_queue, 10 requests) == 10
+    costs: [prompt, queue]
     title: "{server.label} often takes over {params.limit} to the first token"
     evidence:
       - if: waits_for_prompt
@@ -53,6 +63,8 @@ rules:
           The wait is for the prompt: typically
           {median(request.prompt_tokens where slow_prompt, 3 requests)}, read at
           {median(request.prefill_rate where slow_prompt, 3 requests)}.
+      - if: waits_for_prompt and not known(request.prefill_rate)
+        text: "The wait is for the prompt, which typically takes {median(reading where slow_prompt, 3 requests)} to read."
       - if: waits_for_slot
         text: "The wait is for a slot: other requests are ahead in the queue."
       - if: waits_for_start
@@ -61,7 +73,11 @@ rules:
         text: "The model last took {event.load} to load."
     fix:
       - if: waits_for_prompt
-        text: Send less text with each request, and keep what repeats at the start of the prompt, where it is cached.
+        text: >
+          Send less text with each request, such as fewer tools and instructions. Keep what repeats at the start of the
+          prompt, where it is cached.
+      - if: waits_for_prompt and not server.gpu_found
+        text: Or use a GPU, which reads prompts many times faster than a CPU does.
       - if: waits_for_slot
         text: Add slots (-np), with the context that they need.
         raises: [slots, context]
@@ -82,8 +98,9 @@ rules:
       step < params.smallest
       or default(config.experts_on_cpu and config.ubatch <= 512 and gpu.vram_free > params.room, false)
     hint_if: config.ubatch >= params.smallest
-    explains: [prefill-slow, first-token-slow, gpu-underused]
+    explains: [first-token-slow, gpu-underused]
     slows: prefill
+    costs: [change, shortfall]
     title: "{server.label} reads prompts in small steps"
     evidence:
       - if: step < params.smallest
@@ -120,7 +137,7 @@ rules:
       and median(request.image_time / request.prefill_time, 3 requests) > params.mostly
     hint_if: not default(server.gpu_found, true)
     explains: [prefill-slow, first-token-slow, gpu-underused]
-    slows: prefill
+    costs: images
     title: "{server.label} encodes images on the CPU"
     evidence: "That takes {encoding}, of the {median(request.prefill_time where known(request.image_time), 3 requests)} spent on such a prompt."
     fix:
@@ -182,17 +199,15 @@ rules:
       and default(server.gpu_layers > 0, true)
       and default(config.slot_context, config.context) >= params.context
     slows: [prefill, decode]
-    explains: [speed-regression]
+    costs: change
     needs_gpu: true
     title: "{server.label} runs without flash attention"
     evidence:
       - "With a context of {config.context}, its compute buffers take {fit.compute_gpu} of VRAM."
     fix:
-      - if: server.launcher == "ollama"
-        text: Set OLLAMA_FLASH_ATTENTION=1 in Ollama's environment.
       - if: server.launcher == "lm-studio"
         text: Turn on Flash Attention in the model's load settings.
-      - if: default(server.launcher not in ["ollama", "lm-studio"], true)
+      - if: default(server.launcher != "lm-studio", true)
         text: Turn it on (-fa on).
         set: {flash_attention: "on"}
 
@@ -206,8 +221,8 @@ rules:
       is_f32
       or default(not config.cache_types_native and server.flash_attention
                  and default(server.backend in ["cuda", "rocm"], true), false)
-    explains: [prefill-slow, speed-regression, below-expected]
     slows: [prefill, decode]
+    costs: [change, shortfall]
     title: "{server.label} uses a slow type of KV cache"
     evidence:
       - "K is {config.cache_type_k} and V is {config.cache_type_v}."
@@ -226,7 +241,8 @@ rules:
       A long prompt that the server has seen is processed again. Either the server says that it recognised the text,
       or prompt after prompt extends the last one and still gets no reuse, as when a header changes with each request.
       Lengths alone can agree by chance, so that takes two in a row for identical prompts, or very long ones that
-      grow only a little; else four. It is quiet if that takes under a tenth of the time.
+      grow only a little; else four. One of those is enough if it is `costly`. It is quiet if that takes under a tenth
+      of the time. It is resolved when two long prompts in a row were mostly reused.
     params:
       long: 500 tokens
       without_timings: 3000 tokens
@@ -235,6 +251,7 @@ rules:
       mostly: 75%
       lost: 2s
       of_the_time: 10%
+      costly: 1m
     let:
       is_long: request.prompt_tokens >= params.long
       missed_much: >
@@ -253,13 +270,14 @@ rules:
       in_a_row: >
         count(read_again and barely_grew where is_long and request.alone, 2 requests) == 2
         or count(read_again where is_long and request.alone, 4 requests) == 4
+        or count(read_again and barely_grew and request.repeat_time > params.costly where is_long, 1 request) == 1
+      length: request.prompt_tokens + request.cached_tokens
       server_knew_it: max(request.missed_tokens where is_culprit, 1 request) >= params.long or known(server.reprocessing)
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
       default(server.reprocessing >= params.without_timings, false) or time_missed > params.lost and matters
       or count(is_long, 5 requests) > 0 and in_a_row
-    # Unknown until a request shows its reuse, so that time alone is no cure.
-    clear: min(request.cached_tokens, 5m) >= 0
+    clear: count(request.cached_tokens > length / 2 and not is_culprit where length >= params.long, 2 requests) == 2
     explains: [first-token-slow]
     costs: repeated
     title: "{server.label} processes the same prompt again"
@@ -299,7 +317,7 @@ rules:
       count(request.cache_swap_time > params.noticeable, 5 requests) >= params.often and swapping > params.times * spared
       and default(config.cache_ram > 0, true)
     explains: [first-token-slow]
-    slows: prefill
+    costs: cache
     title: "Requests to {server.label} wait for its prompt cache"
     evidence: "Of late they waited {swapping} for it, where reading their prompts whole would have taken {spared} more."
     fix:

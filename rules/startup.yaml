@@ -38,6 +38,7 @@ rules:
     when: >
       count(event.reload, 3h) >= params.times - 1
       and (default(costs_much, false) or count(event.reload, 30m) >= params.times and default(server.load_share > params.share, true))
+    clear: server.stays_loaded
     explains: [first-token-slow]
     costs: load
     title: "{server.label} is loaded again and again"
@@ -63,6 +64,7 @@ rules:
     when: >
       count(event.swap, 3h) > 0 and server.loads >= params.loads
       and server.load_share > params.share
+    clear: server.stays_loaded
     explains: [first-token-slow]
     costs: load
     title: Models take turns, and each turn waits for a load

@@ -21,11 +21,12 @@ rules:
     when: share(gpu.throttled_by_heat, 30s) > params.throttled and (hot_clock < slow_clock or has_no_clock)
     for: 15s
     clear: not gpu.throttled_by_heat or default(gpu.clock >= slow_clock, false)
-    clear_for: 2m
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, context-growth, model-too-large, prefill-slow]
+    clear_for: 30s
+    explains: [context-growth, model-too-large]
     taints_baseline: true
     spoils_a_trial: machine
     slows: [prefill, decode]
+    costs: clock
     title: "{gpu.label} is slowed down by heat"
     evidence:
       - "It reaches {peak} and runs at {hot_clock}, of {gpu.clock_max}."
@@ -85,9 +86,10 @@ rules:
     for: 15s
     clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
     clear_for: 30s
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
+    costs: clock
     title: "{gpu.label} is held back by its power supply or limit"
     evidence:
       - if: is_braked
@@ -147,9 +149,10 @@ rules:
     when: is_unlicensed or is_stuck
     for: 20s
     clear_for: 20s
-    explains: [decode-slow, below-expected, speed-regression, sustained-slowdown, model-too-large, prefill-slow, first-token-slow, needless-split]
+    explains: [model-too-large, first-token-slow, needless-split]
     taints_baseline: true
     slows: [prefill, decode]
+    costs: clock
     title: "{gpu.label} is held at a low clock"
     evidence:
       - if: is_unlicensed and known(gpu.licensed)
@@ -188,10 +191,11 @@ rules:
     when: out_of_quota or default(too_hot and default(server.cpu_bound, true), false)
     for: 15s
     clear_for: 30s
-    explains: [decode-slow, below-expected, speed-regression, cpu-contention, sustained-slowdown, gpu-underused, context-growth, model-too-large, prefill-slow]
+    explains: [cpu-contention, gpu-underused, context-growth, model-too-large]
     taints_baseline: true
     spoils_a_trial: machine
     slows: [prefill, decode]
+    costs: [cpu_share, residual]
     title: "The CPU is held back under {server.label}"
     evidence:
       - if: out_of_quota
@@ -230,9 +234,10 @@ rules:
     when: host.on_battery and (default(is_slower, false) or is_slowed)
     for: 15s
     clear: not host.on_battery
-    explains: [decode-slow, below-expected, speed-regression, gpu-power-cap, gpu-clock-stuck, power-profile, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [gpu-power-cap, gpu-clock-stuck, power-profile, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
+    costs: [clock, residual]
     title: The machine is running on battery
     evidence:
       - "{gpu.label} runs at {gpu_clock} at most, of {gpu.clock_max}."
@@ -255,9 +260,10 @@ rules:
     when: host.power_profile in params.saving and default(is_slowed, not default(is_at_speed, false))
     for: 15s
     clear: host.power_profile not in params.saving
-    explains: [decode-slow, below-expected, speed-regression, gpu-power-cap, gpu-clock-stuck, sustained-slowdown, model-too-large, prefill-slow]
+    explains: [gpu-power-cap, gpu-clock-stuck, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
+    costs: [clock, residual]
     title: "The power profile is {host.power_profile}"
     evidence:
       - "{gpu.label} runs at {gpu_clock} at most, of {gpu.clock_max}."
@@ -291,6 +297,8 @@ rules:
     for: 1m
     clear_for: 1m
     slows: decode
+    costs: residual
+    catch_all: true
     title: "{server.label} slows down under steady load"
     evidence:
       - "It now generates at {rate}, and reached {max(request.decode_rate where is_fair, 30m)} at the same depth."

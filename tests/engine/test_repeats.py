@@ -23,18 +23,44 @@ def clock(tmp_path):
     return Clockwork(own_rules(tmp_path, RULES))
 
 
-def test_a_flapping_alert_is_said_once_and_so_is_not_its_symptom(clock):
+def test_a_flapping_alert_is_left_standing_until_it_stays_away_and_its_symptom_is_never_said(clock):
     for _ in range(20):
         clock.run(60, BAD | {"server.decode_rate": 1}).run(60, GOOD | {"server.decode_rate": 50})
-    assert clock.sent == ["flag", "flag resolved"]
+    assert clock.sent == ["flag", "flag resolved", "flag"]
+    assert len(clock.run(530, GOOD).sent) == 3
+    assert clock.run(20, GOOD).sent == ["flag", "flag resolved"] * 2
 
 
-def test_one_that_is_back_to_stay_is_said_again_and_later_each_time(clock):
-    clock.run(5, BAD).run(5, GOOD).run(590, BAD)
-    assert clock.sent == ["flag", "flag resolved"]
-    assert clock.run(20, BAD).run(5, GOOD).sent == ["flag", "flag resolved"] * 2
-    assert len(clock.run(1100, BAD).sent) == 4
-    assert len(clock.run(200, BAD).sent) == 5
+def test_each_relapse_is_said_at_once_and_must_stay_away_for_longer(clock):
+    assert clock.run(5, BAD).run(5, GOOD).run(1, BAD).sent == ["flag", "flag resolved", "flag"]
+    assert clock.run(610, GOOD).run(1, BAD).sent == ["flag", "flag resolved"] * 2 + ["flag"]
+    assert len(clock.run(1190, GOOD).sent) == 5
+    assert len(clock.run(20, GOOD).sent) == 6
+
+
+def test_a_relapse_that_the_owner_mends_is_resolved_at_once(clock):
+    old, new = {"server.setup": "old"}, {"server.setup": "new"}
+    clock.run(5, BAD | old).run(5, GOOD | old).run(5, BAD | old)
+    assert clock.run(1, GOOD | new).sent == ["flag", "flag resolved"] * 2
+
+
+@pytest.mark.parametrize(("away", "after_the_restart"), [(100, ["flag resolved"]), (700, [])])
+def test_an_end_that_is_not_yet_told_outlives_the_daemon(clock, tmp_path, away, after_the_restart):
+    clock.run(5, BAD).run(5, GOOD).run(5, BAD).run(1, GOOD)
+    with closing(Database(tmp_path)) as database, database.transaction() as connection:
+        save_alerts(connection, clock.over[-1:], clock.time)
+        clock.run(away, GOOD)
+        clock.repeats, clock.sent = Repeats(load_ended_alerts(connection, 0), clock.time), []
+    assert clock.run(700, GOOD).sent == after_the_restart
+
+
+def test_an_alert_ends_without_a_word_when_its_model_is_replaced(clock):
+    clock.run(5, BAD | {"server.started": 1}).run(5, GOOD | {"server.started": 2, "model.name": "other"})
+    assert (clock.sent, clock.firing) == (["flag"], [])
+    clock.run(5, BAD | {"server.started": 3, "model.size": 8e9}).run(5, GOOD | {"server.started": 4, "model.size": 4e9})
+    assert "flag resolved" not in clock.sent
+    clock.run(5, BAD | {"server.started": 5}).run(5, GOOD | {"server.started": 6})
+    assert clock.sent[-1] == "flag resolved"
 
 
 def test_one_that_was_away_for_long_is_news(clock):

@@ -29,7 +29,7 @@ def reply(tmp_path):
         frame = Frame(0, 2, {name: SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
         with closing(Database(tmp_path)) as database:
             experience = Experience(database, learns=True)
-            experience.learn(frame, experience.add_baselines(frame, {}), faulty)
+            experience.learn(frame, experience.add_baselines(frame, {}, []), faulty)
         return point.values
 
     return run

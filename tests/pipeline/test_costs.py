@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from llama_watchdog.cli.main import cli
 from llama_watchdog.derive.losses import losses_of
+from llama_watchdog.engine.blame import Claim
 from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.observation import Observation
 from llama_watchdog.model.points import Event, Request
 from llama_watchdog.pipeline.checklist import checklist
-from llama_watchdog.pipeline.costs import Claim
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from tests.support import logs
@@ -25,7 +25,8 @@ RULES = checklist(load_rules())
 SERVER = {"server.up": True, "server.local": True, "server.busy": True, "server.state": "busy", "server.setup": "one"}
 AMOUNTS = """duration load_time queue_time first_token_time prefill_time decode_time prompt_tokens generated_tokens
     repeated_tokens prefill_rate decode_rate decode_baseline prefill_baseline mended_decode_rate fresh_decode_rate
-    cache_swap_time"""
+    cache_swap_time decode_before assured_decode_rate undrafted_decode_rate image_time repeat_time"""
+SHARES = ("clock_share", "cpu_wait", "gpu_others", "gpu_busy_share")
 
 
 def request(subject="server:a", **values):
@@ -33,13 +34,16 @@ def request(subject="server:a", **values):
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.dictionaries(st.sampled_from(AMOUNTS.split()), st.just(0.0) | st.floats(0.01, 5000)))
-def test_the_parts_add_up_and_no_second_is_lost_twice(values):
+@given(
+    st.dictionaries(st.sampled_from(AMOUNTS.split()), st.just(0.0) | st.floats(0.01, 5000)),
+    st.dictionaries(st.sampled_from(SHARES), st.floats(0, 1)),
+)
+def test_the_parts_add_up_and_no_second_is_lost_twice(values, shares):
     account = account_of(request(**values))
-    lost = losses_of(request(**values), account)
+    lost = [loss.seconds for loss in losses_of(request(**values, **shares, changed="a flag")).items]
     assert account.total == pytest.approx(values.get("duration", account.total))
-    assert min(*filter(None, account), *lost.values(), 0, 0) == 0
-    assert sum(lost.values()) <= account.total + 1e-6
+    assert min(*filter(None, account), *lost, 0, 0) == 0
+    assert sum(lost) <= account.total + 1e-6
 
 
 def test_an_unknown_part_says_so():
@@ -60,7 +64,7 @@ def test_a_wait_behind_another_prompt_is_not_also_reading(first_token):
 @pytest.mark.parametrize(("estimated", "lost"), [("", 1.0), ("decode_rate", 0.0)])
 def test_an_estimate_loses_nothing_within_its_error(estimated, lost):
     slow = request(decode_rate=40.0, generated_tokens=200, decode_baseline=50.0, estimated=estimated)
-    assert losses_of(slow, account_of(slow)) == {"decode": pytest.approx(lost)}
+    assert sum(loss.seconds for loss in losses_of(slow).items) == pytest.approx(lost)
 
 
 def test_the_request_that_raised_an_alert_is_under_it_though_it_ended_before_the_tick():

@@ -12,6 +12,7 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.pipeline.digest import build_digest, digest_lines
 from llama_watchdog.store.alerts import save_alerts
+from llama_watchdog.store.charges import charge_stored_requests
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from llama_watchdog.store.outbox import Outbox
@@ -25,7 +26,7 @@ def record(database, began):
     """Four replies of 400 tokens, of which the middle two run at half speed under heat."""
     history = History(database)
     for minute, rate in enumerate((40, 20, 20, 30)):
-        request = {"request.generated_tokens": 400, "request.decode_rate": rate, "request.decode_before": 40}
+        request = {"request.generated_tokens": 400, "request.decode_rate": rate, "request.decode_baseline": 40}
         history.add(Frame(began + 60 * minute, 2, {"server:a": {"model.name": "m"}}, [Request("server:a", request)]))
     history.save()
     findings = [Finding(rule, Severity.WARNING, "gpu:0", "", [], [], {}, server) for rule, server in ALERTS]
@@ -33,6 +34,7 @@ def record(database, began):
         save_alerts(
             connection, [Alert(each, began + 30, State.RESOLVED, has_fired=True) for each in findings], began + 150
         )
+        charge_stored_requests(connection)
 
 
 ALERTS = [("elsewhere", "server:b"), ("heat", "server:a")]

@@ -118,7 +118,7 @@ def test_an_encoder_in_the_file_is_not_read_for_each_token(dense, tmp_path):
 
 
 def test_a_moe_model_in_an_older_recording_gets_no_estimate(dense):
-    assert "nothing to hold that against" in judge(dataclasses.replace(dense, experts=8), 80).answer.text
+    assert "nothing to hold that against" in judge(dataclasses.replace(dense, experts=8), 50).answer.text
 
 
 def on_a_3090(*rates, more=""):

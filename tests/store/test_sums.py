@@ -9,13 +9,17 @@ from statistics import median
 
 import pytest
 
+from llama_watchdog.derive.losses import KINDS, losses_of
+from llama_watchdog.engine.alerts.alert import Alert, State
+from llama_watchdog.engine.blame import blame
 from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.account import account_of, summed
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Severity
-from llama_watchdog.pipeline.costs import Claim, charges, seconds_of, time_lost
 from llama_watchdog.pipeline.requests import speeds_by_depth, stored_speeds_by_depth
+from llama_watchdog.store.alerts import load_claims, save_alerts
+from llama_watchdog.store.charges import charge_stored_requests, load_costs, load_costs_by_rule
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History, load_request, load_requests
 from llama_watchdog.store.lookup import Period, count_requests, slowest_id
@@ -58,20 +62,24 @@ def test_the_speeds_by_depth(stored):
 
 
 def test_the_time_that_each_alert_cost(stored):
-    connection, requests, chance = stored
-    claims = []
+    connection, _, chance = stored
     for number in range(12):
-        costs = chance.sample(["load", "queue", "repeated", "prefill", "decode", "placement", "depth"], 3)
+        costs = [*chance.sample(KINDS, 4), chance.choice(["prefill", "decode"])]
         finding = Finding(f"r{number}", Severity.WARNING, chance.choice([*SERVERS, "host"]), "", [], [], costs=costs)
-        since = chance.randrange(0, 60_000, 100)
-        claims.append(Claim(finding, since, chance.choice([None, since + 4000]), chance.choice([None, "r0", "r1"])))
-    expected = defaultdict(float)
-    for request in requests:
-        for claim, losses in charges(request, claims).items():
-            expected[claim] += sum(seconds_of(losses).values())
+        alert = Alert(finding, chance.randrange(0, 50_000, 100), State.RESOLVED, has_fired=True)
+        save_alerts(connection, [alert], alert.since + 9000)
+    charge_stored_requests(connection)
+    claims, expected = load_claims(connection, 0), defaultdict(float)
+    for request in load_requests(connection, 0):
+        for charge in blame(losses_of(request), claims, {}):
+            expected[charge.alert] += charge.cost.time_lost or 0
+    expected = {alert: seconds for alert, seconds in expected.items() if seconds}
     assert len(expected) > 5
-    lost = {claim: cost.time_lost for claim, cost in time_lost(connection, claims, 5000, math.inf).items()}
-    assert lost == pytest.approx({claim: seconds for claim, seconds in expected.items() if seconds})
+    assert {alert: cost.time_lost for alert, cost in load_costs(connection, expected).items()} == pytest.approx(
+        expected
+    )
+    by_rule = {rule: cost.time_lost for rule, cost in load_costs_by_rule(connection, 0, 1e9).items() if cost.time_lost}
+    assert by_rule == pytest.approx({alert[0]: seconds for alert, seconds in expected.items()})
 
 
 def test_requests_without_figures_get_them_and_a_damaged_one_is_passed_over(database, tmp_path):

@@ -45,9 +45,9 @@ class Clockwork:
             made = [point_of(*item) for point in points for item in by_subject(point).items()] if second == 0 else []
             frame = Frame(self.time, 1, by_subject(signals or {}), made)
             over = self.engine.step(frame)
-            self.repeats.take(self.engine.alerts, over, frame)
+            settled = self.repeats.take(self.engine.alerts, over, frame)
             self.over += over
-            for notice in take_notices(self.engine.alerts, over, self.targets):
+            for notice in take_notices(self.engine.alerts, settled, self.targets):
                 target = "" if notice.target == "owner" else f" to {notice.target}"
                 self.sent.append(f"{notice.alert.rule}{' resolved' if notice.resolved else ''}{target}")
         return self

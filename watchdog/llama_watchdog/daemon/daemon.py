@@ -31,6 +31,7 @@ from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.pipeline.wording import summary_of
 from llama_watchdog.store.alerts import load_active_alerts
+from llama_watchdog.store.charges import load_bills
 from llama_watchdog.store.folder import Keeper, claim
 from llama_watchdog.store.history import load_bookmarks
 from llama_watchdog.store.outbox import Message
@@ -74,9 +75,10 @@ class Daemon:
         self._snapshot = SnapshotWriter(folder, paths.runtime_dir())
         with self._database.transaction() as connection:
             alerts, bookmarks = load_active_alerts(connection), load_bookmarks(connection)
+            bills = load_bills(connection, (alert.id for alert in alerts))
         self._feed = LiveFeed(Collector(bookmarks, hurry=hurry))
         self._experience = Experience(self._database, learns=True, guard=self._troubles.reporting)
-        self._monitor = Monitor(setup.rules, Selection(), self._experience, alerts)
+        self._monitor = Monitor(setup.rules, Selection(), self._experience, alerts, bills)
         self._housekeeping = Housekeeping(self._database, self._experience, self._troubles, setup.config.settings, host)
         self._dispatcher = Dispatcher(self._database, host)
         self._heartbeat = Heartbeat()
@@ -125,17 +127,18 @@ class Daemon:
         report = self._monitor.step([observation])
         frame = self._monitor.frame
         self._log_subjects(frame)
-        self._housekeeping.history.add(frame, frame.past, observation.bookmarks)
+        self._housekeeping.history.add(frame, frame.past, observation.bookmarks, self._monitor.ledger.charged)
         self._housekeeping.keep_commands(observation)
         self._dispatcher.confirmations.restarts.take(frame)
-        self._dispatcher.announce(self._monitor)
+        has_spoken = self._dispatcher.announce(self._monitor)
         while self._housekeeping.due_digests:
             self._dispatcher.send_news(self._housekeeping.due_digests.popleft())
         if losses := self._housekeeping.note_losses():
             self._send_warning("history-dropped", "llama-watchdog's history has a gap", losses)
         with self._troubles.reporting("save alerts"):
             self._dispatcher.save(self._monitor.engine.alerts, frame.time)
-        if any(not point.is_request for point in frame.points):
+        if has_spoken or any(not point.is_request for point in frame.points):
+            # A message quotes a cost, which `watchdogctl alerts` must then show too.
             # An event is saved after its alert, so that after a crash between the two it is read again.
             self._housekeeping.save_history()
         with self._troubles.reporting("write the status"):

@@ -1,10 +1,12 @@
 """A setup's usual speed at a context depth, and which requests may teach it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
-from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
+from llama_watchdog.derive.comparison import FEWEST, Timing, like_depths
+from llama_watchdog.derive.settings import changes_between, is_same_model, settings_of
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, digest, name_of
@@ -13,14 +15,14 @@ ENOUGH = 5  # samples at one depth, for a baseline
 _FULL = 15  # with this many, only faster samples are added, so that a slow drift never becomes the norm
 NEARLY_USUAL = 0.85
 _FASTER = 1.25  # more than healthy runs differ by, or lucky runs would become the norm
-_SAME_DEPTH, _NEAR = 1.25, 128  # speed is about level within this factor of a depth, or this many tokens of it
 _ENOUGH_UNDRAFTED = 3
 _PLACING = ("config.gpu_layers", "config.cpu_expert_layers", "config.tensor_overrides", "config.threads")
 COMPARISONS = (
     "request.prefill_baseline",
     "request.decode_baseline",
     "request.changed",
-    "request.decode_before",
+    *(f"request.{key}_before" for key in ("decode", "prefill", "of", "rate", "build", "driver")),
+    *(f"request.{key}" for key in ("slowed_phase", "rate_since", "undo")),
     "request.undrafted_decode_rate",
 )
 _SHORTEST = 0.5  # seconds; anything quicker is mostly noise
@@ -45,6 +47,26 @@ class Sample:
     settings: Values = field(default_factory=dict)  # see `settings_of`
     server: Subject | None = None  # unknown for some samples that were learned under schema 4
     is_estimate: bool = False  # so it may be held against a baseline, and teaches none
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.build, self.driver, tuple(self.settings.items()))
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.rate, self.depth, self.is_estimate)
+
+
+class Before(NamedTuple):
+    """What a model did at one depth before a change."""
+
+    samples: list[Sample]
+    was: Variant
+    now: Variant
+
+    @property
+    def rate(self) -> float:
+        return median(sample.rate for sample in self.samples)
 
 
 @dataclass(frozen=True)
@@ -108,29 +130,28 @@ def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
     peers = _peers(sample, known)
     if len(peers) < ENOUGH:
         return {}
-    values: Values = {f"request.{sample.phase}_baseline": median(peer.rate for peer in peers)}
-    if sample.phase == "decode":
-        values["request.changed"] = " and ".join(_changes(sample, peers)) or "none"
-        values["request.decode_before"] = values["request.decode_baseline"]
-    return values
+    usual = median(peer.rate for peer in peers)
+    return {f"request.{sample.phase}_baseline": usual, f"request.{sample.phase}_before": usual}
 
 
 def needs_baseline(signals: Iterable[str]) -> bool:
     return any(name.endswith(("_baseline", "_before")) for name in signals)
 
 
-def is_newly_set(known: Sequence[Sample]) -> bool:
-    return len(known) < _FULL
+def before_a_change(sample: Sample, known: Sequence[Sample], earlier: Callable[[], Sequence[Sample]]) -> Before | None:
+    """None unless something is new, which it is until enough of its samples have been kept at this depth.
 
-
-def comparison_with_earlier(sample: Sample, earlier: Sequence[Sample]) -> Values:
-    """For a request without a baseline: the same model and device under the flags that came before."""
-    peers = _peers(sample, earlier)
-    if sample.phase != "decode" or len(peers) < ENOUGH or not is_same_model(peers[-1].settings, sample.settings):
-        return {}
-    changes = [*changed_settings(peers[-1].settings, sample.settings), *_changes(sample, peers)]
-    before = median(peer.rate for peer in peers)
-    return {"request.changed": " and ".join(changes), "request.decode_before": before} if changes else {}
+    `earlier` gives the samples of the same model and device under the flags that came before.
+    """
+    peers = _peers(sample, known)
+    if (before := _before_in(sample, peers)) or len(peers) >= ENOUGH:
+        return before
+    peers = _peers(sample, earlier())
+    if len(peers) < FEWEST or not is_same_model(peers[-1].settings, sample.settings):
+        return None
+    return (
+        Before(peers, peers[-1].variant, sample.variant) if changes_between(peers[-1].variant, sample.variant) else None
+    )
 
 
 def is_drafted(sample: Sample) -> bool:
@@ -148,9 +169,9 @@ def is_worth_keeping(sample: Sample, known: Sequence[Sample], is_speculative: bo
     peers = _peers(sample, known)
     if sample.is_estimate or len(peers) < ENOUGH:
         return not sample.is_estimate
-    has_room = len(peers) < _FULL or any(_changes(sample, peers))
+    has_room = len(peers) < _FULL or _before_in(sample, peers) is not None
     if is_speculative:  # speculative decoding's speed varies with the text, so the fast replies would become the norm
-        return len(peers) < _FULL
+        return has_room
     return sample.rate > median(peer.rate for peer in peers) * (NEARLY_USUAL if has_room else _FASTER)
 
 
@@ -159,36 +180,33 @@ def usual_speeds(known: Sequence[Sample]) -> list[UsualSpeed]:
     speeds, reached = [], {"decode": 0.0, "prefill": 0.0}
     for sample in sorted(known, key=lambda sample: (sample.phase, sample.depth)):
         if sample.depth > reached[sample.phase]:
-            reached[sample.phase], rates = _like_depths(sample.depth)[1], [peer.rate for peer in _peers(sample, known)]
+            reached[sample.phase], rates = like_depths(sample.depth)[1], [peer.rate for peer in _peers(sample, known)]
             rate = median(rates) if len(rates) >= ENOUGH else None
             speeds.append(UsualSpeed(sample.phase, round(sample.depth), len(rates), rate))
     return speeds
 
 
-def is_like_depth(one: float, other: float) -> bool:
-    low, high = _like_depths(other)
-    return low <= one <= high
-
-
-def _like_depths(depth: float) -> tuple[float, float]:
-    return min(depth / _SAME_DEPTH, depth - _NEAR), max(depth * _SAME_DEPTH, depth + _NEAR)
-
-
 def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
     """The latest known samples of the same phase and a like depth, oldest first."""
-    low, high = _like_depths(sample.depth)
+    low, high = like_depths(sample.depth)
     alike = [each for each in known if each.phase == sample.phase and low <= each.depth <= high]
     # Samples of a different build count only if this server ran it; else the build would seem to have changed.
     return [each for each in alike if each.server in (sample.server, None) or each.build == sample.build][-_FULL:]
 
 
-def _changes(sample: Sample, peers: list[Sample]) -> Iterator[str]:
-    """A build or driver is new until enough of its samples have shown the usual speed."""
-    for what in ("build", "driver"):
-        now, seen = getattr(sample, what), [getattr(peer, what) for peer in peers]
-        before = [other for other in seen if other and other != now]
-        if now and before and seen.count(now) < ENOUGH:
-            yield f"the {what} went from {before[-1]} to {now}"
+def _before_in(sample: Sample, peers: list[Sample]) -> Before | None:
+    """Within one setup the flags are the same, but a launcher may have chosen others, and its log may not tell them."""
+    others = [
+        peer for peer in peers if peer.variant != sample.variant and changes_between(*_as_both_tell(peer, sample))
+    ]
+    if len(others) < FEWEST or len(peers) - len(others) >= ENOUGH:
+        return None
+    return Before(others, *_as_both_tell(others[-1], sample))
+
+
+def _as_both_tell(*samples: Sample) -> list[Variant]:
+    told = set.intersection(*(set(each.settings) for each in samples)) - {"model.size"}
+    return [Variant(each.build, each.driver, tuple((name, each.settings[name]) for name in told)) for each in samples]
 
 
 def _gpus(frame: Frame, server: Subject) -> list[Values]:

@@ -11,6 +11,7 @@ from llama_watchdog.model.labels import card_labels, label_of, plain_label, told
 from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Point, Request
 from llama_watchdog.model.subjects import HOST, Side, Subject, known
+from llama_watchdog.runtimes.suspects import suspect_signals
 
 _MOST_LABELS = 256
 _ALIAS = "LLAMA_ARG_ALIAS"
@@ -42,7 +43,9 @@ def _has_alias(launch: Launch | None) -> bool:
     return launch is not None and ("-a" in launch.argv or "--alias" in launch.argv or _ALIAS in launch.variables)
 
 
-def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], labels: Labels) -> Frame:
+def derive_frame(
+    seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], setbacks: dict[str, str], labels: Labels
+) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
     observation = replace(seen, values=values, points=[_completed(point, seen.time) for point in seen.points])
@@ -53,6 +56,8 @@ def derive_frame(seen: Observation, memory: ServerMemory, longest_chats: dict[st
     memory.loads.add_to(observation)
     place_models(observation)  # after memory.enrich, since the advised context must cover the longest chat
     expect_speeds(observation, cards)
+    memory.conditions.add_to(observation)
+    _note_suspects(observation, setbacks)
     _note_lost_sources(observation)
     _note_idle_power(observation)
     return memory.origins.stamped(Frame(seen.time, seen.elapsed, observation.values, observation.points, seen.past))
@@ -67,6 +72,13 @@ def _completed(point: Point, now: float) -> Point:
         rough = [name.removeprefix("request.") for name in more if rest_on[name] in point.estimated]
         more["request.estimated"] = " ".join(dict.fromkeys([*point.estimated, *rough]))
     return replace(point, values=point.values | more, time=point.time or now)
+
+
+def _note_suspects(observation: Observation, setbacks: dict[str, str]) -> None:
+    for values in observation.values.values():
+        if "model.name" in values:
+            values |= known({"server.slower_with": setbacks.get(str(values["model.name"]))})
+            values |= suspect_signals(values)
 
 
 def _note_idle_power(observation: Observation) -> None:

@@ -1,5 +1,6 @@
 """Which requests waited for their model to load, and how much of a launcher's time goes into that."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,7 @@ _LATELY = 3 * 3600.0
 _AT_ONCE = 6.0  # seconds; a request that begins this soon after a load is taken to have caused it
 _WITHIN = 0.7  # of a load; a request with this much unexplained time has the load in its duration
 _NOTICEABLE = 0.5  # seconds, for a wake
+_AS_IDLE = 0.8  # of the shortest pause that led to a load
 _MOST_SERVERS = 256
 
 
@@ -23,19 +25,40 @@ class _Cycle:
 
     time: float
     load: float
+    idle: float = 0.0  # for how long no request had come before it
+    is_swap: bool = False
     work: float = 0.0
+    spared: int = 0  # the requests that might have caused another such load, and did not
 
 
 @dataclass
 class _Launcher:
     cycles: deque[_Cycle] = field(default_factory=lambda: deque(maxlen=10))
     last_started: Subject | None = None
+    last_served: Subject | None = None
+    served_at: float = -math.inf
+
+    def add_load(self, subject: Subject, now: float, seconds: float, began: float) -> None:
+        self.cycles.append(_Cycle(now, seconds, began - self.served_at, self.last_served not in (None, subject)))
+
+    def add_request(self, request: Request) -> None:
+        if self.cycles:
+            cycle, idle = self.cycles[-1], request.time - request.number("duration") - self.served_at
+            cycle.work += request.number("duration") - request.number("load_time")
+            if any(each.is_swap for each in self.cycles):
+                is_a_test = self.last_served != request.subject
+            else:
+                is_a_test = idle >= _AS_IDLE * min(each.idle for each in self.cycles)
+            cycle.spared += is_a_test and self.served_at > cycle.time and not request.number("load_time")
+        self.last_served, self.served_at = request.subject, request.time
 
     def signals(self, now: float) -> Values:
         """The last load has not had its work yet, so the share leaves it out."""
         cycles = [cycle for cycle in self.cycles if now - cycle.time < _LATELY]
         if len(cycles) < 2:
             return {}
+        if cycles[-1].spared >= 2 + 2 * max(cycle.spared for cycle in cycles[:-1]):
+            return {"server.stays_loaded": True, "server.loads": 0, "server.load_share": 0.0}
         loading, working = sum(cycle.load for cycle in cycles[:-1]), sum(cycle.work for cycle in cycles[:-1])
         share = round(loading / (loading + working), 3) if loading else 0.0
         return {
@@ -70,18 +93,17 @@ class Loads:
             observation.points += self._restarts(subject, values, launcher)
             for seconds in (float(point.values["event.load"]) for point in points if "event.load" in point.values):
                 self._unclaimed[subject] = now, seconds
-                launcher.cycles.append(_Cycle(now, seconds))
+                launcher.add_load(subject, now, seconds, now - seconds)
         for request in (point for point in points if isinstance(point, Request) and "request.duration" in point.values):
             if subject in self._asleep and (wake := _take_from_waits(request)) > _NOTICEABLE:
-                launcher.cycles.append(_Cycle(now, wake))
+                launcher.add_load(subject, now, wake, request.time - request.number("duration"))
                 observation.points.append(Event(subject, {"event.reload": True}))
             elif (load := self._unclaimed.pop(subject, None)) and "request.load_time" not in request.values:
                 _charge(request, *load)
             if subject not in self._asleep or "request.load_time" in request.values:
                 request.values.setdefault("request.load_time", 0.0)
             self._asleep.discard(subject)
-            if launcher.cycles:
-                launcher.cycles[-1].work += request.number("duration") - request.number("load_time")
+            launcher.add_request(request)
         if values.get("server.state") == "sleeping":
             self._asleep.add(subject)
         values |= launcher.signals(now)

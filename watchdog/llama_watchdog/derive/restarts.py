@@ -2,16 +2,15 @@
 
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
-from statistics import median
 
-from llama_watchdog.derive.baseline import is_like_depth
-from llama_watchdog.derive.settings import changed_settings, is_same_model, settings_of
+from llama_watchdog.derive.baseline import variant_of
+from llama_watchdog.derive.comparison import FEWEST, Difference, difference, timings_of
+from llama_watchdog.derive.settings import changes_between, is_other_file
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Side, Subject, Values
 
 _MOST_SERVERS, _MOST_REQUESTS, _LATEST = 256, 100, 5
-_ENOUGH, _CLEAR_GAIN = 3, 1.5
 
 
 @dataclass(eq=False)
@@ -19,23 +18,8 @@ class Start:
     started: object
     seen_from: float
     server: Values
+    variant: Variant
     requests: deque[Request] = field(default_factory=lambda: deque(maxlen=_MOST_REQUESTS))
-
-    def speeds(self, phase: str) -> list[tuple[float | None, float]]:
-        """The depth and rate of each request that ran alone and was large enough."""
-        return [
-            (request.rough_depth or None, rate)
-            for request in self.requests
-            if (rate := request.rate(phase)) and request.values.get("request.alone") is not False
-        ]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    phase: str
-    before: float
-    after: float
-    depth: float | None
 
 
 @dataclass(frozen=True)
@@ -43,31 +27,23 @@ class Restart:
     before: Start
     after: Start
 
+    @property
+    def is_of_one_model(self) -> bool:
+        names = {start.server.get("model.name") for start in (self.before, self.after)}
+        return len(names) == 1 and not is_other_file(self.before.variant, self.after.variant)
+
     def changes(self) -> list[str]:
-        old, new = self.before.server, self.after.server
-        changes = list(changed_settings(settings_of(old), settings_of(new)))
-        for what, name in (("the build", "server.build"), ("the model", "model.name")):
-            if name in old and name in new and old[name] != new[name]:
-                changes.append(f"{what} went from {old[name]} to {new[name]}")
-        if old.get("model.name") == new.get("model.name") and not is_same_model(old, new):
-            changes.append("the model file is another")
-        return changes
+        old, new = (start.server.get("model.name") for start in (self.before, self.after))
+        if old and new and old != new:
+            return [f"the model went from {old} to {new}"]
+        return changes_between(self.before.variant, self.after.variant)
 
-    def compare(self, phase: str) -> Comparison | None:
-        """Compares speeds at the latest depth that both starts have served. None until there are enough requests."""
-        earlier, later = self.before.speeds(phase), self.after.speeds(phase)
-        for depth, _ in reversed(later):
-            before, after = (_rates_near(depth, speeds) for speeds in (earlier, later))
-            # One request can be a warm-up, or unlucky. Neither makes a server look much faster.
-            if before and (len(after) >= _ENOUGH or median(after) > _CLEAR_GAIN * max(before)):
-                is_counted = any(each.number("depth") == depth for each in self.after.requests)
-                return Comparison(phase, median(before), median(after), depth if is_counted else None)
-        return None
-
-
-def _rates_near(depth: float | None, speeds: list[tuple[float | None, float]]) -> list[float]:
-    alike = [rate for at, rate in speeds if (at is depth if at is None or depth is None else is_like_depth(at, depth))]
-    return alike[-_LATEST:]
+    def compare(self, phase: str, since: float) -> Difference | None:
+        """With the speeds under a fault that stood `since` then. None until there are enough requests."""
+        earlier = timings_of(self.before.requests, phase)
+        faulty = len(timings_of((each for each in self.before.requests if each.time >= since), phase))
+        found = difference(earlier[-max(faulty, _LATEST) :], timings_of(self.after.requests, phase))
+        return found if found and (found.exceeds_noise or found.requests_after >= FEWEST) else None
 
 
 class Restarts:
@@ -79,7 +55,7 @@ class Restarts:
         for subject in frame.subjects(Side.SERVER):
             values = frame.values[subject]
             if "server.started" in values and values.get("server.state") in ("idle", "busy"):
-                self._follow(subject, values, frame.time)
+                self._follow(subject, values, variant_of(frame, subject), frame.time)
         for point in [*(item.point for item in frame.past), *frame.points]:
             start = self._present.get(point.subject)
             if isinstance(point, Request) and start and point.setup in (None, start.server.get("server.setup")):
@@ -93,16 +69,16 @@ class Restarts:
     def is_present(self, server: Subject, start: Start) -> bool:
         return self._present.get(server) is start
 
-    def _follow(self, subject: Subject, values: Values, now: float) -> None:
+    def _follow(self, subject: Subject, values: Values, variant: Variant, now: float) -> None:
         start = self._present.get(subject)
         if start and start.started == values["server.started"]:
-            start.server = values
+            start.server, start.variant = values, variant
             return
         # A start that served nothing does not replace an earlier start with the same settings as the "before".
         earlier = self._earlier.get(subject)
-        if start and (start.requests or not earlier or settings_of(earlier.server) != settings_of(start.server)):
+        if start and (start.requests or not earlier or changes_between(earlier.variant, start.variant)):
             self._earlier[subject] = start
-        self._present[subject] = Start(values["server.started"], now, values)
+        self._present[subject] = Start(values["server.started"], now, values, variant)
         self._present.move_to_end(subject)
         if len(self._present) > _MOST_SERVERS:
             self._earlier.pop(self._present.popitem(last=False)[0], None)

@@ -1,18 +1,23 @@
-"""What differs between two starts of a server, in the words of its command line."""
+"""What differs between two starts of a server, in the words of its command line, and how to go back."""
 
 from collections.abc import Iterator
 
+from llama_watchdog.model.points import Variant
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import MIB, Value, plain_value
-from llama_watchdog.runtimes.llama_server.flags import ALL_LAYERS, FLAGS
+from llama_watchdog.runtimes.llama_server.flags import ALL_LAYERS, FLAGS, SETTABLE, UNSET
 from llama_watchdog.runtimes.llama_server.setup import SETUP_SETTINGS
+from llama_watchdog.runtimes.registry import what_is_versioned
 
 _KEYS = [key for name in SETUP_SETTINGS if (key := name.removeprefix("config.")) in FLAGS and key != "kv_unified"]
+_SIGNALS = ("model.size", *(f"config.{key}" for key in _KEYS), "server.gpu_layers", "server.offloaded")
+OTHER_FILE = "the model file is another"
+_MOVED = 0.03  # of the model; a launcher's figure varies by less from load to load
 
 
 def settings_of(server: Values) -> Values:
-    """The settings that bear on speed, and the size that tells two files of one name apart."""
-    return {name: server[name] for name in ("model.size", *(f"config.{key}" for key in _KEYS)) if name in server}
+    """The settings and the placement, and the size that tells two files of one name apart."""
+    return {name: server[name] for name in _SIGNALS if name in server}
 
 
 def is_same_model(before: Values, after: Values) -> bool:
@@ -21,11 +26,50 @@ def is_same_model(before: Values, after: Values) -> bool:
     return bool(before) and abs(old - new) <= 0.02 * old
 
 
-def changed_settings(before: Values, after: Values) -> Iterator[str]:
-    for key in _KEYS:
-        old, new = before.get(f"config.{key}"), after.get(f"config.{key}")
+def is_other_file(before: Variant, after: Variant) -> bool:
+    old, new = dict(before.flags), dict(after.flags)
+    return "model.size" in old.keys() & new.keys() and not is_same_model(old, new)
+
+
+def changes_between(before: Variant, after: Variant) -> list[str]:
+    """What is unknown on one side has not changed. But a flag that is absent has its default."""
+    changes = []
+    if before.build and after.build and before.build != after.build:
+        changes.append(f"{what_is_versioned(after.build)} went from {before.build} to {after.build}")
+    if before.driver and after.driver and before.driver != after.driver:
+        changes.append(f"the driver went from {before.driver} to {after.driver}")
+    old, new = dict(before.flags), dict(after.flags)
+    for key in _changed_keys(old, new):
+        was, now = (_word(key, side.get(f"config.{key}")) for side in (old, new))
+        changes.append(f"{FLAGS[key].names[-1 if FLAGS[key].switch else 0]} went from {was} to {now}")
+    moves = _moves(old, new) if "gpu_layers" not in _changed_keys(old, new) else ()
+    return [*changes, *moves, *[OTHER_FILE] * is_other_file(before, after)]
+
+
+def settings_to_reach(start: Variant, goal: Variant) -> dict[str, str]:
+    """As a fix gives them. They take a server from one variant's flags to the other's."""
+    old, new = dict(start.flags), dict(goal.flags)
+    values = {key: new.get(f"config.{key}", UNSET) for key in _changed_keys(old, new) if key in SETTABLE}
+    return {
+        key: "all" if key == "gpu_layers" and value == ALL_LAYERS else plain_value(value)
+        for key, value in values.items()
+    }
+
+
+def _changed_keys(before: Values, after: Values) -> list[str]:
+    return [key for key in _KEYS if before.get(f"config.{key}") != after.get(f"config.{key}")]
+
+
+def _moves(before: Values, after: Values) -> Iterator[str]:
+    both = before.keys() & after.keys()
+    if "server.gpu_layers" in both:
+        old, new = float(before["server.gpu_layers"]), float(after["server.gpu_layers"])
         if old != new:
-            yield f"{FLAGS[key].names[-1 if FLAGS[key].switch else 0]} went from {_word(key, old)} to {_word(key, new)}"
+            yield f"the layers on the GPU went from {old:.0f} to {new:.0f}"
+    elif "server.offloaded" in both:
+        old, new = float(before["server.offloaded"]), float(after["server.offloaded"])
+        if abs(old - new) > _MOVED:
+            yield f"its share on the GPU went from {old:.0%} to {new:.0%}"
 
 
 def _word(key: str, value: Value | None) -> str:

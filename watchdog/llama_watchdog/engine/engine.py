@@ -7,6 +7,7 @@ from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
 from llama_watchdog.engine.changes import Changes
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.engine.rules.symptoms import symptoms_of
 from llama_watchdog.engine.scene import Scene
 from llama_watchdog.engine.tracker import Tracker
 from llama_watchdog.model.observation import Frame
@@ -35,17 +36,18 @@ class Engine:
         return {rule_id for rule_id, tracker in self._trackers.items() if tracker.was_decided}
 
     @property
-    def faulty(self) -> list[Subject]:
-        """The subjects of the warnings under which speeds are not typical, where the last frame showed them."""
+    def faulty(self) -> list[Alert]:
+        """The warnings under which speeds are not typical, where the last frame showed them."""
         alerts = (alert for alert in self.alerts if self._trackers[alert.rule].rule.spec.taints_baseline)
         seen = (alert for alert in alerts if alert.evidence not in (Evidence.UNKNOWN, Evidence.PAUSED))
-        return [alert.subject for alert in seen if alert.finding.severity != Severity.INFO and not alert.is_silenced]
+        return [alert for alert in seen if alert.finding.severity != Severity.INFO and not alert.is_silenced]
 
     def set_rules(self, rules: Iterable[Rule]) -> None:
         """Alerts carry over, and so do windows whose expression is the same."""
         trackers = {rule.id: Tracker(rule) for rule in rules if rule.spec.enabled}
+        symptoms = symptoms_of([tracker.rule.spec for tracker in trackers.values()])
         for rule_id, tracker in trackers.items():
-            for symptom in trackers.keys() & tracker.rule.spec.explains:
+            for symptom in trackers.keys() & symptoms[rule_id]:
                 trackers[symptom].causes.append(tracker)
             for subject, runs in self._trackers[rule_id].runs.items() if rule_id in self._trackers else ():
                 tracker.restore(subject, [run.export() for run in runs.values()])
@@ -63,6 +65,10 @@ class Engine:
         if self._layout is None or changed is None or forgotten:
             self._layout = Layout(frame)
             self._rearrange(self._layout, forgotten)
+        for alert in self.alerts:
+            if alert.is_of_another_model(frame.values.get(alert.subject, {})):
+                self.drop(alert)
+                changed = None
         scene = Scene(frame, self._layout, self._changes.latest)
         over, self._dropped = self._dropped, []
         for tracker in self._trackers.values():

@@ -15,6 +15,7 @@ from llama_watchdog.model.units import Value
 # A signal that a rule relied on, with the subject that it came from.
 Witness = tuple[Subject, str]
 
+_FOR_A_CURE = 3  # requests
 _MOST_EXPORTED = 2000  # points saved for each window
 
 
@@ -35,6 +36,7 @@ class Run:
         self.while_series = [Series(plan) for plan in rule.while_windows]
         self.is_moving = False  # one of its windows would change in the next frame, even if no signal did
         self.setup: Value | None = None
+        self.lacking = 0  # the requests that its windows still need under a new setup
 
     def export(self) -> SavedRun:
         """Without this, windows would start empty after a restart, and make a standing fault look cured."""
@@ -54,6 +56,8 @@ class Run:
         rule, values = self.rule, view.values
         if view.setup != self.setup and view.setup is not None:
             self._change_setup(view.setup)
+        if self.lacking:
+            self.lacking = max(0, self.lacking - len(view.arrivals.get("request", ())))
         self.is_moving = feed(self.while_series, values, view.arrivals, elapsed)
         is_active = rule.active is None or rule.active(values, self.while_series) is True
         is_asleep = view.is_sleeping and not rule.sees_sleep
@@ -70,6 +74,7 @@ class Run:
         """Speeds under other settings say nothing about the new ones. Events stay: a crash still happened."""
         if self.setup is not None:
             self.series = [Series(old.plan) if old.plan.stream in (None, "request") else old for old in self.series]
+            self.lacking = _FOR_A_CURE
         self.setup = setup
 
 
@@ -87,7 +92,20 @@ class Reading:
         if self.when is False and clear:
             value = clear(self.values, self.run.series)
             return None if value is None else bool(value)
-        return None if self.when is None else not self.when
+        if self.when is None or (self.run.lacking and self._rests_on_counts):
+            return None
+        return not self.when
+
+    @property
+    def _rests_on_counts(self) -> bool:
+        """A count or a sum is low while its window is still empty, whatever the server does."""
+        series = [each.unknown() if each.plan.in_requests and each.plan.is_total else each for each in self.run.series]
+        return self.run.rule.when(self.values, series) is None
+
+    @property
+    def is_cured(self) -> bool:
+        """For a rule on events, which can be seen to be over only by its own `clear`."""
+        return bool(self.run.rule.clear and self.run.rule.clear(self.values, self.run.series))
 
     @property
     def is_starting(self) -> bool:

@@ -124,6 +124,7 @@ class ModelShape:
         signals: dict[str, float | str | None] = {
             "model.layers": float(len(self.blocks) + 1),
             "model.size": float(self.size),
+            "model.architecture": self.architecture or None,
             "model.parameters": float(self.parameters),
             "model.experts": float(self.experts),
             "model.experts_used": float(self.experts_used) or None,

@@ -64,7 +64,7 @@ def account_of(request: Request) -> Account:
 
 def marks_of(request: Request, account: Account) -> Marks:
     """What it brings to a sum: its figures and parts that are estimates, and those that are unknown."""
-    figures = (key for key in FIGURES if key not in _OF_THE_REPLY or _generates(request))
+    figures = (key for key in FIGURES if key not in _OF_THE_REPLY or request.generates)
     unknown = [key for key in figures if f"request.{key}" not in request.values]
     unknown += [PART_KEYS[part] for part in _unknown_parts(account)]
     estimated = [PART_KEYS[part] for part in estimated_parts(request, account)]
@@ -113,12 +113,8 @@ def _timed(request: Request, phase: str) -> float | None:
     return request.tokens(phase) / rate if rate > 0 and request.tokens(phase) else None
 
 
-def _generates(request: Request) -> bool:
-    return request.values.get("request.kind", "completion") == "completion"
-
-
 def _decode(request: Request, duration: float | None) -> float | None:
-    if not _generates(request):
+    if not request.generates:
         return 0.0
     seconds, wait = _timed(request, "decode"), _seconds(request, "first_token_time")
     return max(0.0, duration - wait) if seconds is None and duration is not None and wait is not None else seconds
@@ -130,7 +126,7 @@ def _reading(request: Request, duration: float | None, decode: float | None, wai
     It is no more than that either, since the server's own time includes a wait behind another request's prompt.
     """
     seconds, queue = _timed(request, "prefill"), _seconds(request, "queue_time")
-    wait = _seconds(request, "first_token_time") if _generates(request) else duration
+    wait = _seconds(request, "first_token_time") if request.generates else duration
     if seconds is None:
         return None if wait is None or queue is None else max(0.0, wait - waited)
     if wait is None and duration is not None:

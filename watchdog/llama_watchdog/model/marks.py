@@ -45,6 +45,10 @@ class Cost(Marks):
         marks = merged((self, other))
         return Cost(time_lost=sum(parts) if parts else None, estimated=marks.estimated, at_least=marks.at_least)
 
+    def told(self) -> "Cost":
+        """That it cost at least nothing is no figure."""
+        return self if self.time_lost or not self.at_least else Cost()
+
 
 def is_estimate(name: str, values: Values) -> bool:
     """Whether a signal, such as request.depth, is listed in its group's `estimated`."""

@@ -67,6 +67,10 @@ class Request(Point):
         """The keys of its signals that are estimates."""
         return str(self.values.get("request.estimated", "")).split()
 
+    @property
+    def generates(self) -> bool:
+        return self.values.get("request.kind", "completion") == "completion"
+
     def tokens(self, phase: str) -> float:
         return float(self.values.get(TOKENS_OF[phase], 0))
 

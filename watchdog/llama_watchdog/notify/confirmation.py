@@ -1,9 +1,11 @@
 """After a restart that ends an alert: what was changed, and whether it helped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from llama_watchdog.derive.restarts import Comparison, Restart, Restarts
+from llama_watchdog.derive.comparison import Difference, timings_of
+from llama_watchdog.derive.restarts import Restart, Restarts
+from llama_watchdog.derive.settings import settings_to_reach
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
@@ -13,7 +15,7 @@ from llama_watchdog.model.subjects import Subject
 from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
 from llama_watchdog.model.wording import about
 
-_HELPED = 1.1  # a smaller speed-up is within what two runs differ by
+_HELPED = 1.1  # a smaller speed-up is no cure
 _PATIENCE = 86400.0
 
 
@@ -35,38 +37,49 @@ class Trial:
 @dataclass(frozen=True)
 class Verdict:
     trial: Trial
-    comparisons: Sequence[Comparison]
+    differences: Mapping[str, Difference]  # by phase
+
+    @property
+    def undo(self) -> dict[str, str] | None:
+        """The settings that take the restart back, if it made a phase slower and none faster."""
+        found = self.differences.values()
+        if not any(each.is_worth_undoing for each in found) or any(map(_is_faster, found)):
+            return None
+        return settings_to_reach(self.trial.restart.after.variant, self.trial.restart.before.variant)
 
     def title(self) -> str:
-        best = max(self.comparisons, key=lambda each: each.after / each.before)
         name = label_of(self.trial.server, self.trial.restart.after.server)
-        if best.after < _HELPED * best.before:
+        sure = {phase: each for phase, each in self.differences.items() if each.exceeds_noise}
+        phase = (max if self.undo is None else min)(sure, key=lambda phase: sure[phase].ratio, default="")
+        if self.undo is None and not (phase and _is_faster(sure[phase])):
             return f"The restart did not help: {name} is no faster"
-        return f"Fixed: {best.phase} on {name} went from {' to '.join(self._rates(best))}"
+        word = "Slower" if self.undo is not None else "Fixed" if sure[phase].ratio >= _HELPED else "A little faster"
+        return f"{word}: {phase} on {name} went from {' to '.join(_rates(sure[phase]))}"
 
     def lines(self) -> list[str]:
-        return [self.trial.changes(), *map(self._speeds, self.comparisons), *self._promise()]
+        speeds = (_speeds(phase, each) for phase, each in self.differences.items())
+        return [self.trial.changes(), *speeds, *self._promise()]
 
     def _promise(self) -> list[str]:
         phase, promised = self.trial.promised
-        real = [each.after / each.before for each in self.comparisons if each.phase == phase]
-        if not (phase and real and promised):
+        if not (promised and (found := self.differences.get(phase or ""))):
             return []
-        mark = ABOUT * any(self._estimates(phase))
-        return [f"That is {mark}{about(real[0])} times as fast; {about(promised)} was promised."]
+        real = ABOUT * bool(found.estimated) + about(found.ratio)
+        return [f"That is {real} times as fast; {about(promised)} was promised."]
 
-    def _estimates(self, phase: str) -> list[bool]:
-        """Whether there were any, before the restart and after it."""
-        starts = self.trial.restart.before, self.trial.restart.after
-        return [any(f"{phase}_rate" in request.estimated for request in start.requests) for start in starts]
 
-    def _rates(self, each: Comparison) -> list[str]:
-        rates = zip(self._estimates(each.phase), (each.before, each.after), strict=True)
-        return [ABOUT * is_estimate + format_value(rate, TOKEN_RATE) for is_estimate, rate in rates]
+def _is_faster(found: Difference) -> bool:
+    return bool(found.exceeds_noise) and found.ratio > 1
 
-    def _speeds(self, each: Comparison) -> str:
-        depth = "an unknown depth" if each.depth is None else f"a depth of about {format_value(each.depth, TOKENS)}"
-        return f"{each.phase.capitalize()} was {' and is '.join(self._rates(each))}, at {depth}."
+
+def _rates(found: Difference) -> list[str]:
+    rates = {"before": found.before, "after": found.after}
+    return [ABOUT * (key in found.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()]
+
+
+def _speeds(phase: str, found: Difference) -> str:
+    depth = "an unknown depth" if found.depth is None else f"a depth of about {format_value(found.depth, TOKENS)}"
+    return f"{phase.capitalize()} was {' and is '.join(_rates(found))}, at {depth}."
 
 
 class Confirmations:
@@ -83,7 +96,8 @@ class Confirmations:
         restart = self.restarts.since(server, resolved.since) if server else None
         if not (server and rule and restart and (rule.spec.slows or restart.changes())):
             return None
-        phases = tuple(filter(restart.before.speeds, rule.spec.slows))
+        slowed = rule.spec.slows if restart.is_of_one_model else ()
+        phases = tuple(phase for phase in slowed if timings_of(restart.before.requests, phase))
         trial = Trial(resolved, server, restart, phases, (finding.speedup_of, finding.speedup))
         # One restart may end several alerts, and has one verdict.
         twin = next((other for other in self._open if other.restart.after is restart.after), None)
@@ -99,8 +113,10 @@ class Confirmations:
         verdicts, waiting = [], []
         for trial in self._open:
             after = trial.restart.after
-            if comparisons := [each for phase in trial.phases if (each := trial.restart.compare(phase))]:
-                verdicts.append(Verdict(trial, comparisons))
+            if found := {
+                phase: each for phase in trial.phases if (each := trial.restart.compare(phase, trial.alert.since))
+            }:
+                verdicts.append(Verdict(trial, found))
             elif self.restarts.is_present(trial.server, after) and now - after.seen_from < _PATIENCE:
                 waiting.append(trial)
         self._open = waiting

@@ -15,11 +15,12 @@ from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Severity, Values
 from llama_watchdog.notify.confirmation import Confirmations
 from llama_watchdog.notify.courier import Courier
-from llama_watchdog.notify.message import firing_message, resolved_message, verdict_message
+from llama_watchdog.notify.message import firing_message, resolved_message, stayed_away_message, verdict_message
 from llama_watchdog.notify.targets import Recipient, key_of
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.store.alerts import load_ended_alerts, save_alerts, save_cure
 from llama_watchdog.store.database import Database
+from llama_watchdog.store.history import last_tick
 from llama_watchdog.store.outbox import Message, hand_over
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ class Dispatcher:
         self.confirmations = Confirmations()
         self._database, self._host = database, host
         with database.transaction() as connection:
-            self._repeats = Repeats(load_ended_alerts(connection, time.time() - REMEMBERED_FOR))
+            ended = load_ended_alerts(connection, time.time() - REMEMBERED_FOR)
+            self._repeats = Repeats(ended, last_tick(connection))
         self._failing: dict[str, Courier] = {}
         self._unsaved_endings: list[Alert] = []
         self._unsaved_cures: dict[Alert, list[str]] = {}
@@ -71,16 +73,20 @@ class Dispatcher:
         problems = [f"{courier.recipient.label}: {courier.error}" for courier in self._failing.values()]
         return {"host.failing_targets": len(problems), "host.delivery_problem": "; ".join(problems)}
 
-    def announce(self, monitor: Monitor) -> None:
+    def announce(self, monitor: Monitor) -> bool:
+        """Returns whether an alert began or ended."""
         active, over, frame = monitor.engine.alerts, monitor.ended, monitor.frame
         targets = {_LOG: Severity.INFO} | {key: each.recipient.min_severity for key, each in self.couriers.items()}
         self._unsaved_endings = (self._unsaved_endings + over)[-_MOST_UNSAVED:]
-        self._repeats.take(active, over, frame)
+        settled = self._repeats.take(active, over, frame)
         resolved = (alert for alert in over if alert.state == State.RESOLVED)
         trials = {alert: self.confirmations.begin(alert, monitor.advise(alert)) for alert in resolved}
         self._unsaved_cures |= {alert: [trial.changes()] for alert, trial in trials.items() if trial}
-        for notice in take_notices(active, over, targets):
-            if notice.resolved:
+        for notice in (notices := take_notices(active, settled, targets)):
+            if notice.resolved and notice.alert not in trials:
+                away = notice.alert.repeat.hold if notice.alert.repeat else 0.0
+                self._send(notice.target, stayed_away_message(monitor.advise(notice.alert), away, self._host))
+            elif notice.resolved:
                 finding = monitor.advise(notice.alert)
                 self._send(notice.target, resolved_message(finding, trials[notice.alert], self._host, frame.time))
             else:
@@ -91,7 +97,10 @@ class Dispatcher:
         for verdict in self.confirmations.take_verdicts(frame.time):
             alert = verdict.trial.alert
             self._unsaved_cures[alert] = [f"{verdict.title()}.", *verdict.lines()]
-            self._send_to_those_told(alert, verdict_message(monitor.advise(alert), verdict, self._host))
+            can_undo = verdict.undo is not None and verdict.trial.restart.changes()
+            undo = monitor.advise_undoing(alert, verdict.undo or {}) if can_undo else None
+            self._send_to_those_told(alert, verdict_message(monitor.advise(alert), verdict, undo, self._host))
+        return bool(notices)
 
     def send_news(self, message: Message) -> None:
         """A message that is no alert's, such as a digest."""

@@ -34,8 +34,19 @@ def resolved_message(finding: FindingReport, trial: Trial | None, host: str, now
     return Message(_topic(finding), finding.severity, True, f"Resolved: {finding.title}", body, hold)
 
 
-def verdict_message(finding: FindingReport, verdict: Verdict, host: str) -> Message:
-    lines = [f"Resolved: {finding.title}", *verdict.lines(), f"({finding.rule} on {host})"]
+def stayed_away_message(finding: FindingReport, away: float, host: str) -> Message:
+    body = f"It came and went, and has now stayed away for {format_value(away, SECONDS)}.\n({finding.rule} on {host})"
+    return Message(_topic(finding), finding.severity, True, f"Resolved: {finding.title}", body)
+
+
+def verdict_message(finding: FindingReport, verdict: Verdict, undo: FindingReport | None, host: str) -> Message:
+    """`undo` has the fix that takes a restart back, if that made the server slower."""
+    lines = (
+        [*verdict.lines(), *(line for line, _ in fix_lines(undo))]
+        if undo
+        else [f"Resolved: {finding.title}", *verdict.lines()]
+    )
+    lines.append(f"({finding.rule} on {host})")
     return Message(_topic(finding), finding.severity, True, verdict.title(), "\n".join(lines))
 
 

@@ -42,7 +42,7 @@ def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> Find
         cause_subject=alert.causes[0].subject if alert.causes else None,
         silenced=alert.is_silenced,
         since=alert.since,
-        seen_now=alert.evidence.value,
+        seen_now=alert.seen_now.value,
         measured=None if alert.evidence == Evidence.HOLDS else alert.worded_at or alert.since,
     )
 

@@ -1,7 +1,7 @@
 """A saved log, judged."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from llama_watchdog.collect.logs.saved import NotTextError
@@ -52,6 +52,9 @@ def analyze(
     if cause := feed.why_nothing():
         raise BadInputError.at(place, "; ".join([cause, *feed.notes()]))
     starts = list(feed.starts.values())
+    for server in report.servers if starts else ():
+        if server.values.get("server.started") == starts[-1].values.get("server.started"):
+            starts[-1] = replace(starts[-1], values=server.values)
     speeds = speeds_by_depth((name_of(request.subject), request) for request in report.requests)
     account, marks = summed(report.requests)
     return Analysis(report, starts, speeds, account, marks, list(_untold(starts, report.requests)), feed.notes())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.engine.rules.symptoms import symptoms_of
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Check, Episode
 from llama_watchdog.pipeline.feeds.history import stored_observations
@@ -35,7 +36,7 @@ def backtest(connection: sqlite3.Connection, wanted: set[str], rules: Sequence[R
 
 def _with_causes(wanted: set[str], rules: Sequence[Rule]) -> list[Rule]:
     """A rule's causes run beside it, since they may hold it back."""
-    ids = set(wanted)
-    while causes := {rule.id for rule in rules if rule.id not in ids and ids.intersection(rule.spec.explains)}:
+    ids, symptoms = set(wanted), symptoms_of([rule.spec for rule in rules])
+    while causes := {rule.id for rule in rules if rule.id not in ids and ids & symptoms[rule.id]}:
         ids |= causes
     return [rule for rule in rules if rule.id in ids]

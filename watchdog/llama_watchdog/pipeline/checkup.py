@@ -32,9 +32,12 @@ def check_up(
     left = [finding for finding in recalled.findings if finding.rule not in monitor.engine.decided]
     standing = [each for each in (daemons.findings if daemons else left) if each.subject in monitor.frame.values]
     report = _with_findings(report, standing, rules)
-    if not report.requests:  # the history lags, so the daemon's last requests are newer
+    if not report.requests:  # the history lags, so the daemon's last requests may be newer
+        stored = list(recalled.requests)
         last = [server.last_request for server in daemons.servers if server.last_request] if daemons else []
-        monitor.speeds.take(monitor.frame, [*recalled.requests, *last])
+        last = [each for each in last if not any(each.time <= other.time for other in stored[-1:])]
+        monitor.speeds.take(monitor.frame, [*stored, *last])
+        report = replace(report, servers=monitor.servers())
     findings = monitor.in_order(report.findings)
     return replace(report, findings=findings, answer=monitor.answer(findings))
 

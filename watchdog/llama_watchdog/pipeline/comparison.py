@@ -1,6 +1,5 @@
 """A model's speeds under each build, driver and set of flags, each held against the one before at like depth."""
 
-import math
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,56 +7,44 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
-from llama_watchdog.derive.baseline import is_like_depth
-from llama_watchdog.derive.settings import changed_settings, is_same_model
+from llama_watchdog.derive import settings
+from llama_watchdog.derive.comparison import Difference, Timing, difference, timings_of
 from llama_watchdog.model.export import Json, to_json
-from llama_watchdog.model.points import FOR_FIGURES, TOKENS_OF, Request, Speed, Variant
+from llama_watchdog.model.points import TOKENS_OF, Request, Variant
 from llama_watchdog.store.history import load_chosen, load_variants
 from llama_watchdog.store.lookup import Period, latest_ids, load_spells
 
 UNRECORDED = Variant(None, None, ())
-_FEWEST = 3  # requests on each side, for a verdict
-_SURE = 3.0  # standard errors
-_LEAST_NOISE = 0.03  # two runs of one setup differ by this much, however steady each is
-_OF_ESTIMATES = math.log(1.25)  # a bias that no scatter shows
-_TO_DEVIATION = 1.4826 * 1.2533  # from a median absolute deviation to a median's standard error, for one sample
 _LATEST = 500
-
-
-@dataclass(frozen=True)
-class Difference:
-    before: float
-    after: float
-    depth: float | None
-    requests_before: int
-    requests_after: int
-    exceeds_noise: bool | None  # None with too few requests
-    estimated: list[str]  # of `before` and `after`
 
 
 @dataclass
 class Spell:
-    """All that a model did under one variant."""
+    """What a model did under one variant."""
 
     source: str  # the log, or empty for the history
     variant: Variant
     since: float
     requests: int = 0
     has_gap: bool = False  # so it had at least that many
-    estimated: set[str] = field(default_factory=set)  # the phases whose speeds are estimates
-    speeds: dict[str, list[Speed]] = field(default_factory=lambda: {phase: [] for phase in TOKENS_OF})
+    speeds: dict[str, list[Timing]] = field(default_factory=lambda: {phase: [] for phase in TOKENS_OF})
+
+    @property
+    def estimated(self) -> set[str]:
+        """The phases whose speeds are estimates."""
+        return {phase for phase, speeds in self.speeds.items() if any(each.is_estimate for each in speeds)}
 
     def add(self, request: Request) -> None:
         self.requests += 1
         self.has_gap |= bool(request.number("after_gap"))
-        if request.values.get("request.alone") is False:
-            return
-        at_depth = {speed.phase: speed for speed in request.speeds(FOR_FIGURES)}
         for phase, speeds in self.speeds.items():
-            if rate := request.rate(phase):
-                speeds.append(at_depth.get(phase) or Speed(phase, -1, rate, request.tokens(phase)))
-                self.estimated |= {phase} if f"{phase}_rate" in request.estimated else set()
-                del speeds[:-_LATEST]
+            speeds += timings_of([request], phase)
+            del speeds[:-_LATEST]
+
+    def joined(self, later: "Spell") -> "Spell":
+        speeds = {phase: (each + later.speeds[phase])[-_LATEST:] for phase, each in self.speeds.items()}
+        requests, has_gap = self.requests + later.requests, self.has_gap or later.has_gap
+        return Spell(self.source, later.variant, self.since, requests, has_gap, speeds)
 
     def rate(self, phase: str) -> float | None:
         return median(speed.rate for speed in self.speeds[phase]) if self.speeds[phase] else None
@@ -80,7 +67,7 @@ def compare(named: Iterable[tuple[str, str, Request]]) -> dict[str, list[Step]]:
 
 
 def compare_stored(connection: sqlite3.Connection, period: Period, only_changed: bool = False) -> dict[str, list[Step]]:
-    """The same of the history, of which only each variant's latest requests need to be read."""
+    """The same of the history, where a variant that comes back is listed again. Only the latest requests are read."""
     stored, variants = load_spells(connection, period), load_variants(connection)
     counts, models = Counter(each.model for each in stored), defaultdict[str, list[Spell]](list)
     for each in (each for each in stored if counts[each.model] > only_changed):
@@ -88,53 +75,26 @@ def compare_stored(connection: sqlite3.Connection, period: Period, only_changed:
         for request in load_chosen(connection, latest_ids(connection, period, each, 2 * _LATEST)):
             spell.add(request)
         models[each.model].append(replace(spell, requests=each.requests, has_gap=each.has_gap))
-    return {model: list(_steps(spells)) for model, spells in models.items()}
+    steps = {model: list(_steps(spells)) for model, spells in models.items()}
+    return {model: its for model, its in steps.items() if len(its) > only_changed}
 
 
 def _steps(spells: list[Spell]) -> Iterator[Step]:
-    yield Step(spells[0], [], dict.fromkeys(TOKENS_OF))
-    for before, after in pairwise(spells):
-        differences = {phase: _difference(before, after, phase) for phase in TOKENS_OF}
-        yield Step(after, changes_between(before.variant, after.variant), differences)
+    """Variants that differ only in what was known of them are one."""
+    kept = spells[:1]
+    for spell in spells[1:]:
+        is_alike = spell.source == kept[-1].source and (spell.variant == UNRECORDED) == (kept[-1].variant == UNRECORDED)
+        is_same = is_alike and not changes_between(kept[-1].variant, spell.variant)
+        kept.append(kept.pop().joined(spell) if is_same else spell)
+    yield Step(kept[0], [], dict.fromkeys(TOKENS_OF))
+    for before, after in pairwise(kept):
+        phases = () if settings.is_other_file(before.variant, after.variant) else TOKENS_OF
+        differences = {phase: difference(before.speeds[phase], after.speeds[phase]) for phase in phases}
+        yield Step(after, changes_between(before.variant, after.variant), dict.fromkeys(TOKENS_OF) | differences)
 
 
 def changes_between(before: Variant, after: Variant) -> list[str]:
-    if UNRECORDED in (before, after):
-        return []
-    pairs = (("build", before.build, after.build), ("driver", before.driver, after.driver))
-    changes = [
-        f"the {what} went from {old or 'unknown'} to {new or 'unknown'}" for what, old, new in pairs if old != new
-    ]
-    old_flags, new_flags = dict(before.flags), dict(after.flags)
-    is_other_file = "model.size" in old_flags.keys() & new_flags.keys() and not is_same_model(old_flags, new_flags)
-    return [*changes, *changed_settings(old_flags, new_flags), *["the model file is another"] * is_other_file]
-
-
-def _difference(earlier: Spell, later: Spell, phase: str) -> Difference | None:
-    """At the depth that has the most requests on its poorer side. Unknown depths are held against each other."""
-    before, after = earlier.speeds[phase], later.speeds[phase]
-    estimated = [key for key, spell in (("before", earlier), ("after", later)) if phase in spell.estimated]
-    depths = {round(speed.depth, -1 if speed.depth < 1000 else -2) if speed.depth > 0 else -1 for speed in after}
-    sides = {depth: (_near(depth, before), _near(depth, after)) for depth in sorted(depths)}
-    depth = max(sides, key=lambda depth: min(map(len, sides[depth])), default=None)
-    if depth is None or not all(sides[depth]):
-        return None
-    old, new = sides[depth]
-    noise = max(
-        _OF_ESTIMATES if estimated else _LEAST_NOISE, _SURE * math.hypot(_standard_error(old), _standard_error(new))
-    )
-    exceeds = abs(math.log(median(new) / median(old))) > noise if min(len(old), len(new)) >= _FEWEST else None
-    return Difference(median(old), median(new), depth if depth >= 0 else None, len(old), len(new), exceeds, estimated)
-
-
-def _near(depth: float, speeds: list[Speed]) -> list[float]:
-    return [each.rate for each in speeds if (each.depth < 0) == (depth < 0) and is_like_depth(each.depth, depth)]
-
-
-def _standard_error(rates: list[float]) -> float:
-    """Of the median's logarithm. A few requests understate their scatter, which the divisor makes up for."""
-    middle = median(rates)
-    return _TO_DEVIATION * median(abs(math.log(rate / middle)) for rate in rates) / math.sqrt(max(1, len(rates) - 2))
+    return [] if UNRECORDED in (before, after) else settings.changes_between(before, after)
 
 
 def step_json(step: Step) -> Json:

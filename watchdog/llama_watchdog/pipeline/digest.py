@@ -1,16 +1,16 @@
 """A period in figures: requests, speeds, where the time went, what it was lost to, and energy."""
 
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from llama_watchdog.model.account import PART_KEYS, PART_NAMES, TOLD_PARTS, Account
 from llama_watchdog.model.marks import ABOUT, COUNT, Cost, Marks, merged
-from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.model.wording import about, plural, printable
-from llama_watchdog.pipeline.costs import stored_claims, time_lost
 from llama_watchdog.pipeline.wording import cost_words, offer_of_run
+from llama_watchdog.store.alerts import load_claims
+from llama_watchdog.store.charges import load_costs_by_rule
 from llama_watchdog.store.energy import load_energy
 from llama_watchdog.store.labels import load_last
 from llama_watchdog.store.sums import Work, load_account, load_unlogged, load_work
@@ -71,13 +71,11 @@ def _with_energy_per_token(digest: Digest, joules: float) -> Digest:
 
 
 def costly_causes(connection: sqlite3.Connection, since: float, until: float) -> list[Cause]:
-    claims = [claim for claim in stored_claims(connection, since) if claim.since < until]
-    lost: dict[str, Cost] = defaultdict(Cost)
-    for claim, cost in time_lost(connection, claims, since, until).items():
-        lost[claim.finding.rule] = lost[claim.finding.rule].plus(cost)
-    roots = (each for each in claims if not each.explained_by or each.finding.rule in lost)
-    counts = Counter(each.finding.rule for each in roots if each.finding.severity != Severity.INFO)
-    causes = [Cause(rule, count, **vars(lost[rule])) for rule, count in counts.items()]
+    lost = load_costs_by_rule(connection, since, until)
+    claims = (claim for claim in load_claims(connection, since) if claim.since < until)
+    own = (each for each in claims if not each.causes or lost.get(each.finding.rule, Cost()).time_lost)
+    counts = Counter(each.finding.rule for each in own)
+    causes = [Cause(rule, count, **vars(lost.get(rule, Cost()))) for rule, count in counts.items()]
     return sorted(causes, key=lambda cause: -(cause.time_lost or 0))
 
 

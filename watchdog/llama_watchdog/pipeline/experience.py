@@ -1,14 +1,17 @@
 """What this machine has stored that bears on a judgement: baselines, the longest chats, and the owner's silences."""
 
+import json
 import math
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import cache
 from typing import NamedTuple
 
 from llama_watchdog.derive import baseline
 from llama_watchdog.derive.baseline import Sample, Setup
+from llama_watchdog.derive.regression import Regression, change_signals
 from llama_watchdog.derive.settings import settings_of
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.model.observation import Frame
@@ -17,9 +20,11 @@ from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.baselines import (
     load_earlier_samples,
     load_samples,
+    load_setbacks,
     load_undrafted_samples,
     rekey_samples,
     save_sample,
+    save_setback,
 )
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.silences import Silence, load_silences
@@ -28,8 +33,8 @@ from llama_watchdog.store.sums import load_deepest
 # Wraps a task, named in a few words, and takes its errors: judging goes on without what could not be read.
 Guard = Callable[[str], AbstractContextManager[None]]
 
-
 _ANY_SETUP = Setup("", "", "")
+_MOST_SERVERS = 256
 
 
 class Lesson(NamedTuple):
@@ -52,6 +57,8 @@ class Experience:
     ) -> None:
         """Without a database it knows nothing. Samples that were learned after `as_of` are not used."""
         self.longest_chats: dict[str, float] = {}  # by model, over the last week
+        self.setbacks: dict[str, str] = {}  # by model, as the signal server.slower_with
+        self._regressions: dict[tuple[Subject, str], Regression] = {}
         self.silences: list[Silence] = []  # as last read
         self._database, self._learns, self._as_of, self._guard = database, learns, as_of, guard
         self.recall_chats()
@@ -60,6 +67,10 @@ class Experience:
         if self._database:
             with self._guard("read history"), self._database.transaction() as connection:
                 self.longest_chats = load_deepest(connection, time.time())
+                self._recall_setbacks(connection)
+
+    def _recall_setbacks(self, connection: sqlite3.Connection) -> None:
+        self.setbacks = {model: json.dumps(each) for model, each in load_setbacks(connection).items()}
 
     def read_silences(self) -> list[Silence]:
         if self._database:
@@ -67,19 +78,27 @@ class Experience:
                 self.silences = load_silences(connection, time.time())
         return self.silences
 
-    def add_baselines(self, frame: Frame, former_setups: Mapping[Subject, str]) -> list[Lesson]:
-        """Gives the frame's requests their request.*_baseline signals, and returns what could be learned from them."""
+    def add_baselines(
+        self, frame: Frame, former_setups: Mapping[Subject, str], causes: Sequence[Subject]
+    ) -> list[Lesson]:
+        """Gives the frame's requests their baseline signals, and returns what could be learned from them.
+
+        While a fault on one of the `causes` slows a server, its speeds tell nothing of a change.
+        """
         lessons: list[Lesson] = []
         if self._database and (requests := frame.requests):
             with self._guard("read baselines"), self._database.transaction() as connection:
                 for server in dict.fromkeys(request.subject for request in requests):
                     if former := former_setups.get(server):
                         _adopt_former_samples(connection, frame, server, former)
-                    lessons += self._compare(connection, frame, [each for each in requests if each.subject == server])
+                    is_disturbed = bool(causes) and any(Layout(frame).related(each, server) for each in causes)
+                    its = [each for each in requests if each.subject == server]
+                    lessons += self._compare(connection, frame, its, is_disturbed)
+                self._recall_setbacks(connection)
         return lessons if self._learns else []
 
     def learn(self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
-        """A server teaches nothing while it, its GPU or its host is among the `faulty`."""
+        """Saves no baseline while the server, its GPU or its host is among the `faulty`."""
         assert self._database
         layout = Layout(frame)
         with self._guard("save baselines"), self._database.transaction() as connection:
@@ -87,24 +106,42 @@ class Experience:
                 if not any(layout.related(subject, server) for subject in faulty):
                     save_sample(connection, setup, sample, frame.time)
 
-    def _compare(self, connection: sqlite3.Connection, frame: Frame, requests: list[Request]) -> list[Lesson]:
+    def _compare(
+        self, connection: sqlite3.Connection, frame: Frame, requests: list[Request], is_disturbed: bool
+    ) -> list[Lesson]:
         server = requests[0].subject
-        samples = [(request, sample) for request in requests for sample in baseline.samples_of(frame, request)]
-        if not samples or not (setup := baseline.setup_of(frame, server)):
+        if not (setup := baseline.setup_of(frame, server)):
             return []
-        known = load_samples(connection, setup, self._as_of)
-        earlier = load_earlier_samples(connection, setup, server) if baseline.is_newly_set(known) else []
+        regression = self._regression(server, setup.model)
+        regression.follow(None if is_disturbed else (setup, baseline.variant_of(frame, server)))
+        samples = [(request, sample) for request in requests for sample in baseline.samples_of(frame, request)]
+        known = load_samples(connection, setup, self._as_of) if samples else []
+        earlier = cache(lambda: load_earlier_samples(connection, setup, server))
+        undrafted = cache(lambda: load_undrafted_samples(connection, setup))
         is_speculative = bool(frame.values[server].get("config.speculative"))
-        undrafted = load_undrafted_samples(connection, setup) if baseline.is_drafted(samples[0][1]) else []
         kept: list[Sample] = []
         for request, sample in samples:
-            request.values.update(baseline.comparison_without_drafts(sample, undrafted))
-            request.values.update(
-                baseline.comparison(sample, known) or baseline.comparison_with_earlier(sample, earlier)
-            )
-            if baseline.is_worth_keeping(sample, known + kept, is_speculative):
+            usual, before = baseline.comparison(sample, known), baseline.before_a_change(sample, known, earlier)
+            request.values.update(usual)
+            if baseline.is_drafted(sample):
+                request.values.update(baseline.comparison_without_drafts(sample, undrafted()))
+            if before:
+                request.values.update(change_signals(before) | {f"request.{sample.phase}_before": before.rate})
+            elif usual:
+                request.values.setdefault("request.changed", "none")
+            may_teach = regression.take(sample, None if is_disturbed else before, bool(usual and not before))
+            if may_teach and baseline.is_worth_keeping(sample, known + kept, is_speculative):
                 kept.append(sample)
+        for request in requests:
+            regression.stamp(request)
+        for settings in regression.setbacks() if self._learns else ():
+            save_setback(connection, setup.model, settings)
         return [Lesson(server, setup, sample) for sample in kept]
+
+    def _regression(self, server: Subject, model: str) -> Regression:
+        if len(self._regressions) > _MOST_SERVERS:
+            del self._regressions[next(iter(self._regressions))]
+        return self._regressions.setdefault((server, model), Regression())
 
 
 class OwnPast(Experience):
@@ -115,7 +152,9 @@ class OwnPast(Experience):
         self._starts: dict[Subject, tuple[object, list[Sample]]] = {}
         self._undrafted: dict[Subject, list[Sample]] = {}  # the last start's that has any
 
-    def add_baselines(self, frame: Frame, former_setups: Mapping[Subject, str]) -> list[Lesson]:
+    def add_baselines(
+        self, frame: Frame, former_setups: Mapping[Subject, str], causes: Sequence[Subject]
+    ) -> list[Lesson]:
         lessons = []
         for request in frame.requests:
             server = frame.values[request.subject]

@@ -1,10 +1,12 @@
 """Derives, judges and advises. Every command that judges does so here, so all give one answer to the same evidence."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from llama_watchdog.derive.derived import Labels, derive_frame
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.engine.alerts.alert import Alert
+from llama_watchdog.engine.blame import AlertId
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Frame, Launch, Observation
@@ -12,15 +14,19 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Answer, FindingReport, GpuReport, Report, ServerReport
 from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
 from llama_watchdog.pipeline.advice import advise
-from llama_watchdog.pipeline.answer import Measurements, answer_of, speed_report
+from llama_watchdog.pipeline.answer import Measurements, answer_of, speed_report, with_expected
 from llama_watchdog.pipeline.checks import Coverage
-from llama_watchdog.pipeline.costs import Ledger, in_order
+from llama_watchdog.pipeline.costs import in_order, priced, promised
 from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.ledger import Ledger
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
 from llama_watchdog.pipeline.speeds import Speeds
 from llama_watchdog.requests.joiner import Joiner
+from llama_watchdog.store.charges import Billed
 from llama_watchdog.store.silences import mark_silenced
+
+_GRAVE, _SLIGHT = 0.5, 0.1  # shares of the time, for ranking alone
 
 
 class Monitor:
@@ -30,12 +36,14 @@ class Monitor:
         selection: Selection,
         experience: Experience | None = None,
         alerts: Iterable[Alert] = (),
+        bills: Mapping[AlertId, Billed] | None = None,
     ) -> None:
-        """`experience` is what this machine has stored, and `alerts` are those that an earlier daemon left active."""
+        """`experience` is what this machine has stored. An earlier daemon left `alerts` active, with their `bills`."""
         self.engine = Engine(rules, alerts, selection.fires_at_once)
         self.coverage = Coverage(rules)
         self.speeds = Speeds()
-        self._rules, self._ledger = {rule.id: rule for rule in rules}, Ledger()
+        self.ledger = Ledger(bills or {}, joins_episodes=selection.fires_at_once)
+        self._rules = {rule.id: rule for rule in rules}
         self.frame = Frame(0.0, 0.0, {})  # the last one judged
         self.ended: list[Alert] = []  # the alerts that were over with it
         self._selection, self._experience = selection, experience or Experience(None)
@@ -60,8 +68,7 @@ class Monitor:
         self.coverage.begin_report()
         for observation in feed:
             self._judge(observation)
-            requests.extend(each.point for each in self.frame.past if each.is_new and isinstance(each.point, Request))
-            requests.extend(self.frame.requests)
+            requests.extend(_new_requests(self.frame))
             if on_frame:
                 on_frame(self.frame)
         return self._report(requests)
@@ -71,26 +78,44 @@ class Monitor:
         others = self.engine.alerts if alert.is_active else ()
         return self._priced(advise(alert, others, self._launches.get(alert.finding.server or "")))
 
+    def advise_undoing(self, alert: Alert, settings: dict[str, str]) -> FindingReport:
+        """The command that takes back what was changed to end an alert."""
+        undoing = Alert(replace(alert.finding, fix=["Undo it."], settings=settings, moves={}), alert.since)
+        return advise(undoing, (), self._launches.get(alert.finding.server or ""))
+
     def in_order(self, findings: Sequence[FindingReport]) -> list[FindingReport]:
-        """Where a misplaced model's cost is unknown, it is ranked as half of its server's work."""
-        guesses = {}
-        for finding in (each for each in findings if each.rule in self._rules):
-            rule, work = self._rules[finding.rule], self._ledger.work.get(finding.subject, 0.0)
-            is_misplaced = "placement" in rule.costs and not finding.time_lost
-            guesses[finding.rule, finding.subject] = (
-                work / 2 * is_misplaced,
-                len(rule.spec.explains) + 100 * is_misplaced,
-            )
+        known = (each for each in findings if each.rule in self._rules)
+        guesses = {(each.rule, each.subject): self._weight(each, findings) for each in known}
         is_live = HOST in self.frame.values  # in a saved log, all is past
         gone = [each.subject for each in findings if is_live and each.subject not in self.frame.values]
         return in_order(findings, guesses, gone)
 
+    def _weight(self, finding: FindingReport, findings: Sequence[FindingReport]) -> tuple[float, int]:
+        """Where part of a cost is unknown, it ranks as a share of the phases that it slows."""
+        rule, lost = self._rules[finding.rule], finding.time_lost or 0.0
+        is_misplaced = "placement" in rule.costs
+        reach = len(rule.spec.explains) + len(rule.costs) + 100 * is_misplaced
+        waits = self.speeds.waits_under(finding.subject)
+        if rule.costs == ["load"] and sum(len(each.seconds("load")) for each in waits) < 2 and finding.subject != HOST:
+            return lost * _SLIGHT, reach  # it will not come again
+        if finding.time_lost is not None and not (finding.at_least and is_misplaced):
+            return lost, reach
+        is_seen = rule.spec.catch_all or any(finding.explains(each) for each in findings)
+        share = _GRAVE if is_misplaced or is_seen else _SLIGHT
+        return max(lost, share * sum(each.time_in(phase) for each in waits for phase in rule.spec.slows)), reach
+
     def _priced(self, finding: FindingReport) -> FindingReport:
-        costs = self._rules[finding.rule].costs if finding.rule in self._rules else ()
-        return self._ledger.priced(finding, costs, self.frame.values.get(finding.subject, {}))
+        rule, alert = self._rules.get(finding.rule), (finding.rule, finding.subject, finding.since or 0.0)
+        if rule and finding.explained_by and self._selection.fires_at_once:
+            cause = (finding.explained_by, finding.cause_subject or "", 0.0)
+            if self.ledger.stands_alone(alert, cause, rule.spec.catch_all):
+                finding = replace(finding, explained_by=None, cause_subject=None)
+        bill, server = self.ledger.bill(alert), self.frame.values.get(finding.subject, {})
+        may_promise = rule and not finding.explained_by and bill.cost.time_lost != 0
+        return priced(finding, bill.cost, bill.gain or (promised(rule.costs, server) if rule and may_promise else None))
 
     def answer(self, findings: Sequence[FindingReport]) -> Answer:
-        return answer_of(self.frame, self.speeds.measured(), self.coverage.rules, findings)
+        return answer_of(self.frame, self.speeds, self.coverage.rules, findings)
 
     def _judge(self, observation: Observation) -> None:
         if observation.is_derived:
@@ -98,22 +123,32 @@ class Monitor:
             frame, lessons = Frame(observation.time, observation.elapsed, observation.values, observation.points), []
         else:
             observation = self._joiner.joined(observation)
-            frame = derive_frame(observation, self._memory, self._experience.longest_chats, self._labels)
-            lessons = self._experience.add_baselines(frame, observation.former_setups)
+            experience = self._experience
+            frame = derive_frame(observation, self._memory, experience.longest_chats, experience.setbacks, self._labels)
+            faulty = self.engine.faulty if frame.points else ()
+            causes = [alert.subject for alert in faulty if not alert.finding.is_catch_all]
+            lessons = experience.add_baselines(frame, observation.former_setups, causes)
         _keep_windows_of_former_setups(self.engine.alerts, observation)
-        if not self._selection.fires_at_once:  # the others list an alert that comes and goes as one
-            self._ledger.close(self.ended)
+        self.ledger.close(self.ended)
         self.ended = self.engine.step(frame)
         active = self.engine.alerts
-        self._ledger.take(frame.requests, active)
+        self.ledger.take(_new_requests(frame), active)
+        self._free_symptoms(active)
         if active or self.ended:
             mark_silenced([*active, *self.ended], self._experience.read_silences())
         if lessons:
-            self._experience.learn(frame, lessons, self.engine.faulty)
+            self._experience.learn(frame, lessons, [alert.subject for alert in self.engine.faulty])
         self.frame, self._observation = frame, observation
         self._remember(observation, frame, active)
         self.coverage.take(observation, frame)
         self._selection.take(active, self.ended, frame, self.advise)
+
+    def _free_symptoms(self, active: Sequence[Alert]) -> None:
+        """A cause does not hide an alert that has cost more than the cause can explain."""
+        for alert in () if self._selection.fires_at_once else (each for each in active if each.causes):
+            is_catch_all = alert.finding.is_catch_all
+            if all(self.ledger.stands_alone(alert.id, cause.id, is_catch_all) for cause in alert.causes):
+                alert.causes = []
 
     def _remember(self, observation: Observation, frame: Frame, active: Sequence[Alert]) -> None:
         # A server that has stopped keeps its command line for as long as an alert offers a fix for it.
@@ -131,30 +166,39 @@ class Monitor:
         if not self._selection.is_chronological:
             findings = self.in_order([self._priced(finding) for finding in findings])
         checks = self.coverage.checks(findings, active, self.engine.decided)
-        measured = self.speeds.measured()
         return Report(
             time=frame.time,
-            answer=answer_of(frame, measured, self.coverage.rules, findings),
+            answer=answer_of(frame, self.speeds, self.coverage.rules, findings),
             findings=findings,
             checks=checks,
-            servers=[self._server(server, measured) for server in frame.subjects(Side.SERVER)],
+            servers=self.servers(),
             gpus=[self._gpu(gpu) for gpu in frame.subjects(Side.GPU)],
             host=frame.values.get(HOST, {}),
             blind_spots=self.coverage.blind_spots(),
             requests=requests,
         )
 
+    def servers(self) -> list[ServerReport]:
+        measured = self.speeds.measured()
+        return [self._server(server, measured) for server in self.frame.subjects(Side.SERVER)]
+
     def _server(self, server: Subject, measured: Measurements) -> ServerReport:
         launch = self._observation.launches.get(server)
         command = list(launch.argv) if launch else None
-        speed = speed_report(*measured[server]) if server in measured else None
-        return ServerReport(name_of(server), self.frame.values[server], command, self._last_requests.get(server), speed)
+        values, speed = self.frame.values[server], speed_report(*measured[server]) if server in measured else None
+        if speed and measured[server][0].get("server.setup") == values.get("server.setup"):
+            values = with_expected(values, speed)
+        return ServerReport(name_of(server), values, command, self._last_requests.get(server), speed)
 
     def _gpu(self, gpu: Subject) -> GpuReport:
         """A card that is left alone so that it can sleep shows its last reading."""
         read_at, last = self._observation.last_readings.get(gpu, (None, {}))
         age = None if read_at is None else max(0.0, self.frame.time - read_at)
         return GpuReport(name_of(gpu), last | self.frame.values[gpu], age)
+
+
+def _new_requests(frame: Frame) -> list[Request]:
+    return [each.point for each in frame.past if each.is_new and isinstance(each.point, Request)] + frame.requests
 
 
 def _keep_windows_of_former_setups(alerts: Sequence[Alert], observation: Observation) -> None:

@@ -3,13 +3,18 @@
 import sqlite3
 from dataclasses import dataclass
 
-from llama_watchdog.model.account import Account, account_of, marks_of
+from llama_watchdog.derive.losses import Losses, losses_of
+from llama_watchdog.engine.blame import LONGEST_LEAD_UP, Charge, Claim, blame, matters
+from llama_watchdog.model.account import Account, account_of
 from llama_watchdog.model.marks import Marks
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import TOKENS_OF, Request
 from llama_watchdog.model.report import FindingReport, Report
-from llama_watchdog.model.subjects import Severity, Side, Subject, Values, name_of
-from llama_watchdog.pipeline.costs import Bill, Claim, charges, in_order, near, seconds_of, stored_claims
+from llama_watchdog.model.subjects import Side, Subject, Values, name_of
+from llama_watchdog.pipeline.costs import in_order, priced
+from llama_watchdog.pipeline.largest_loss import largest_loss
 from llama_watchdog.pipeline.wording import offer_of_run
+from llama_watchdog.store.alerts import load_claims
+from llama_watchdog.store.charges import load_charges
 from llama_watchdog.store.figures import needs_log
 from llama_watchdog.store.frames import stored_frames
 from llama_watchdog.store.history import load_request, load_requests
@@ -49,7 +54,8 @@ def slowest_request(connection: sqlite3.Connection, since: float, daemons: Repor
 
 
 def explain_request(connection: sqlite3.Connection, request: Request, daemons: Report | None) -> Why:
-    account = account_of(request)
+    losses = losses_of(request)
+    account, marks = losses.account, losses.marks
     began = request.time - account.total
     frames = list(stored_frames(connection, began, [*(f"gpu.{key}" for key in _OF_A_GPU), *_OF_THE_HOST], request.time))
     gpus: dict[Subject, list[Values]] = {}
@@ -59,9 +65,9 @@ def explain_request(connection: sqlite3.Connection, request: Request, daemons: R
     programs = (
         values["host.top_cpu"] for frame in frames for values in frame.values.values() if "host.top_cpu" in values
     )
-    findings = _findings(request, stored_claims(connection, began), daemons)
-    beside, marks = _beside(connection, request, began), marks_of(request, account)
-    notes = offer_of_run([_launcher(connection, request.subject, daemons)]) if needs_log(request, marks) else []
+    launcher, beside = _launcher(connection, request.subject, daemons), _beside(connection, request, began)
+    findings = _findings(connection, losses, daemons, launcher)
+    notes = offer_of_run([launcher]) if needs_log(request, marks) else []
     return Why(request, account, marks, findings, beside, gpus, next(map(str, programs), None), notes)
 
 
@@ -90,30 +96,33 @@ def _beside(connection: sqlite3.Connection, request: Request, began: float) -> l
     return list(filter(overlaps, others))
 
 
-def _findings(request: Request, claims: list[Claim], daemons: Report | None) -> list[FindingReport]:
-    """Those that cost it time, and those about speed that stood over it."""
-    charged = charges(request, claims)
-    standing = {(each.rule, each.subject): each for each in daemons.findings} if daemons else {}
+def _findings(
+    connection: sqlite3.Connection, losses: Losses, daemons: Report | None, launcher: object
+) -> list[FindingReport]:
+    """The warnings that cost it time, and the fix for its largest loss if none of them has that."""
+    request = losses.request
+    claims = {each.id: each for each in load_claims(connection, request.time) if each.covers(request, LONGEST_LEAD_UP)}
+    # The daemon has not saved the last request yet, nor its charges.
+    charges = load_charges(connection, request) if request.id else blame(losses, list(claims.values()), {})
+    standing = {(each.rule, each.subject, each.since): each for each in daemons.findings} if daemons else {}
     findings = []
-    for claim in claims:
-        is_hint, costs = claim.finding.severity == Severity.INFO, charged.get(claim, {})
-        slows = {"prefill", "decode"}.intersection(claim.finding.costs)
-        if seconds_of(costs) or ((slows or is_hint) and claim.covers(request)):
-            bill = Bill()
-            bill.add(request, costs)
-            finding = (claim.ended is None and standing.get(claim.key)) or _as_stored(claim)
-            findings.append(bill.priced(finding))
-    return in_order(findings, {})
+    for charge in charges:
+        if (claim := claims.get(charge.alert)) and _is_worth_telling(charge, claim, losses):
+            gain = (charge.gain, charge.gain_of) if charge.gain and charge.gain_of else None
+            findings.append(priced(standing.get(claim.id) or _as_stored(claim), charge.cost, gain))
+    told = [claims[each.rule, each.subject, each.since or 0] for each in findings]
+    return in_order(findings, {}) + largest_loss(losses, told, launcher)
+
+
+def _is_worth_telling(charge: Charge, claim: Claim, losses: Losses) -> bool:
+    """One whose cost is unknown is, if it is a root cause and slows a phase in which the time went."""
+    if charge.cost.time_lost or not charge.cost.at_least:
+        return bool(charge.cost.time_lost)
+    phases = [phase for phase in TOKENS_OF if phase in claim.finding.costs]
+    return not claim.causes and (not phases or any(losses.is_unknown(each) or matters(each, losses) for each in phases))
 
 
 def _as_stored(claim: Claim) -> FindingReport:
     found = claim.finding
     words = (found.rule, found.severity, found.subject, found.title, found.evidence, found.fix)
-    return FindingReport(*words, explained_by=claim.explained_by, since=claim.since)
-
-
-def main_cause(request: Request, claims: list[Claim]) -> str | None:
-    """The rule that cost it most."""
-    charged = charges(request, near(claims, request.time))
-    lost = {claim.finding.rule: sum(seconds_of(costs).values()) for claim, costs in charged.items()}
-    return max((rule for rule in lost if lost[rule]), key=lambda rule: lost[rule], default=None)
+    return FindingReport(*words, explained_by=next(iter(claim.causes), None), since=claim.since)

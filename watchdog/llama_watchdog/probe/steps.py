@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from llama_watchdog.derive.baseline import ENOUGH, is_like_depth
+from llama_watchdog.derive.baseline import ENOUGH
+from llama_watchdog.derive.comparison import is_like_depth
 from llama_watchdog.probe.client import Client
 from llama_watchdog.probe.measurement import Measurement, Outcome, Step
 from llama_watchdog.probe.target import ProbeError

@@ -62,6 +62,8 @@ class Runtime(ABC):
     api: FrontApi | None = None  # of its front, if it has one
     default_ports: tuple[int, ...] = DEFAULT_PORTS
     terms: Mapping[str, str] | None = None  # its name for each of llama-server's flags, if it does not take those
+    version: re.Pattern[str] | None = None  # the form of its own version, if it gives that as its server.build
+    keep_loaded = "leave out any time until sleep (--sleep-idle-seconds)"
     lacks: tuple[str, ...] = ()  # the settings that its owner cannot change for one model
 
     def is_server(self, process: Process) -> bool:

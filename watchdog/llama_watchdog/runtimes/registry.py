@@ -36,3 +36,8 @@ def fixed_command(launch: Launch | None, settings: Mapping[str, str]) -> list[st
     if not (launch and launch.argv and settings):
         return None
     return runtime_named(launch.launcher).fixed_command(launch, settings)
+
+
+def what_is_versioned(build: str) -> str:
+    """What its owner calls the thing that has this server.build."""
+    return next((each.title for each in RUNTIMES.values() if each.version and each.version.match(build)), "the build")

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
+from llama_watchdog.engine.blame import AlertId, Claim
 from llama_watchdog.engine.rules.rule import Finding
-from llama_watchdog.model.subjects import Severity
+from llama_watchdog.model.subjects import HOST, Severity, Side
 
 
 def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
@@ -100,6 +101,17 @@ class AlertRecord:
     explained_by: str | None
     cure: list[str]
 
+    @property
+    def id(self) -> AlertId:
+        return self.finding.rule, self.finding.subject, self.since
+
+    @property
+    def claim(self) -> Claim:
+        finding = self.finding
+        server = finding.subject if finding.subject.startswith(Side.SERVER) else finding.server
+        servers = frozenset([server] if server and finding.subject != HOST else [])
+        return Claim(finding, self.since, self.ended, tuple(filter(None, [self.explained_by])), servers)
+
 
 def load_alert_records(connection: sqlite3.Connection, since: float) -> list[AlertRecord]:
     """The alerts that fired and stood at some time after `since`, oldest first, each as it was last worded."""
@@ -110,3 +122,8 @@ def load_alert_records(connection: sqlite3.Connection, since: float) -> list[Ale
         (since,),
     )
     return [AlertRecord(_finding(row[0]), row[1], row[2], row[3], row[4], json.loads(row[5])) for row in rows]
+
+
+def load_claims(connection: sqlite3.Connection, since: float) -> list[Claim]:
+    """The warnings among those."""
+    return [each.claim for each in load_alert_records(connection, since) if each.finding.severity != Severity.INFO]

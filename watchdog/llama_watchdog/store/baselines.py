@@ -69,5 +69,17 @@ def rekey_samples(connection: sqlite3.Connection, old: Setup, new: Setup, settin
         connection.execute(query, (new.settings, json.dumps(settings), *astuple(old)))
 
 
+def load_setbacks(connection: sqlite3.Connection) -> dict[str, list[dict[str, str]]]:
+    """By model, the changes of settings that made it slower."""
+    rows = connection.execute("SELECT model, json_group_array(json(settings)) FROM setbacks GROUP BY 1")
+    return {model: json.loads(settings) for model, settings in rows}
+
+
+def save_setback(connection: sqlite3.Connection, model: str, settings: dict[str, str]) -> None:
+    connection.execute("INSERT OR IGNORE INTO setbacks VALUES (?, ?)", (model, json.dumps(settings, sort_keys=True)))
+
+
 def delete_samples(connection: sqlite3.Connection, model: str | None) -> int:
+    """And the setbacks, which rest on them."""
+    connection.execute("DELETE FROM setbacks WHERE model = coalesce(?, model)", (model,))
     return connection.execute("DELETE FROM baselines WHERE model = coalesce(?, model)", (model,)).rowcount

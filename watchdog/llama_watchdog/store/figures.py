@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 
-from llama_watchdog.derive.losses import KINDS, losses_of
 from llama_watchdog.model.account import Account, account_of, marks_of
 from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import FOR_PLOTS, TOKENS_OF, Request
@@ -15,10 +14,9 @@ from llama_watchdog.model.sources import Source, sources_of
 COPIED = ("alone", "server_label", "depth", "prompt_tokens", "generated_tokens", "prefill_baseline", "decode_baseline")
 RATES = ("prefill_rate", "decode_rate")  # unknown if over too few tokens to plot
 IN_PERIOD = "FROM request_figures WHERE time >= ?1 AND time < ?2"
-LOSSES = [f"lost_{kind}" for kind in KINDS]
 # Of a group of rows; `read_marks` takes the two values.
 MARKS = "group_concat(DISTINCT estimated), group_concat(DISTINCT at_least)"
-_WORKED_OUT = (*RATES, "estimated", "at_least", "needs_log", "took", *Account._fields, *LOSSES)
+_WORKED_OUT = (*RATES, "estimated", "at_least", "needs_log", "took", *Account._fields)
 _COLUMNS = ("request", "time", "subject", "model", "variant", *COPIED, *_WORKED_OUT)
 _NEW = "FROM requests WHERE id > (SELECT coalesce(max(request), 0) FROM request_figures)"
 
@@ -52,8 +50,8 @@ def _rows(connection: sqlite3.Connection) -> Iterator[tuple[object, ...]]:
 
 def _figures(request: Request) -> list[object]:
     account = account_of(request)
-    losses, marks = losses_of(request, account), marks_of(request, account)
+    marks = marks_of(request, account)
     copied = [request.values.get(f"request.{key}") for key in COPIED]
     rates = [request.rate(phase, FOR_PLOTS) for phase in TOKENS_OF]
     marked = [" ".join(marks.estimated) or None, " ".join(marks.at_least) or None, needs_log(request, marks)]
-    return [*copied, *rates, *marked, account.total, *account, *map(losses.get, KINDS)]
+    return [*copied, *rates, *marked, account.total, *account]

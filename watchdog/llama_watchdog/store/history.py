@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from llama_watchdog.engine.blame import Charge
 from llama_watchdog.model.bookmarks import Bookmark
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import PastPoint, Point, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values
 from llama_watchdog.model.units import Value
+from llama_watchdog.store.charges import REVISED_WITHIN, save_charges
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.figures import add_figures
 
@@ -23,6 +25,7 @@ _MOST_LATE = 300  # seconds between a request's end and its tick, so that the in
 
 Series = tuple[Subject, str]
 Bookmarks = dict[str, Bookmark]
+Charged = tuple[Request, list[Charge]]
 
 
 class _Record(NamedTuple):
@@ -44,12 +47,21 @@ class History:
         self._frames: list[Frame] = []
         self._records: list[_Record] = []
         self._bookmarks: Bookmarks = {}
+        self._charged: list[Charged] = []
+        # The latest saved requests with their rows, by identity, since two requests can be alike in every figure.
+        self._rows: dict[int, tuple[Point, int]] = {}
         self._adding, self._saving = threading.Lock(), threading.Lock()
         self._repeated_at = float("-inf")
         with database.transaction() as connection:
             self._standing = _standing_values(connection)
 
-    def add(self, frame: Frame, past: Sequence[PastPoint] = (), bookmarks: Bookmarks | None = None) -> None:
+    def add(
+        self,
+        frame: Frame,
+        past: Sequence[PastPoint] = (),
+        bookmarks: Bookmarks | None = None,
+        charged: Sequence[Charged] = (),
+    ) -> None:
         points = [(item.time, 0.0, item.point) for item in past if item.is_new]
         points += [(frame.time, frame.time, each) for each in frame.points]
         with self._adding:
@@ -66,6 +78,7 @@ class History:
                 else:
                     self.dropped["request" if point.is_request else "event"] += 1
             self._bookmarks |= bookmarks or {}
+            self._charged += charged if has_room else ()
 
     def save(self) -> None:
         """Requests and events go first, so that they get what little room there is."""
@@ -76,15 +89,21 @@ class History:
     def _save_records(self) -> None:
         """A log's bookmark is saved with the requests before it, so that a crash neither loses nor repeats one."""
         with self._adding:
-            records, bookmarks = self._records[:], dict(self._bookmarks)
+            records, bookmarks, charged = self._records[:], dict(self._bookmarks), self._charged[:]
         with self._database.transaction() as connection:
+            saved = dict(self._rows)
             for record in records:
-                _save_record(connection, record)
+                if row := _save_record(connection, record):
+                    saved[id(record.point)] = record.point, row
+            for request, charges in charged:
+                if id(request) in saved:
+                    save_charges(connection, request.time, saved[id(request)][1], charges)
             add_figures(connection)
             rows = [(log, mark["time"], json.dumps(mark["position"])) for log, mark in bookmarks.items()]
             connection.executemany("INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?)", rows)
+        self._rows = dict(list(saved.items())[-REVISED_WITHIN:])
         with self._adding:
-            del self._records[: len(records)]
+            del self._records[: len(records)], self._charged[: len(charged)]
             self._bookmarks = {log: mark for log, mark in self._bookmarks.items() if mark is not bookmarks.get(log)}
 
     def _save_frames(self) -> None:
@@ -190,17 +209,18 @@ def _save_samples(
     connection.execute("INSERT OR REPLACE INTO ticks VALUES (?, ?)", (frame.time, frame.elapsed))
 
 
-def _save_record(connection: sqlite3.Connection, record: _Record) -> None:
+def _save_record(connection: sqlite3.Connection, record: _Record) -> int | None:
+    """Returns a request's id."""
     point = record.point
     row = (point.subject, json.dumps(point.values))
     if isinstance(point, Request):
         ran = (point.model or record.model, point.setup or record.setup, _variant_id(connection, point.variant))
-        connection.execute(
+        return connection.execute(
             "INSERT INTO requests (time, judged, subject, signals, model, setup, variant) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (point.time or record.time, record.judged, *row, *ran),
-        )
-    else:
-        connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", (record.time, *row))
+        ).lastrowid
+    connection.execute("INSERT INTO events (time, subject, signals) VALUES (?, ?, ?)", (record.time, *row))
+    return None
 
 
 def _variant_id(connection: sqlite3.Connection, variant: Variant | None) -> int | None:

@@ -3,7 +3,9 @@
 import json
 import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from llama_watchdog.model.marks import COUNT
@@ -11,6 +13,8 @@ from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.figures import IN_PERIOD
 
 _SHOWN = f"{IN_PERIOD} AND subject NOT IN (SELECT value FROM json_each(?3))"
+_HAS_GAP = f"max(coalesce(instr(at_least, '{COUNT}'), 0) > 0)"
+_MOST_CHANGES = 20  # of one model
 _WHOSE = "coalesce(model, substr(subject, instr(subject, ':') + 1))"  # as Request.model_or_server has it
 
 
@@ -25,11 +29,13 @@ class Period(NamedTuple):
 
 
 class StoredSpell(NamedTuple):
-    """All that a model did under one variant."""
+    """What a model did under one variant."""
 
     model: str
     variant: int | None
     since: float
+    until: float
+    subject: Subject | None  # None for any
     requests: int
     has_gap: bool
 
@@ -62,14 +68,35 @@ def page_of_ids(
 
 
 def load_spells(connection: sqlite3.Connection, period: Period) -> list[StoredSpell]:
-    """In the order of their first use."""
-    has_gap = f"max(coalesce(instr(at_least, '{COUNT}'), 0) > 0)"
-    query = f"SELECT {_WHOSE}, variant, min(time), count(*), {has_gap} {_SHOWN} GROUP BY 1, 2 ORDER BY 3"
-    return list(map(StoredSpell._make, connection.execute(query, period.arguments)))
+    """Oldest first. A variant that comes back has another spell, unless variants take turns all the time."""
+    query = (
+        f"SELECT {_WHOSE}, variant, min(time), max(time), NULL, count(*), {_HAS_GAP} {_SHOWN} GROUP BY 1, 2 ORDER BY 3"
+    )
+    pooled: dict[str, list[StoredSpell]] = defaultdict(list)
+    for spell in map(StoredSpell._make, connection.execute(query, period.arguments)):
+        pooled[spell.model].append(spell)
+    for model, spells in pooled.items():
+        if any(later.since < earlier.until for earlier, later in pairwise(spells)):
+            runs = _load_runs(connection, period, model)
+            pooled[model] = runs if len(runs) <= len(spells) + _MOST_CHANGES else spells
+    return sorted((spell for spells in pooled.values() for spell in spells), key=lambda spell: spell.since)
+
+
+def _load_runs(connection: sqlite3.Connection, period: Period, model: str) -> list[StoredSpell]:
+    """On one server, the two row numbers keep their distance for as long as the variant stays."""
+    numbers = (
+        f"row_number() OVER (PARTITION BY {by} ORDER BY time, request)" for by in ("subject", "subject, variant")
+    )
+    rows = f"SELECT time, subject, variant, at_least, {' - '.join(numbers)} AS run {_SHOWN} AND {_WHOSE} = ?4"
+    query = f"SELECT ?4, variant, min(time), max(time), subject, count(*), {_HAS_GAP} FROM ({rows})"
+    query += " GROUP BY subject, variant, run"
+    return list(map(StoredSpell._make, connection.execute(query, (*period.arguments, model))))
 
 
 def latest_ids(connection: sqlite3.Connection, period: Period, spell: StoredSpell, most: int) -> list[int]:
     """Oldest first."""
-    query = f"SELECT request {_SHOWN} AND {_WHOSE} = ?4 AND variant IS ?5 ORDER BY time DESC LIMIT ?6"
-    arguments = (*period._replace(since=spell.since).arguments, spell.model, spell.variant, most)
+    query = f"SELECT request {_SHOWN} AND {_WHOSE} = ?4 AND variant IS ?5 AND subject = coalesce(?6, subject)"
+    query += " ORDER BY time DESC LIMIT ?7"
+    span = period._replace(since=spell.since, until=math.nextafter(spell.until, math.inf))
+    arguments = (*span.arguments, spell.model, spell.variant, spell.subject, most)
     return [id_ for (id_,) in connection.execute(query, arguments)][::-1]

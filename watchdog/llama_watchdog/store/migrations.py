@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from llama_watchdog.model.export import Json
 from llama_watchdog.runtimes.llama_server.masking import masked
+from llama_watchdog.store.charges import charge_stored_requests
 
-VERSION = 10
+VERSION = 11
 
 _TABLES = """
     -- Times are Unix seconds. The daemon was watching at each tick, and at no other time.
@@ -81,18 +82,28 @@ _FIGURES = """
         prefill_baseline REAL, decode_baseline REAL, prefill_rate REAL, decode_rate REAL,
         estimated TEXT, at_least TEXT, needs_log INTEGER,
         took REAL NOT NULL, load REAL, queue REAL, cache REAL, prefill REAL, repeated REAL, decode REAL, other REAL,
-        lost_load REAL, lost_queue REAL, lost_repeated REAL, lost_prefill REAL, lost_decode REAL,
-        lost_placement REAL, lost_depth REAL, PRIMARY KEY (time, request)
+        PRIMARY KEY (time, request)
     ) WITHOUT ROWID;
     CREATE TRIGGER request_deleted AFTER DELETE ON requests BEGIN
         DELETE FROM request_figures WHERE time = old.time AND request = old.id;
     END;
 """
-_FROM_9_TO_10 = """
-    ALTER TABLE requests ADD COLUMN judged REAL;
-    DROP TRIGGER request_deleted;
-    DROP TABLE request_figures;
+_TABLES_SINCE_11 = """
+    -- What an alert, named by its rule, subject and start, cost a request. NULL seconds are unknown.
+    -- `gain` is how many times as fast `gain_of`, a phase or the whole request, would have been without it.
+    CREATE TABLE charges (
+        time REAL NOT NULL, request INTEGER NOT NULL, rule TEXT NOT NULL, subject TEXT NOT NULL, since REAL NOT NULL,
+        seconds REAL, is_estimate INTEGER NOT NULL, is_partial INTEGER NOT NULL, gain REAL, gain_of TEXT,
+        PRIMARY KEY (time, request, rule, subject, since)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER charged_request_deleted AFTER DELETE ON requests BEGIN
+        DELETE FROM charges WHERE time = old.time AND request = old.id;
+    END;
+    -- Settings that made a model slower, and are not advised again. `settings` is a JSON object, as in a fix.
+    CREATE TABLE setbacks (model TEXT NOT NULL, settings TEXT NOT NULL, PRIMARY KEY (model, settings)) WITHOUT ROWID;
 """
+
+_WITHOUT_FIGURES = "DROP TRIGGER request_deleted; DROP TABLE request_figures;"
 _FROM_4_TO_8 = """
     -- A sample's server is found by its request, if that is still kept.
     ALTER TABLE baselines ADD COLUMN server TEXT;
@@ -128,14 +139,23 @@ def _remove_secrets(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def _add_charges(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.executescript(f"BEGIN; {_WITHOUT_FIGURES} {_FIGURES} {_TABLES_SINCE_11}")
+        with suppress(ValueError, TypeError, KeyError):  # one damaged alert must not keep the database shut
+            charge_stored_requests(connection)
+        connection.execute("PRAGMA user_version = 11")
+
+
 def _with_masked_command(item: Json) -> Json:
     return item | {key: list(masked(item[key])) for key in ("argv", "command") if isinstance(item.get(key), list)}
 
 
 # By the version that each starts from, where 0 is an empty file. Each sets the version that it has reached.
 STEPS = {
-    0: _script(_TABLES + _TABLES_SINCE_8 + _FIGURES, VERSION),
+    0: _script(_TABLES + _TABLES_SINCE_8 + _FIGURES + _TABLES_SINCE_11, VERSION),
     4: _script(_FROM_4_TO_8 + _TABLES_SINCE_8 + _FIGURES, 8),
     8: _remove_secrets,
-    9: _script(_FROM_9_TO_10 + _FIGURES, 10),
+    9: _script("ALTER TABLE requests ADD COLUMN judged REAL", 10),
+    10: _add_charges,
 }

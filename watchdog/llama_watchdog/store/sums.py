@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from llama_watchdog.derive.losses import KINDS, costs_of
 from llama_watchdog.model.account import ACCOUNT_KEYS, Account
-from llama_watchdog.model.marks import Cost, Marks
+from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import FOR_FIGURES
 from llama_watchdog.model.subjects import Subject
-from llama_watchdog.store.figures import IN_PERIOD, LOSSES, MARKS, read_marks
+from llama_watchdog.store.figures import IN_PERIOD, MARKS, read_marks
 
 _PARTS = ", ".join(f"sum({part})" for part in Account._fields)
 # As Request.rate has it.
@@ -99,13 +98,6 @@ def load_marks(connection: sqlite3.Connection, since: float, until: float) -> di
 def load_unlogged(connection: sqlite3.Connection, since: float, until: float) -> list[Subject]:
     """The servers whose requests have unknown figures for lack of a log."""
     return [row[0] for row in connection.execute(f"SELECT DISTINCT subject {IN_PERIOD} AND needs_log", (since, until))]
-
-
-def load_losses(connection: sqlite3.Connection, since: float, until: float) -> Iterator[tuple[Subject, str, Cost]]:
-    """What each server has lost, by kind."""
-    query = f"SELECT subject, {', '.join(f'sum({column})' for column in LOSSES)}, {MARKS} {IN_PERIOD} GROUP BY 1"
-    for subject, *sums, marks in _marked(connection.execute(query, (since, until))):
-        yield from ((subject, kind, cost) for kind, cost in costs_of(dict(zip(KINDS, sums, strict=True)), marks))
 
 
 def load_mix(connection: sqlite3.Connection, since: float, model: str | None) -> list[float]:

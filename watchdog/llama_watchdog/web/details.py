@@ -9,9 +9,9 @@ from llama_watchdog.model.export import Json, request_figures, to_json
 from llama_watchdog.model.report import causes
 from llama_watchdog.model.wording import unknown_name
 from llama_watchdog.pipeline.comparison import compare_stored, step_json
-from llama_watchdog.pipeline.costs import stored_claims
-from llama_watchdog.pipeline.why import explain_request, main_cause
+from llama_watchdog.pipeline.why import explain_request
 from llama_watchdog.pipeline.why_wording import circumstances, headline
+from llama_watchdog.store.charges import load_causes
 from llama_watchdog.store.history import load_chosen, load_request
 from llama_watchdog.store.lookup import Period, count_requests, page_of_ids
 from llama_watchdog.store.reader import StateReader
@@ -43,8 +43,10 @@ def requests_page(reader: StateReader, query: QueryParams) -> Json:
         total = count_requests(connection, period)
         page = min(page, pages := max(1, math.ceil(total / _PAGE)))
         ids = page_of_ids(connection, period, order == "duration", (page - 1) * _PAGE, _PAGE)
-        requests, claims = load_chosen(connection, ids), stored_claims(connection, period.since)
-    rows = [listed(request) | {"cause": main_cause(request, claims)} for request in requests]
+        rows = [
+            listed(request) | {"cause": load_causes(connection, request.time, request.time).get(request.id)}
+            for request in load_chosen(connection, ids)
+        ]
     return {"total": total, "page": page, "pages": pages, "requests": rows}
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from llama_watchdog.derive.baseline import Setup, usual_speeds, why_unlearned
+from llama_watchdog.engine.blame import Claim
 from llama_watchdog.model.account import Account
 from llama_watchdog.model.export import Json, request_figures
 from llama_watchdog.model.phrases import oddities
 from llama_watchdog.model.points import FOR_PLOTS, Request
 from llama_watchdog.pipeline.comparison import UNRECORDED, changes_between
-from llama_watchdog.pipeline.costs import Claim
 from llama_watchdog.store.baselines import load_samples, load_setups
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import Series, load_latest

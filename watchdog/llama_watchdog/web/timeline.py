@@ -5,10 +5,9 @@ from collections.abc import Container, Iterable
 
 from llama_watchdog.model.account import ACCOUNT_KEYS
 from llama_watchdog.model.export import Json
-from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.subjects import Severity, Side, Subject, name_of
-from llama_watchdog.pipeline.costs import Claim, time_lost
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
+from llama_watchdog.store.charges import load_costs
 from llama_watchdog.store.curves import Curve, Grid, load_curves
 from llama_watchdog.store.labels import load_label, load_served_as
 from llama_watchdog.store.reader import StateReader
@@ -36,7 +35,7 @@ def history_of(reader: StateReader, span: Span, tainting: Container[str] = ()) -
         sampled, steps = load_curves(connection, _MEANS | _PEAKS | {_IDLE_POWER}, grid), request_steps(connection, grid)
         curves = _drawn(sampled) | steps.curves
         alerts = [alert for alert in load_alert_records(connection, span.since) if alert.since <= span.until]
-        warnings = [Claim.of(each) for each in alerts if each.finding.severity != Severity.INFO]
+        warnings = [each.claim for each in alerts if each.finding.severity != Severity.INFO]
         starts = [start for start in load_starts(connection, span.since) if span.since <= start[0] <= span.until]
         marks = load_marks(connection, grid.start, grid.end)
         estimates = load_estimates(connection, grid, marks)
@@ -55,7 +54,7 @@ def history_of(reader: StateReader, span: Span, tainting: Container[str] = ()) -
             "account": _listed(steps.account, "part"),
             "longest": {subject: ids for (subject, _), ids in steps.longest.items()},
             "energy": _energy(sampled),
-            "alerts": _alerts(connection, alerts, span),
+            "alerts": _alerts(connection, alerts[-_MOST_MARKS:]),
             "starts": [{"time": time, "subject": subject} for time, subject in starts[-_MOST_MARKS:]],
             "models": speeds_by_depth(connection, span, [each for each in warnings if each.finding.rule in tainting]),
             "requests": recent_requests(connection, span),
@@ -83,13 +82,11 @@ def _energy(sampled: list[Curve]) -> list[Json]:
     return [{"subject": each.subject, "joules": each.total(), "idle": idle.get(each.subject, 0.0)} for each in powers]
 
 
-def _alerts(connection: sqlite3.Connection, alerts: list[AlertRecord], span: Span) -> list[Json]:
-    claims = list(map(Claim.of, alerts))
-    lost = time_lost(connection, claims, span.since, span.until)
+def _alerts(connection: sqlite3.Connection, alerts: list[AlertRecord]) -> list[Json]:
+    lost = load_costs(connection, (alert.id for alert in alerts))
     return [
-        {key: (vars(alert.finding) | vars(alert))[key] for key in _ALERT_KEYS} | vars(lost.get(claim, Cost()))
-        for alert, claim in zip(alerts, claims, strict=True)
-    ][-_MOST_MARKS:]
+        {key: (vars(each.finding) | vars(each))[key] for key in _ALERT_KEYS} | vars(lost[each.id]) for each in alerts
+    ]
 
 
 def _names(connection: sqlite3.Connection, subjects: Iterable[Subject]) -> dict[Subject, str]:

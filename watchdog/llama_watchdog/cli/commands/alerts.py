@@ -1,6 +1,5 @@
 """`watchdogctl alerts`."""
 
-import math
 import time
 
 import click
@@ -12,9 +11,9 @@ from llama_watchdog.model.export import Json
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import moment, plural
-from llama_watchdog.pipeline.costs import Claim, time_lost
 from llama_watchdog.pipeline.wording import cost_words
 from llama_watchdog.store.alerts import AlertRecord, load_alert_records
+from llama_watchdog.store.charges import load_costs
 
 _COLUMNS = ("rule", "severity", "subject", "state", "explained_by", "title")
 _ENDINGS = {
@@ -38,9 +37,8 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
     reader = state_reader()
     with reader.connection() as connection:
         alerts = load_alert_records(connection, since)
-        claims = [Claim.of(each) for each in alerts]
-        lost = time_lost(connection, claims, since, math.inf)
-    costs = [lost.get(claim, Cost()) for claim in claims]
+        lost = load_costs(connection, (alert.id for alert in alerts))
+    costs = [lost[alert.id] for alert in alerts]
     if as_json:
         print_json([_json(alert) | vars(cost) for alert, cost in zip(alerts, costs, strict=True)])
     elif as_csv:

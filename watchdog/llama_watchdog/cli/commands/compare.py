@@ -7,6 +7,7 @@ import click
 
 from llama_watchdog.cli.output import current_config, json_option, print_json, since_option, state_reader
 from llama_watchdog.cli.views.compare import print_comparison
+from llama_watchdog.derive.settings import is_same_model
 from llama_watchdog.model.points import Request
 from llama_watchdog.pipeline.analysis import analyze
 from llama_watchdog.pipeline.comparison import compare, compare_stored, step_json
@@ -44,13 +45,23 @@ def command(logs: tuple[BinaryIO, ...], since: float, as_json: bool) -> None:
 
 
 def _of_logs(logs: tuple[BinaryIO, ...]) -> Iterator[tuple[str, str, Request]]:
-    """If each log has one model, the two are held against each other whatever their names."""
+    """A model may go by another name in each log. Two models are never held against each other."""
     bandwidths, names = current_config().settings.bandwidths, [getattr(log, "name", "<stdin>") for log in logs]
     sides = [analyze(log, [], lambda count: None, bandwidths).report.requests for log in logs]
     if empty := [name for name, requests in zip(names, sides, strict=True) if not requests]:
         raise BadInputError.at(empty[0], "it has no finished request, so there is no speed to compare")
-    models = [{each.model_or_server for each in requests} for requests in sides]
-    both = " and ".join(dict.fromkeys(min(each) for each in models)) if set(map(len, models)) == {1} else None
+    models = [{each.model_or_server: each for each in requests} for requests in sides]
+    is_one = set(map(len, models)) == {1} and _may_be_one_model(
+        *(request for each in models for request in each.values())
+    )
+    both = " and ".join(dict.fromkeys(min(each) for each in models)) if is_one else None
     sources = names if names[0] != names[1] else [names[0], f"{names[1]} again"]
     for source, requests in zip(sources, sides, strict=True):
         yield from ((both or request.model_or_server, source, request) for request in requests)
+
+
+def _may_be_one_model(*requests: Request) -> bool:
+    old, new = (dict(each.variant.flags) if each.variant else {} for each in requests)
+    if "model.size" in old.keys() & new.keys():
+        return is_same_model(old, new)
+    return len({each.model for each in requests if each.model}) < 2

@@ -72,6 +72,8 @@ def _condition(rule: Rule) -> dict[str, str]:
         "refuted if": spec.refuted_if,
         "clear": spec.clear,
         "clear for": format_value(spec.clear_for, SECONDS) if spec.clear_for else None,
+        "slows": ", ".join(spec.slows),
+        "costs": ", ".join(spec.costs),
         "explains": ", ".join(spec.explains),
     }
     return {key: value for key, value in keys.items() if value}

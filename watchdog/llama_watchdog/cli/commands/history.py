@@ -15,8 +15,7 @@ from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.export import Json, export, flat_request, request_json
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.wording import unknown_name
-from llama_watchdog.pipeline.costs import stored_claims
-from llama_watchdog.pipeline.why import main_cause
+from llama_watchdog.store.charges import load_causes
 from llama_watchdog.store.curves import Grid
 from llama_watchdog.store.history import load_latest, load_requests
 from llama_watchdog.store.labels import load_label, load_served_as
@@ -70,8 +69,8 @@ def command(signals: tuple[str, ...], since: float, of_requests: bool, as_csv: b
 
 
 def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_json: bool) -> None:
-    requests, claims = load_requests(connection, since), stored_claims(connection, since)
-    rows: Iterator[Json] = (request_json(each) | {"cause": main_cause(each, claims)} for each in requests)
+    requests, causes = load_requests(connection, since), load_causes(connection, since, math.inf)
+    rows: Iterator[Json] = (request_json(each) | {"cause": causes.get(each.id)} for each in requests)
     if as_json:
         print_json(rows)
     elif as_csv:
@@ -79,9 +78,7 @@ def _requests(connection: sqlite3.Connection, since: float, as_csv: bool, as_jso
         print_csv(["time", *keys], ([iso_time(row["time"]), *map(row.get, keys)] for row in map(flat_request, rows)))
     else:
         last = list(load_latest(connection, since, math.inf, MOST_ROWS))[::-1]
-        print_requests(
-            last, count_requests(connection, Period(since)), since, lambda request: main_cause(request, claims)
-        )
+        print_requests(last, count_requests(connection, Period(since)), since, lambda request: causes.get(request.id))
 
 
 def _export(connection: sqlite3.Connection, signals: Sequence[str], since: float, as_csv: bool) -> None:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from llama_watchdog.cli.views.page import Page
+from llama_watchdog.derive.comparison import Difference
+from llama_watchdog.derive.settings import OTHER_FILE
 from llama_watchdog.model.export import Json
 from llama_watchdog.model.marks import ABOUT, AT_LEAST
 from llama_watchdog.model.phrases import joined
 from llama_watchdog.model.points import TOKENS_OF
 from llama_watchdog.model.units import TOKEN_RATE, format_value
 from llama_watchdog.model.wording import moment, plural
-from llama_watchdog.pipeline.comparison import UNRECORDED, Difference, Spell, Step
+from llama_watchdog.pipeline.comparison import UNRECORDED, Spell, Step
 
 _VERDICTS = {False: "within the noise", None: "too few to tell from noise"}
 
@@ -26,7 +28,7 @@ def print_comparison(models: Mapping[str, list[Step]], tunings: Sequence[Json]) 
             page.line((f"{number}. {_title(step.spell)}", "bold"), f": {_work(step.spell)}", indent=2)
             if step.changes:
                 page.line(f"{joined(step.changes)}.", indent=5)
-            for phase, difference in step.differences.items() if number > 1 else ():
+            for phase, difference in step.differences.items() if number > 1 and OTHER_FILE not in step.changes else ():
                 page.line(f"{phase.capitalize()}: ", _difference(difference), indent=5)
     if tunings:
         page.heading("Tuned")
@@ -70,7 +72,7 @@ def _difference(difference: Difference | None) -> tuple[str, str]:
     before, after = (
         ABOUT * (key in difference.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()
     )
-    change = difference.after / difference.before - 1
+    change = difference.ratio - 1
     depth = "an unknown depth" if difference.depth is None else f"a depth of about {difference.depth:,.0f}"
     verdict = _VERDICTS.get(
         difference.exceeds_noise, "faster, beyond the noise" if change > 0 else "slower, beyond the noise"

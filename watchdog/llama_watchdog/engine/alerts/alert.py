@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from llama_watchdog.derive.settings import is_same_model
 from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
 from llama_watchdog.engine.scene import Scene
-from llama_watchdog.model.subjects import Subject
+from llama_watchdog.model.subjects import Subject, Values
 
 # Timers are sums of floats, which can fall a hair short of the round figure in a rule.
 _EPSILON = 1e-6
@@ -19,7 +20,7 @@ class State(StrEnum):
     FIRING = "firing"
     RESOLVED = "resolved"  # seen to be over: the one ending that is announced
     EXPIRED = "expired"  # no evidence either way for too long
-    ENDED = "ended"  # the alert never fired, or its event is past, or its rule is gone
+    ENDED = "ended"  # the alert never fired, or its event is past, or its rule or its model is gone
 
 
 class Evidence(StrEnum):
@@ -38,7 +39,7 @@ class Repeat:
 
     said_ago: float = 0.0
     times: int = 0  # how often the alert was sent while it kept coming and going
-    hold: float = 0.0  # how long the alert must hold before it is sent again
+    hold: float = 0.0  # how long the alert must stay away before its end is sent
     model: str | None = None
 
 
@@ -74,6 +75,10 @@ class Alert:
         return self.finding.subject
 
     @property
+    def id(self) -> tuple[str, Subject, float]:
+        return self.rule, self.subject, self.since
+
+    @property
     def is_active(self) -> bool:
         return self.state in (State.PENDING, State.FIRING)
 
@@ -82,13 +87,22 @@ class Alert:
         return self.causes[0].rule if self.causes else None
 
     @property
+    def seen_now(self) -> Evidence:
+        """A fault that was gone when the work ended is not taken to be there while the server rests."""
+        return Evidence.CLEARING if self.evidence == Evidence.PAUSED and self.clear_for is not None else self.evidence
+
+    @property
     def is_changing(self) -> bool:
         """The alert is on its way to firing or to being resolved."""
         return self.evidence == (Evidence.HOLDS if self.state == State.PENDING else Evidence.CLEARING)
 
-    @property
-    def is_held_back(self) -> bool:
-        return self.repeat is not None and self.held_for < self.repeat.hold and not self.told
+    def is_of_another_model(self, server: Values) -> bool:
+        """Within one start, a name may change as more becomes known."""
+        old = self.finding.model
+        if not old or server.get("server.started") in (None, old.get("server.started")):
+            return False
+        is_renamed = "model.name" in old and server.get("model.name") not in (None, old["model.name"])
+        return is_renamed or ("model.size" in old.keys() & server.keys() and not is_same_model(old, server))
 
     def has_waited(self, rule: Rule) -> bool:
         return self.held_for + _EPSILON >= rule.spec.for_
@@ -102,6 +116,12 @@ class Alert:
         readings = [reading for reading in readings if not reading.is_asleep]
         holding = [reading for reading in readings if reading.when]
         self.evidence = Evidence.HOLDS if holding else self._weigh(readings, scene)
+        if rule.on_event and not holding and any(reading.is_cured for reading in readings):
+            self.evidence, self.state = Evidence.CLEARING, State.RESOLVED if self.state == State.FIRING else State.ENDED
+            return
+        if self.evidence == Evidence.LINGERS:  # which shows neither the fault nor its end, so it puts off no expiry
+            self.clear_for = None
+            return
         if self.evidence in (Evidence.PAUSED, Evidence.UNKNOWN):
             self.blind_for += elapsed
             if self.blind_for > rule.spec.expire_after:
@@ -117,8 +137,6 @@ class Alert:
             self.witnesses = _witnesses(holding) if self.state == State.PENDING else self.witnesses
         elif self.state == State.PENDING or rule.on_event:
             self.state = State.ENDED
-        elif self.evidence == Evidence.LINGERS:
-            self.clear_for = None
         else:
             self.clear_for = 0.0 if self.clear_for is None else self.clear_for + elapsed
             if self.clear_for + _EPSILON >= rule.spec.clear_for:

@@ -29,22 +29,17 @@ def take_notices(active: list[Alert], over: Iterable[Alert], targets: Mapping[st
     ]
     for alert in active:
         # A symptom that outlasts its cause is news only while it is seen to hold.
-        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS or alert.is_silenced or alert.is_held_back:
+        if alert.state != State.FIRING or alert.evidence != Evidence.HOLDS or alert.is_silenced:
             continue
         for target, least in targets.items():
             is_news = target not in alert.told and alert.finding.severity.rank >= least.rank
-            if is_news and not _muted(alert, target, least):
+            if is_news and not _muted(alert, target):
                 alert.told.add(target)
                 symptoms = (other for other in active if other.state == State.FIRING and alert in other.causes)
                 notices.append(Notice(alert, target, tuple(symptoms)))
     return notices
 
 
-def _muted(alert: Alert, target: str, least: Severity) -> bool:
-    """Whether this target was sent a cause of the alert, now or lately. Causes come first in `active`."""
-
-    def was_sent(cause: Alert) -> bool:
-        lately = cause.is_held_back and cause.finding.severity.rank >= least.rank
-        return not cause.is_silenced and (target in cause.told or lately)
-
-    return any(was_sent(cause) or _muted(cause, target, least) for cause in alert.causes)
+def _muted(alert: Alert, target: str) -> bool:
+    """Whether this target was sent a cause of the alert. Causes come first in `active`."""
+    return any((target in cause.told and not cause.is_silenced) or _muted(cause, target) for cause in alert.causes)

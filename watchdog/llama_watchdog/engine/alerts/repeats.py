@@ -1,5 +1,6 @@
 """Keeps an alert that comes and goes, or is back with each restart, from being sent each time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,21 +15,41 @@ _LONGEST_HOLD = 4 * 3600.0
 
 
 class Repeats:
-    def __init__(self, ended: Iterable[tuple[Alert, float]] = ()) -> None:
-        """`ended` are earlier alerts with the times of their ends, oldest first."""
-        self._last = {(alert.rule, alert.subject): (alert, time) for alert, time in ended}
+    """A relapse is sent at once. Its end is sent only when it has stayed away, so "Resolved" is never left standing."""
 
-    def take(self, active: Iterable[Alert], over: Iterable[Alert], frame: Frame) -> None:
+    def __init__(self, ended: Iterable[tuple[Alert, float]] = (), now: float = math.inf) -> None:
+        """`ended` are earlier alerts with the times of their ends, oldest first. They were followed until `now`."""
+        self._last = {(alert.rule, alert.subject): (alert, time) for alert, time in ended}
+        ends = {alert: _settles_at(alert, time) for alert, time in self._last.values()}
+        self._withheld = {
+            alert: time for alert, time in ends.items() if time > now and alert.repeat and alert.repeat.hold
+        }
+
+    def take(self, active: Iterable[Alert], over: Iterable[Alert], frame: Frame) -> list[Alert]:
+        """Returns the alerts whose end is now due to be told."""
         for alert in over:
             if alert.repeat:
                 alert.runs = {}
+                if frame.values.get(alert.finding.server or "", {}).get("server.setup") not in (
+                    None,
+                    alert.finding.setup,
+                ):
+                    alert.repeat.hold = 0.0  # the owner has changed something, and waits to hear of it
                 self._last = {key: last for key, last in self._last.items() if frame.time - last[1] < REMEMBERED_FOR}
                 self._last[alert.rule, alert.subject] = (alert, frame.time)
+                self._withheld[alert] = _settles_at(alert, frame.time)
         for alert in active:
             if alert.repeat:
                 alert.repeat.said_ago += frame.elapsed
             elif alert.state == State.FIRING:
                 self._begin(alert, frame)
+        due = [
+            alert
+            for alert, time in self._withheld.items()
+            if not (alert.repeat and alert.repeat.hold) or time <= frame.time
+        ]
+        self._withheld = {alert: time for alert, time in self._withheld.items() if alert not in due}
+        return due
 
     def _begin(self, alert: Alert, frame: Frame) -> None:
         model = frame.values.get(alert.finding.server or "", {}).get("model.name")
@@ -37,16 +58,23 @@ class Repeats:
         if not (before and before.repeat) or before.repeat.model != alert.repeat.model:
             return
         away, severity = abs(frame.time - ended), alert.finding.severity
-        if before.state != State.RESOLVED and before.told:
+        is_resolved = before.state == State.RESOLVED
+        if self._withheld.pop(before, None) is not None and is_resolved:
+            alert.told, alert.repeat = set(before.told), replace(before.repeat, said_ago=before.repeat.said_ago + away)
+        elif not is_resolved and before.told:
             # The owner never heard that the last alert ended. Only a critical one is sent again, unless in a row.
             said_ago = before.repeat.said_ago + away
             is_in_a_row = away < _SAME_SPELL and said_ago < _LONGEST_HOLD
             if is_in_a_row or (severity != Severity.CRITICAL and away < REMEMBERED_FOR):
                 alert.told, alert.repeat = set(before.told), replace(before.repeat, said_ago=said_ago)
-        elif before.state == State.RESOLVED and away < _SAME_SPELL:
+        elif is_resolved and away < _SAME_SPELL + before.repeat.hold:
             times = before.repeat.times + bool(before.told)
             hold = min(_LONGEST_HOLD, _FIRST_HOLD[severity] * 2 ** min(times - 1, 16)) if times else 0.0
-            alert.repeat = replace(alert.repeat, times=times, hold=alert.held_for + hold)
+            alert.repeat = replace(alert.repeat, times=times, hold=hold)
+
+
+def _settles_at(alert: Alert, ended: float) -> float:
+    return ended + (alert.repeat.hold if alert.repeat else 0.0)
 
 
 def take_reminders(active: Iterable[Alert], every: float | None) -> list[Alert]:

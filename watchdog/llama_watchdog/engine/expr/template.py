@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from llama_watchdog.engine.expr.syntax import ExpressionError
 from llama_watchdog.engine.expr.windows import Evaluate, Inexact, Series
+from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.subjects import Values
-from llama_watchdog.model.units import Unit, format_value, plain_value
-from llama_watchdog.model.wording import printable
+from llama_watchdog.model.units import TOKEN_RATE, Unit, format_value, plain_value
+from llama_watchdog.model.wording import about, printable
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
@@ -18,7 +19,10 @@ class Template:
     parts: tuple[str | tuple[Evaluate, Unit], ...]
 
     def render(self, values: Values, series: Sequence[Series], plain: bool = False) -> tuple[str, bool]:
-        """The text, and whether every value in it was known. `plain` leaves out units, as a flag needs."""
+        """The text, and whether every value in it was known. `plain` leaves out units, as a flag needs.
+
+        A speed after the word "about" has two figures, as an estimate has in every other view.
+        """
         pieces, complete = [], True
         for part in self.parts:
             if isinstance(part, str):
@@ -30,7 +34,8 @@ class Template:
                 pieces.append(plain_value(value))
             else:
                 mark = _fitted(value.mark, "".join(pieces)) if isinstance(value, Inexact) else ""
-                pieces.append(mark + format_value(value, part[1]))
+                is_rough = part[1] == TOKEN_RATE and "".join(pieces).endswith(" " + ABOUT)
+                pieces.append(f"{about(float(value))} tok/s" if is_rough else mark + format_value(value, part[1]))
         return printable("".join(pieces)).strip(), complete
 
 

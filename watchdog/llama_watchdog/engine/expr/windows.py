@@ -62,6 +62,10 @@ class WindowPlan:
     in_requests: bool
     stream: str | None
 
+    @property
+    def is_total(self) -> bool:
+        return self.function in ("sum", "count")
+
 
 class Series:
     """One window's points. They age by the window's own clock, which stops while the rule is paused."""
@@ -100,6 +104,12 @@ class Series:
             self._had_estimate |= is_about(value)
             self._stale = True
 
+    def unknown(self) -> "Series":
+        """A window like it, without a value."""
+        series = Series(self.plan)
+        series._blind = True
+        return series
+
     def note_missed(self) -> None:
         self._missed_at, self._stale = self._clock, True
 
@@ -123,7 +133,7 @@ class Series:
         return self._result
 
     def _mark(self) -> str:
-        is_short = self._missed_at is not None and self.plan.function in ("sum", "count")
+        is_short = self._missed_at is not None and self.plan.is_total
         self._had_estimate = self._had_estimate and any(map(is_about, self._points))
         return AT_LEAST * is_short + ABOUT * (self._had_estimate and self.plan.function != "count")
 

@@ -137,7 +137,7 @@ class RuleBuilder:
 
         signals = self._named_in(*self._signals)
         sides = {SIGNALS[name].side for name in signals}
-        if any(step.settings for step in fix):
+        if any(step.settings or step.set_from for step in fix):
             sides.add(Side.SERVER)
         about = spec.about or next((side for side in (Side.SERVER, Side.GPU) if side in sides), Side.HOST)
         on_event = any(name.startswith("event.") for name in self._named_in("when"))
@@ -235,7 +235,8 @@ class RuleBuilder:
                 self._problems.append(Problem(place, unknown_name("setting", name, SETTABLE)))
         text = self._template(line.text, key, index, "text")
         moves = dict.fromkeys(line.raises, 1) | dict.fromkeys(line.lowers, -1) if isinstance(line, FixSpec) else {}
-        return Line(text, self._condition(line.if_, key, index, "if"), settings, moves)
+        set_from = line.set_from if isinstance(line, FixSpec) else None
+        return Line(text, self._condition(line.if_, key, index, "if"), settings, moves, set_from)
 
     def _compile(self, text: str, path: KeyPath, condition: bool = False) -> tuple[Evaluate, units.Unit]:
         checked = self._checker.condition(text) if condition else self._checker.expression(text)

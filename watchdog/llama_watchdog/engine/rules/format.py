@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from llama_watchdog.derive.losses import KINDS
 from llama_watchdog.model.subjects import Severity, Side
 from llama_watchdog.userfiles.schema import Duration, OneOrMore, Schema, SeverityName, one_of
 
-LOSSES = ("load", "queue", "repeated", "placement", "depth")
 MOVABLE = ("context", "gpu_layers", "batch", "slots", "threads", "power_limit")
 
 
@@ -36,6 +36,7 @@ class LineSpec(Schema):
 
 class FixSpec(LineSpec):
     set: dict[str, str] = Field(default_factory=dict)
+    set_from: Literal["request.undo", "server.trial_settings"] | None = None
     raises: _Movables = Field(default_factory=list)
     lowers: _Movables = Field(default_factory=list)
 
@@ -62,9 +63,10 @@ class RuleSpec(Schema):
     slows: Annotated[list[Annotated[str, BeforeValidator(one_of("phase", ("prefill", "decode")))]], OneOrMore] = Field(
         default_factory=list
     )
-    costs: Annotated[list[Annotated[str, BeforeValidator(one_of("kind of loss", LOSSES))]], OneOrMore] = Field(
+    costs: Annotated[list[Annotated[str, BeforeValidator(one_of("kind of loss", KINDS))]], OneOrMore] = Field(
         default_factory=list
     )
+    catch_all: bool = False
     taints_baseline: bool = False
     spoils_a_trial: Literal["machine", "settings"] | None = None
     needs_gpu: bool = False

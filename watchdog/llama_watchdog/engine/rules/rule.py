@@ -1,14 +1,21 @@
 """A rule that has been checked and is ready to run, and the finding that it gives when its condition holds."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from llama_watchdog.derive.losses import NOISE
 from llama_watchdog.engine.expr.template import Template
 from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
 from llama_watchdog.engine.rules.format import RuleSpec
+from llama_watchdog.model.marks import ABOUT, is_estimate
 from llama_watchdog.model.subjects import Severity, Side, Subject, Values
+from llama_watchdog.model.units import TOKEN_RATE, Value, format_value
 from llama_watchdog.userfiles.problems import Place
+
+_OF_A_MODEL = ("model.name", "model.size", "server.started")
+_TRIED = "The usual fix was tried with this model, and measured slower. Leave it as it is."
 
 
 @dataclass(frozen=True)
@@ -21,9 +28,12 @@ class Finding:
     fix: list[str]
     settings: dict[str, str] = field(default_factory=dict)  # server settings to change, named as in config.*
     server: Subject | None = None  # the server that the settings are for
-    # The kinds of loss that it is charged with. The default is for alerts that were stored without any.
+    # The phases that it slows, and the kinds of loss that it is charged with. Schema 4 stored neither.
     costs: Sequence[str] = ("prefill", "decode")
     moves: dict[str, dict[str, int]] = field(default_factory=dict)  # by step: 1 for what it raises, -1 if it lowers
+    is_catch_all: bool = False
+    setup: Value | None = None  # of its server
+    model: Values = field(default_factory=dict)  # the signals that tell the model and the start that it is about
 
 
 @dataclass(frozen=True)
@@ -34,13 +44,14 @@ class Line:
     condition: Evaluate | None = None
     settings: dict[str, Template] = field(default_factory=dict)
     moves: dict[str, int] = field(default_factory=dict)
+    set_from: str | None = None  # a signal that holds settings, as JSON
 
     def applies(self, values: Values, series: Sequence[Series]) -> bool:
         return self.condition is None or self.condition(values, series) is True
 
     def render(self, values: Values, series: Sequence[Series]) -> "Wording":
         text, is_complete = self.text.render(values, series)
-        settings = {}
+        settings: dict[str, str] = json.loads(str(values.get(self.set_from or "", "{}")))
         for name, template in self.settings.items():
             settings[name], is_known = template.render(values, series, plain=True)
             is_complete = is_complete and is_known
@@ -87,6 +98,11 @@ class Rule:
         return [*self.spec.slows, *self.spec.costs]
 
     @property
+    def is_about_a_model(self) -> bool:
+        """A server that was down is mended by starting it with any model, and a crash has happened all the same."""
+        return self.about == Side.SERVER and not self.on_event and "server.up" not in self.deciding_signals
+
+    @property
     def judges_a_probe(self) -> bool:
         """Only `probe` runs such a rule, since nothing else has its signals."""
         return self.depends_on(("probe.",))
@@ -103,17 +119,46 @@ class Rule:
         evidence = [line.text.render(values, series) for line in self.evidence if line.applies(values, series)]
         applicable = [step.render(values, series) for step in self.fix if step.applies(values, series)]
         steps = [step for step in applicable if step.is_complete]
+        # Steps are alternatives in order of preference, so the command follows the first that sets anything.
+        settings = next((step.settings for step in steps if step.settings), {})
+        was_tried = bool(self.spec.slows) and not self.spec.catch_all and _measured_slower(settings, values)
+        tells_changes = "request.changed" in self.signals
         return Finding(
             rule=self.id,
-            severity=self.severity(values, series),
+            severity=Severity.INFO if was_tried else self.severity(values, series),
             subject=subject,
             title=self.title.render(values, series)[0],
-            evidence=[text for text, complete in evidence if complete],
+            evidence=[
+                *(text for text, complete in evidence if complete),
+                *_what_changed(() if tells_changes else self.spec.slows, values),
+            ],
             # Advice with a gap in it is better than none.
-            fix=[step.text for step in steps or applicable],
-            # Steps are alternatives in order of preference, so the command follows the first that sets anything.
-            settings=next((step.settings for step in steps if step.settings), {}),
+            fix=[_TRIED] if was_tried else [step.text for step in steps or applicable],
+            settings={} if was_tried else settings,
             server=server,
             costs=self.costs,
-            moves={step.text: step.moves for step in steps or applicable if step.moves},
+            moves={step.text: step.moves for step in steps or applicable if step.moves and not was_tried},
+            is_catch_all=self.spec.catch_all,
+            setup=values.get("server.setup"),
+            model={name: values[name] for name in _OF_A_MODEL if name in values and self.is_about_a_model},
         )
+
+
+def _measured_slower(settings: dict[str, str], values: Values) -> bool:
+    """Whether the settings include a change that has made this model slower before."""
+    setbacks = json.loads(str(values.get("server.slower_with", "[]"))) if settings else ()
+    return any(setback.items() <= settings.items() for setback in setbacks)
+
+
+def _what_changed(phases: Sequence[str], values: Values) -> Iterator[str]:
+    """What has changed since the slowed phase was last quick. Nothing is said without a history to tell."""
+    for phase in sorted(phases):
+        now, before = (float(values.get(f"request.{phase}_{key}", 0)) for key in ("rate", "before"))
+        if now and NOISE * now < before:
+            changed, mark = values.get("request.changed", "none"), ABOUT * is_estimate(f"request.{phase}_rate", values)
+            was, since = format_value(before, TOKEN_RATE), mark + format_value(now, TOKEN_RATE)
+            if changed == "none":
+                yield "The build, the driver and the flags are the same as when it was quick."
+            else:
+                yield f"Since {changed}, {phase} has gone from {was} to {since}."
+            return

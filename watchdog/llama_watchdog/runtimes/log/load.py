@@ -89,7 +89,7 @@ class Load:
         if line.text("key") == "general.name":
             self.general_name = text
         else:
-            self.facts.set("model.quantization", text, line)
+            self.facts.set("model.architecture" if line.text("key") == "arch" else "model.quantization", text, line)
 
     def on_model_number(self, line: Line) -> None:
         if line.text("key") in ("n_layer", "n_layer_all"):  # the second comes later, and includes MTP blocks

@@ -151,7 +151,7 @@ _LOAD_LINES = _rows(
     ("gpu_name", rf"ggml_vulkan: (?P<number>#) = (?P<name>{_NAME}) \|"),
     ("gpu_name", r"ggml_metal\w*: (?:GPU name:|picking default device:) (?:MTL# \()?(?P<name>[\w\s]{1,40})"),
     ("model_size", _INFO + r"(?:file|model) size" + _SIZE + r" \((?P<bits>~) BPW\)"),
-    ("model_text", _INFO + r"(?P<key>file type|model ftype|general\.name) ?= (?P<text>[\w\s.,()+-]{1,60})"),
+    ("model_text", _INFO + r"(?P<key>file type|model ftype|general\.name|arch) ?= (?P<text>[\w\s.,()+-]{1,60})"),
     ("model_number", _INFO + r"(?P<key>n_ctx_train|n_layer|n_layer_all|n_expert|n_expert_used) ?= (?P<number>#)\b"),
     ("model_width", _INFO + r"(?P<key>n_embd|n_ff|n_ff_exp|n_layer_dense_lead) ?= (?P<number>#)\b"),
     ("model_width", r"llama_model_loader: - kv #: [\w-]{1,40}\.(?P<key>expert_feed_forward_length) u# = (?P<number>#)\b"),

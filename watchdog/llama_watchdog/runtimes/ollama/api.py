@@ -79,6 +79,7 @@ def _describe(ask: Ask, entry: dict[str, Any], version: str, options: Mapping[st
     values = known(
         {
             "model.name": short_name(name),
+            "model.architecture": _text(facts.get("general.architecture") or details.get("family") or "") or None,
             "model.quantization": _text(details.get("quantization_level") or "") or None,
             "model.parameters": _count(facts.get("general.parameter_count")) or None,
             "model.layers": blocks + 1 if blocks else None,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from llama_watchdog.model.observation import Launch
 from llama_watchdog.runtimes.llama_server.command import flag_value
+from llama_watchdog.runtimes.llama_server.flags import UNSET
 from llama_watchdog.runtimes.terms import in_terms
 
 # In a Launch's variables: the context in force is one that a request asked for.
@@ -56,7 +57,7 @@ def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
     """A request's num_ctx beats the Modelfile's, that beats the app's slider, and that the variable."""
     values, features = _in_ollamas_units(launch, settings), launch.features or frozenset()
     steps, parameters = [], {}
-    if context := values.get("context"):
+    if context := values.get("context", UNSET) != UNSET:
         if CLIENTS_CONTEXT in launch.variables:
             steps.append(f"set num_ctx to {values.pop('context')} in the client, whose value overrules all others")
         elif "PARAMETER num_ctx" in launch.variables:
@@ -67,21 +68,29 @@ def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
     if values.get("gpu_layers") in ("all", "auto"):
         del values["gpu_layers"]
         steps += ["take PARAMETER num_gpu out of the Modelfile"] * ("PARAMETER num_gpu" in launch.variables)
+    for key in [key for key, value in values.items() if value == UNSET]:
+        del values[key]
+        steps.append(
+            f"unset {_VARIABLES[key]}"
+            if key in _VARIABLES
+            else f"take {_PARAMETERS[key]} out of the Modelfile or the client"
+        )
     parameters |= {_PARAMETERS[key]: value for key, value in values.items() if key in _PARAMETERS}
     if variables := {_VARIABLES[key]: _WORDS.get(value, value) for key, value in values.items() if key in _VARIABLES}:
         steps.append(_set_variables(launch, variables))
     if parameters:
         lines = ", ".join(f"PARAMETER {name} {value}" for name, value in parameters.items())
         steps.append(f"put {lines} in the Modelfile, and run `ollama create` again")
-    may_lose = [*parameters, *["num_ctx"] * bool(context)] if CLIENTS_CONTEXT not in launch.variables else [*parameters]
+    may_lose = [*parameters, *["num_ctx"] * context] if CLIENTS_CONTEXT not in launch.variables else [*parameters]
     caveat = f" A client that sends {' or '.join(dict.fromkeys(may_lose))} overrules that." if may_lose else ""
-    return f"For Ollama, {', and '.join(steps)}.{caveat}" if steps else None
+    return f"For Ollama, {', and '.join(dict.fromkeys(steps))}.{caveat}" if steps else None
 
 
 def _in_ollamas_units(launch: Launch, settings: Mapping[str, str]) -> dict[str, str]:
     values = {key: flag_value(key, value) for key, value in settings.items() if key not in LACKING}
-    if "context" in values:  # Ollama's context length is that of one slot
-        values["context"] = str(int(values["context"]) // max(1, int(values.get("slots", launch.slots))))
+    if values.get("context", UNSET) != UNSET:  # Ollama's context length is that of one slot
+        slots = values.get("slots", str(launch.slots))
+        values["context"] = str(int(values["context"]) // max(1, int(slots) if slots.isdecimal() else 1))
     if "slots" in values:  # each new slot brings its own context
         values.pop("context", None)
     if ONE_SLOT in (launch.features or ()):

@@ -111,6 +111,7 @@ def _on_layers(run: Run, line: Line) -> None:
 def _on_model(run: Run, line: Line) -> None:
     run.reported.general_name = line.words("name") or line.words("word") or None
     run.reported.facts.set("model.quantization", line.text("type"), line)
+    run.reported.facts.set("model.architecture", line.text("arch"), line)
 
 
 def _on_command(run: Run, line: Line) -> None:
@@ -203,7 +204,7 @@ ROWS = (
     Row("ollama_load_request", r'request="\{Operation:(?P<operation>\w+) .*?(?:Parallel:(?P<slots>#) )?BatchSize:(?P<batch>#) FlashAttention:(?P<state>\w+) KvSize:(?P<context>#)(?: KvCacheType:(?P<cache>\w{0,8}) NumThreads:(?P<threads>#))?(?:.*? GPULayers:(?P<on_gpu>\d{0,5})\[)?', _on_load_request),
     Row("cpu_features", r"msg=system(?= (?:[A-Za-z]+\.#\.\S+ )*CPU\.#\.)"),
     Row("ollama_layers", r'msg="loading model" "model layers"=(?P<layers>#)\b', _on_layers),
-    Row("ollama_model", r'msg="" architecture=\w+ file_type=(?P<type>\w+) name=(?:"(?P<name>[^"]{0,80})"|(?P<word>\S{1,80}))', _on_model),
+    Row("ollama_model", r'msg="" architecture=(?P<arch>\w{1,40}) file_type=(?P<type>\w+) name=(?:"(?P<name>[^"]{0,80})"|(?P<word>\S{1,80}))', _on_model),
     Row("ollama_buffer", r'msg="(?P<use>model weights|kv cache|compute graph)" (?:device|buffer|backend)=(?P<device>\w+) (?:buffer_type=\w+ )?size="(?P<size>~) (?P<unit>[MG]iB)"', _on_buffer),
     Row("ollama_runner_died", r'(?:msg="[\w\s]{1,40}" error=")?llama(?: runner|-server) (?P<in_load>process has )?terminated(?:: |" error=")(?P<how>[\w\s:()-]{1,80})', _on_runner_died),
     Row("ollama_runner_missed", r'msg="llama(?: runner|-server) process no longer running" .*?string="(?P<how>[\w\s:()-]{1,80})', _on_runner_missed),

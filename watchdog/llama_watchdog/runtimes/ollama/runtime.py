@@ -40,6 +40,8 @@ class Ollama(Runtime):
     api = OllamaApi()
     default_ports = (11434,)
     lacks = fixes.LACKING
+    version = re.compile(r"\d+\.\d+\.\d+")
+    keep_loaded = "raise OLLAMA_KEEP_ALIVE"
     remedies = replace(
         LlamaServer.remedies,
         no_slots=_NO_SETTING,
