@@ -27,6 +27,12 @@ tests:
       - {<<: *waiting, gpu.utilization: unknown, for: 15m, expect: firing}
     quiet - experts on the CPU:
       - {<<: *waiting, config.experts_on_cpu: true, expect: quiet}
+    threshold - busy is 75%:
+      - {<<: *waiting, gpu.utilization: 77%, expect: quiet}
+      - {<<: *waiting, gpu.utilization: 73%, expect: firing}
+    threshold - long is 4 s of reading:
+      - {<<: *waiting, server.prefill_for: 3.8s, expect: quiet}
+      - {<<: *waiting, server.prefill_for: 4.2s, expect: firing}
 
   pcie-link-degraded:
     a tensor split waits for its slowest link, also where the card knows only its slot:
@@ -61,6 +67,18 @@ tests:
       - {<<: [*narrow, *reading], expect: firing, others: {gpu-underused: explained}}
     quiet - nothing of the model is on the card:
       - {<<: *narrow, server.gpu_share: 0%, expect: quiet}
+    threshold - narrow is 26% of what the card can do:
+      - {<<: *narrow, gpu.link_rate_max: 15.8GB/s, gpu.link_rate: 4.3GB/s, expect: quiet}
+      - {gpu.link_rate: 3.9GB/s, for: 70s, expect: firing}
+    threshold - slow is 8 GB/s:
+      - {<<: *narrow, gpu.link_rate_max: 31.5GB/s, gpu.link_rate: 8GB/s, expect: quiet}
+      - {gpu.link_rate: 7.9GB/s, for: 70s, expect: firing}
+    threshold - slow_for_a_split is 5 GB/s:
+      - {<<: *narrow, server.cpu_bound: false, config.split_mode: row, gpu.link_rate: 5.2GB/s, expect: quiet}
+      - {gpu.link_rate: 4.8GB/s, for: 70s, expect: firing}
+    threshold - in_use is 25% of a link of 985 MB/s:
+      - {<<: *narrow, server.gpu_count: 2, gpu.link_received: 235MB/s, expect: quiet}
+      - {gpu.link_received: 255MB/s, for: 40s, expect: firing}
 
   resizable-bar-off:
     Vulkan on a card of which 256 MiB shows:
@@ -78,6 +96,9 @@ tests:
       - {<<: *bar, gpu.vram_visible: unknown, for: 15m, expect: firing}
     quiet - the workaround is set:
       - {<<: *bar, config.vulkan_small_bar: true, expect: quiet}
+    threshold - visible is 25% of 8 GiB:
+      - {<<: *bar, gpu.vram_visible: 2GiB, expect: quiet}
+      - {gpu.vram_visible: 1.9GiB, expect: firing}
 
   gpu-not-used:
     a variable that hides the GPU is named, and comes first:
@@ -131,6 +152,9 @@ tests:
     quiet - a complaint, where it has found another GPU or none was asked for:
       - {server.gpu_problem: failed to initialize CUDA, server.gpu_found: true, expect: quiet}
       - {server.gpu_found: false, config.gpu_layers: 0, expect: quiet}
+    threshold - nothing is 5% of the model in VRAM:
+      - {host.gpus: 1, server.gpu_share: 5.2%, expect: quiet}
+      - {server.gpu_share: 4.8%, expect: firing}
 
   partial-offload:
     a context that crowds layers out, in one message:
@@ -172,6 +196,20 @@ tests:
       - {<<: [*partial, *fit], fit.remedy: model, fit.layers: 0, fit.model_size: 0, never_says: [Put 0, 0 B], sets: {}}
     quiet - experts on the CPU, where the log hides offload:
       - {server.gpu_share: 50%, config.experts_on_cpu: true, expect: quiet}
+    threshold - nothing is 5% of the model in VRAM, and most is 97%:
+      - {server.gpu_share: 4.8%, expect: quiet}
+      - {server.gpu_share: 98%, expect: quiet}
+      - {server.gpu_share: 5.2%, expect: firing}
+      - {server.gpu_share: 96%, expect: firing}
+    threshold - others is the 2 GiB that other programs may keep:
+      - {<<: [*some_layers, *fit], fit.remedy: context, fit.needed: 10GiB, fit.vram_free: 9.9GiB, gpu.vram_others: 2GiB, never_says: Close them}
+      - {gpu.vram_others: 2.2GiB, says: Close them}
+    threshold - least_context is 4,096 tokens, below which no smaller one is advised:
+      - {<<: *some_layers, config.context: 4096, never_says: smaller context}
+      - {config.context: 4352, says: smaller context}
+    threshold - few is 3% of the layers, which are not worth a restart:
+      - {<<: *fit, model.layers: 81, server.gpu_layers: 50, fit.remedy: layers, fit.layers: 52, sets: {}}
+      - {fit.layers: 53, sets: {context: 8192, gpu_layers: 53}}
 
   kv-cache-on-cpu:
     the flag:
@@ -210,6 +248,9 @@ tests:
       - {server.graph_splits: 2, expect: resolved}
     quiet - the cache is on the host, which is another fault:
       - {<<: *no_kernel, fit.kv_gpu: 0, expect: quiet}
+    threshold - splits is 10:
+      - {<<: *no_kernel, server.graph_splits: 9, expect: quiet}
+      - {server.graph_splits: 10, expect: firing}
 
   driver-mismatch:
     no kernels for the card:
@@ -295,6 +336,9 @@ tests:
       - {server.software_gpu: true, server.gpu_found: true, server.gpu_layers: 0, expect: quiet, others: {gpu-not-used: quiet}}
     quiet - the only GPU, or the better one is full:
       - {server.software_gpu: false, server.better_gpu: "", expect: quiet}
+    threshold - ample is 40 tok/s:
+      - {<<: *weak, request.decode_rate: 41, severity: info}
+      - {request.decode_rate: 39, severity: warning}
 
   vram-left-unused:
     essential - it needs no more than this:
@@ -319,6 +363,12 @@ tests:
       - {<<: *roomy, host.models: 2, expect: quiet}
     quiet - all of it is on the GPU:
       - {<<: [*offloaded, *roomy], config.experts_on_cpu: false, expect: quiet}
+    threshold - room is 2 GiB:
+      - {<<: *roomy, fit.unused: 1.9GiB, expect: quiet}
+      - {fit.unused: 2.1GiB, expect: firing}
+    threshold - worthwhile is 25% of the 16 GiB on the CPU:
+      - {<<: *roomy, fit.unused: 3.9GiB, severity: info}
+      - {fit.unused: 4.1GiB, severity: warning}
 
   needless-split:
     essential - it needs no more than this:
@@ -337,3 +387,10 @@ tests:
       - {<<: *spread, request.decode_rate: 62, expect: quiet}
     quiet - replies that share the server:
       - {<<: *spread, request.alone: false, expect: quiet}
+    threshold - slowed_to is 60% of one card's 70 tok/s:
+      - {<<: *spread, request.decode_rate: 43, expect: quiet}
+      - {<<: *spread, request.decode_rate: 41, requests: 6, for: 1m, expect: firing}
+    threshold - with_a_slow_card is 75% of one card's 70 tok/s:
+      - {<<: *spread, request.expected_decode_rate: 50, request.decode_rate: 54, expect: quiet}
+      - {<<: *spread, request.expected_decode_rate: 54, request.decode_rate: 51, for: 1m, expect: quiet}
+      - {<<: *spread, request.expected_decode_rate: 51, request.decode_rate: 51, expect: firing}

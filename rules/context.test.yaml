@@ -34,6 +34,25 @@ tests:
       - {<<: *slowed, server.deep_decode_rate: unknown, expect: quiet}
       - {<<: *slowed, expect: firing}
       - {<<: *slowed, server.deep_decode_rate: unknown, for: 15m, expect: firing}
+    threshold - slowed_to is 72% of a fresh chat's speed:
+      - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 33, expect: quiet}
+      - {server.deep_decode_rate: 32, expect: firing}
+    threshold - recovered is 85% of a fresh chat's speed, at the greatest depth:
+      - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, server.deepest_decode_rate: 39, expect: quiet}
+      - {server.deepest_decode_rate: 37.5, expect: firing}
+    threshold - halved is 50%, which counts though it is still quick:
+      - {<<: *deep, server.fresh_decode_rate: 150, server.deep_decode_rate: 77, expect: quiet}
+      - {server.deep_decode_rate: 73, expect: firing}
+    threshold - quick is 60 tok/s:
+      - {<<: *deep, server.fresh_decode_rate: 100, server.deep_decode_rate: 61, expect: quiet}
+      - {server.deep_decode_rate: 59, expect: firing}
+    threshold - quick_prefill is 1,000 tok/s:
+      - {server.busy: true, server.fresh_prefill_depth: 4096, server.fresh_prefill_rate: 2500}
+      - {server.deep_prefill_depth: 57000, server.deep_prefill_rate: 1030, expect: quiet}
+      - {server.deep_prefill_rate: 970, expect: firing}
+    threshold - deeper_by is 1,500 tokens beyond a fresh chat's 300:
+      - {<<: *deep, server.fresh_decode_rate: 45, server.deep_decode_rate: 30, server.deep_decode_depth: 1750, expect: quiet}
+      - {server.deep_decode_depth: 1850, expect: firing}
 
   context-full:
     a refusal:
@@ -57,6 +76,9 @@ tests:
       - {config.slot_context: 4096, request.depth: 4090, request.estimated: depth prompt_tokens, expect: quiet}
     quiet - a deep chat with room left:
       - {config.slot_context: 4096, request.depth: 3800, expect: quiet}
+    threshold - nearly is 95% of a slot's context:
+      - {config.slot_context: 4096, request.depth: 3850, expect: quiet}
+      - {request.depth: 3930, expect: firing}
 
   context-oversized:
     a context for which --fit has moved experts:
@@ -82,3 +104,15 @@ tests:
       - {<<: *oversized, fit.kv: unknown, for: 15m, expect: firing}
     quiet - no context would let the weights fit:
       - {<<: *oversized, model.size: 40GiB, server.deepest_context: 849, fit.context: 0, expect: quiet}
+    threshold - large is 16,384 tokens:
+      - {<<: *oversized, model.size: 2GiB, fit.kv: 2.2GiB, config.context: 16000, expect: quiet}
+      - {config.context: 16384, expect: firing}
+    threshold - used is 25% of 131,072 tokens:
+      - {<<: *oversized, server.deepest_context: 33500, expect: quiet}
+      - {server.deepest_context: 32000, expect: firing}
+    threshold - of_the_weights is 25% of 8 GiB:
+      - {<<: *oversized, server.deepest_context: 849, fit.kv: 1.9GiB, expect: quiet}
+      - {fit.kv: 2.1GiB, expect: firing}
+    threshold - enough is 8,192 tokens, of which half must fit:
+      - {<<: *oversized, server.deepest_context: 849, fit.kv: 4GiB, fit.context: 3840, expect: quiet}
+      - {fit.context: 4096, expect: firing, sets: {context: 8192}}

@@ -30,6 +30,12 @@ tests:
       - {<<: *threads, server.cpu_bound: unknown, for: 15m, expect: firing}
     quiet - full offload:
       - {<<: *threads, server.cpu_bound: false, expect: quiet}
+    threshold - few_more is 130% of the cores:
+      - {config.threads: 20, server.cpus: 32, server.cores: 16, server.cpu_bound: true, severity: info}
+      - {config.threads: 21, severity: warning}
+    threshold - enough is 4 fast cores:
+      - {config.threads: 16, server.cpus: 16, server.cores: 12, server.fast_cores: 3, server.cpu_bound: true, sets: {threads: 12}}
+      - {server.fast_cores: 4, sets: {threads: 4}}
 
   cpu-contention:
     waiting behind other programs, which it names:
@@ -50,6 +56,13 @@ tests:
       - {<<: *waiting, server.cpu_wait: unknown, expect: quiet}
       - {<<: *waiting, expect: firing}
       - {<<: *waiting, server.cpu_wait: unknown, for: 15m, expect: firing}
+    threshold - waiting is 20% of its threads' time:
+      - {<<: *waiting, server.cpu_wait: 19%, expect: quiet}
+      - {<<: *waiting, server.cpu_wait: 21%, expect: firing}
+      - {<<: *waiting, server.cpu_wait: 19%, expect: resolved}
+    threshold - others is half a core:
+      - {<<: *waiting, host.cpus: 8, host.cpu_usage: 100%, server.cpu_usage: 7.52, expect: quiet}
+      - {<<: *waiting, server.cpu_usage: 7.48, expect: firing}
 
   gpu-contention:
     another program computes:
@@ -69,6 +82,12 @@ tests:
       - {<<: *shared, gpu.utilization_others: unknown, for: 15m, expect: firing}
     quiet - experts on the CPU on purpose:
       - {server.busy: true, gpu.vram_others: 6GiB, server.cpu_bound: true, config.experts_on_cpu: true, for: 1m, expect: quiet}
+    threshold - vram is 2 GiB:
+      - {server.busy: true, server.cpu_bound: true, gpu.vram_others: 1.9GiB, for: 30s, expect: quiet}
+      - {gpu.vram_others: 2.1GiB, for: 30s, expect: firing}
+    threshold - busy is 30% of the GPU's time:
+      - {server.busy: true, gpu.utilization_others: 29%, for: 30s, expect: quiet}
+      - {gpu.utilization_others: 31%, for: 40s, expect: firing}
 
   server-overhead:
     a debug build:
@@ -114,6 +133,18 @@ tests:
       - {<<: *rejected, request.accepted_tokens: unknown, requests: 20, expect: firing}
     quiet - few drafts so far:
       - {<<: *rejected, requests: 1, expect: quiet}
+    threshold - accepted is 30% of 300 drafted tokens:
+      - {<<: *rejected, request.accepted_tokens: 93, expect: quiet}
+      - {<<: *rejected, request.accepted_tokens: 87, requests: 10, expect: firing}
+    threshold - per_step is 1.8 tokens:
+      - {<<: *rejected, request.tokens_per_step: 1.85, expect: quiet}
+      - {<<: *rejected, request.tokens_per_step: 1.75, requests: 10, expect: firing}
+    threshold - enough is 500 drafted tokens:
+      - {server.busy: true, request.drafted_tokens: 490, request.accepted_tokens: 70, expect: quiet}
+      - {request.drafted_tokens: 20, request.accepted_tokens: 3, expect: firing}
+    threshold - slowed_to is 90% of the speed without drafts:
+      - {server.busy: true, request.decode_rate: 23, request.undrafted_decode_rate: 25, requests: 5, expect: quiet}
+      - {request.decode_rate: 22, request.undrafted_decode_rate: 25, requests: 5, expect: firing}
 
   low-bit-quant:
     room for Q4_K_M:
@@ -127,6 +158,12 @@ tests:
       - {<<: *roomy, fit.vram_free: unknown, expect: quiet}
       - {<<: *roomy, expect: firing}
       - {<<: *roomy, fit.vram_free: unknown, for: 15m, expect: firing}
+    threshold - low is 4.2 bits a weight:
+      - {<<: *roomy, model.quantization: Q3_K - Large, model.bits_per_weight: 4.3, expect: quiet}
+      - {model.bits_per_weight: 4.1, expect: firing}
+    threshold - q4_k_m is 4.9 bits a weight and margin is 1 GiB, which with the cache make 6.6 GiB:
+      - {<<: *q2, fit.vram_free: 6.55GiB, expect: quiet}
+      - {fit.vram_free: 6.65GiB, expect: firing}
 
   speed-regression:
     it names the change and its pair of speeds, and explains the slowness:
@@ -153,6 +190,11 @@ tests:
       - {<<: *slower, server.setup: old, request.of_before: 100%, expect: resolved, messages: 2}
     an update of Ollama slows reading:
       - {<<: *changed, server.launcher: ollama, request.slowed_phase: prefill, says: [reads prompts at 25 tok/s, OLLAMA_VERSION=a]}
+    threshold - slowed_to is 90% of the former speed, and recovered is 95%:
+      - {server.busy: true, request.of_before: 91%, requests: 3, for: 30s, expect: quiet}
+      - {request.of_before: 89%, requests: 3, for: 30s, expect: firing}
+      - {request.of_before: 94%, expect: firing}
+      - {request.of_before: 96%, expect: resolved}
 
   decode-slow:
     quiet - slow replies with usual ones between them:
@@ -186,6 +228,14 @@ tests:
       - {<<: *slow, expect: firing}
       - {<<: *slow, request.decode_baseline: unknown, for: 15m, expect: firing}
     # Parallel and tiny replies get no baseline: tests/analysis/test_baselines.py::test_what_teaches_this_baseline_nothing
+    threshold - slowed_to is 70% of the usual 40 tok/s, and recovered is 85%:
+      - {<<: *slow, request.decode_rate: 29, expect: quiet}
+      - {<<: *slow, request.decode_rate: 27, expect: firing}
+      - {<<: *slow, request.decode_rate: 33, expect: firing}
+      - {<<: *slow, request.decode_rate: 35, expect: resolved}
+    threshold - halved is 50% of the usual 40 tok/s, with speculation:
+      - {<<: *slow, config.speculative: true, request.decode_rate: 21, expect: quiet}
+      - {<<: *slow, request.decode_rate: 19, expect: firing}
 
   below-expected:
     essential - it needs no more than this, and no history:
@@ -234,6 +284,22 @@ tests:
       - {server.phase: decode, server.slots_busy: 4, server.assured_decode_rate: 46, server.decode_rate: 9, for: 1m, expect: quiet}
     quiet - a tiny model that is quick all the same:
       - {<<: *crawls, request.decode_rate: 300, request.assured_decode_rate: 900, requests: 5, expect: quiet}
+    threshold - slowed_to is 50% of 46 tok/s, and recovered is 60%:
+      - &replies {<<: *crawls, request.generated_tokens: 200, requests: 5, request.decode_rate: 24, expect: quiet}
+      - {<<: *replies, request.decode_rate: 22, expect: firing}
+      - {<<: *replies, request.decode_rate: 27, expect: firing}
+      - {<<: *replies, request.decode_rate: 28, expect: resolved}
+    threshold - ample is 100 tok/s:
+      - {<<: *replies, request.assured_decode_rate: 300, request.decode_rate: 103, expect: quiet}
+      - {<<: *replies, request.assured_decode_rate: 300, request.decode_rate: 97, expect: firing}
+    threshold - long is 10 s of generating, where there are fewer than three replies:
+      - {<<: *crawls, request.decode_rate: 20, request.generated_tokens: 185, requests: 1}
+      - {for: 30s, expect: quiet}
+      - {<<: *crawls, request.decode_rate: 20, request.generated_tokens: 20, requests: 1}
+      - {for: 30s, expect: firing}
+    threshold - waiting is 20% and others is 10%, under which each is ruled out:
+      - {<<: *crawls, server.cpu_wait: 19%, gpu.utilization_others: 9.5%, says: ["Ruled out: waiting", "Ruled out: other programs"]}
+      - {server.cpu_wait: 21%, gpu.utilization_others: 10.5%, never_says: ["Ruled out: waiting", "Ruled out: other programs"]}
 
   slots-share-speed:
     essential - shared replies beside one that ran alone:
@@ -248,6 +314,10 @@ tests:
     quiet - company that costs little:
       - *by_itself
       - {<<: *shared, request.decode_rate: 35, expect: quiet}
+    threshold - slowed_to is 70% of the 40 tok/s of one alone:
+      - *by_itself
+      - {<<: *shared, request.decode_rate: 29, expect: quiet}
+      - {<<: *shared, request.decode_rate: 27, expect: firing}
 
   long-replies:
     essential - it needs no more than this:
@@ -261,6 +331,18 @@ tests:
     quiet - long replies that are slow too, or soon over:
       - {<<: *long, request.expected_decode_rate: 90, requests: 5, expect: quiet}
       - {<<: *long, request.decode_rate: 150, requests: 5, expect: quiet}
+    threshold - long is 1,000 tokens:
+      - {<<: *long, request.decode_rate: 20, request.generated_tokens: 970, expect: quiet}
+      - {<<: *long, request.decode_rate: 20, request.generated_tokens: 1030, expect: firing}
+    threshold - wait is 30 s:
+      - {<<: *long, request.generated_tokens: 1500, request.decode_rate: 52, expect: quiet}
+      - {<<: *long, request.generated_tokens: 1500, request.decode_rate: 48, expect: firing}
+    threshold - usual is 70% of the expected speed:
+      - {<<: *long, request.expected_decode_rate: 60, request.decode_rate: 41, expect: quiet}
+      - {<<: *long, request.expected_decode_rate: 60, request.decode_rate: 43, expect: firing}
+    threshold - readable is 15 tok/s:
+      - {<<: *long, request.generated_tokens: 1200, request.decode_rate: 14.5, expect: quiet}
+      - {<<: *long, request.generated_tokens: 1200, request.decode_rate: 15.5, expect: firing}
 
   sampler-cost:
     essential - plain and costly requests beside their baseline:
@@ -284,6 +366,10 @@ tests:
       - {<<: *costly, request.decode_baseline: 25, expect: quiet}
     quiet - no plain request to compare with:
       - {<<: *costly, expect: quiet}
+    threshold - slowed_to is 85% of the plain requests' 40 tok/s:
+      - *plain
+      - {<<: *costly, request.decode_rate: 35, expect: quiet}
+      - {<<: *costly, request.decode_rate: 33, expect: firing}
 
   model-too-large:
     essential - it needs no more than this:
@@ -314,6 +400,15 @@ tests:
       - {<<: *crawling, gpu.throttled_by_heat: unknown, expect: quiet}
       - {<<: *crawling, server.cpu_wait: unknown, expect: quiet}
       - {<<: *crawling, server.major_faults: unknown, expect: quiet}
+    threshold - others is 2 GiB of VRAM:
+      - {<<: *too_large, gpu.vram_others: 2.1GiB, expect: quiet}
+      - {gpu.vram_others: 1.9GiB, expect: firing}
+    threshold - floor is 2 tok/s, shallow is 4,096 tokens, waiting is 20% and faults is 20 a second:
+      - {<<: *crawling, request.decode_rate: 2.1, expect: quiet}
+      - {<<: *crawling, request.depth: 4200, expect: quiet}
+      - {<<: *crawling, server.cpu_wait: 21%, expect: quiet}
+      - {<<: *crawling, server.major_faults: 21/s, expect: quiet}
+      - {<<: *crawling, request.decode_rate: 1.9, request.depth: 4000, server.cpu_wait: 19%, server.major_faults: 19/s, expect: firing}
 
   too-few-threads:
     essential - it needs no more than this:
@@ -338,6 +433,18 @@ tests:
       - {<<: *few, server.cpu_quota: 12, expect: quiet}
       - {server.cpu_quota: unknown, host.models: 2, for: 20s, expect: quiet}
       - {host.models: 1, host.cpus: 16, host.cpu_usage: 90%, server.cpu_usage: 2, for: 20s, expect: quiet}
+    threshold - part is 3 cores for each thread:
+      - {<<: *few, config.threads: 8, server.fast_cores: 22, expect: quiet}
+      - {<<: *few, config.threads: 8, server.fast_cores: 24, expect: firing}
+    threshold - enough is 4 threads:
+      - {<<: *few, config.threads: 3, severity: warning}
+      - {config.threads: 4, severity: info}
+    threshold - large is 6 cores for each thread:
+      - {<<: *few, config.threads: 4, server.fast_cores: 22, severity: info}
+      - {server.fast_cores: 24, severity: warning}
+    threshold - idle is 50% of the cores, beside the 2 that it uses:
+      - {<<: *few, host.cpus: 16, server.cpu_usage: 2, host.cpu_usage: 64%, expect: quiet}
+      - {host.cpu_usage: 61%, for: 20s, expect: firing}
 
   cpu-placement:
     essential - it needs no more than this:
@@ -355,6 +462,12 @@ tests:
       - {<<: *far, server.far_memory: 0%, server.on_slow_cores: 80%, config.threads: 10, server.fast_cores: 2, expect: quiet}
     quiet - full offload:
       - {<<: *far, server.cpu_bound: false, expect: quiet}
+    threshold - slow is 50% of the threads:
+      - {<<: *far, server.far_memory: 0%, server.on_slow_cores: 48%, expect: quiet}
+      - {server.on_slow_cores: 52%, for: 1m, expect: firing}
+    threshold - far is 35% of the threads:
+      - {<<: *far, server.far_memory: 33%, expect: quiet}
+      - {<<: *far, server.far_memory: 37%, expect: firing}
 
   efficiency-mode:
     essential - it needs no more than this:
@@ -371,6 +484,9 @@ tests:
       - {<<: *eco, server.cpu_bound: false, expect: firing, messages: 0}
     quiet - a server that is idle:
       - {<<: *eco, server.busy: false, expect: quiet}
+    threshold - slower is 85% of the usual speed:
+      - {<<: *eco, request.decode_rate: 35, request.decode_baseline: 40, requests: 3, severity: info}
+      - {request.decode_rate: 33, request.decode_baseline: 40, requests: 3, severity: warning}
 
   cpu-build-slow:
     essential - it needs no more than this:
@@ -393,3 +509,12 @@ tests:
     quiet - the CPU lacks them too, or has only wider ones:
       - {<<: *plain_build, server.vector_instructions: avx, host.vector_instructions: avx, expect: quiet}
       - {server.vector_instructions: avx2, host.vector_instructions: avx512, expect: quiet}
+    threshold - slowed_to is 40% of what the RAM should give:
+      - {<<: *plain_build, request.decode_rate: 5.4, request.expected_decode_rate: 14, severity: warning}
+      - {request.decode_rate: 5.8, request.expected_decode_rate: 14, severity: info}
+    threshold - ample is 30 tok/s:
+      - {<<: *plain_build, request.decode_rate: 29, request.expected_decode_rate: 90, severity: warning}
+      - {request.decode_rate: 31, request.expected_decode_rate: 90, severity: info}
+    threshold - waiting is 20% of its threads' time:
+      - {<<: *plain_build, request.decode_rate: 2, request.expected_decode_rate: 14, server.cpu_wait: 21%, severity: info}
+      - {server.cpu_wait: 19%, severity: warning}

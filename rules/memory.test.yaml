@@ -70,6 +70,20 @@ tests:
     quiet - the CPU's part of the model may be pinned:
       - {server.busy: true, server.cpu_bound: true, gpu.shared_used: 6GiB, gpu.vram_free: 100MiB, for: 1m, expect: quiet}
       - {config.vulkan_host_memory: true, server.shared_memory: 6GiB, for: 1m, expect: quiet}
+    threshold - spilt is 256 MiB:
+      - {<<: *spilt, server.vram_spill: 245MiB, expect: quiet}
+      - {<<: *spilt, server.vram_spill: 265MiB, expect: firing}
+    threshold - unexplained is 1 GiB of shared memory, and full is 1 GiB free:
+      - {<<: *windows, server.vram_spill: 980MiB, for: 20s, expect: quiet}
+      - {server.vram_spill: 4GiB, gpu.vram_free: 1070MiB, for: 20s, expect: quiet}
+      - {server.vram_spill: 1070MiB, gpu.vram_free: 980MiB, for: 20s, expect: firing}
+    threshold - very_full is 300 MiB free, and traffic is 1 GiB/s:
+      - {server.busy: true, server.spill_possible: true, gpu.vram_free: 20MiB, gpu.link_received: 980MiB/s, for: 30s, expect: quiet}
+      - {gpu.vram_free: 310MiB, gpu.link_received: 1070MiB/s, for: 30s, expect: quiet}
+      - {gpu.vram_free: 290MiB, for: 20s, expect: firing}
+    threshold - growth is 512 MiB of shared memory:
+      - {server.busy: true, gpu.unified_memory: false, server.shared_memory: 100MiB to 600MiB, for: 3m, expect: quiet}
+      - {server.shared_memory: 600MiB to 640MiB, for: 1m, expect: firing}
 
   disk-thrash:
     weights that are read again and again, under a limit:
@@ -86,6 +100,10 @@ tests:
       - {<<: *reading, server.disk_read: unknown, expect: quiet}
       - {<<: *reading, expect: firing}
       - {<<: *reading, server.disk_read: unknown, for: 15m, expect: firing}
+    threshold - reading is 5 MiB/s, and again is 150% of a model of 8 GiB:
+      - {<<: *thrash, server.disk_read_total: 11.7GiB, server.disk_read: 5.2MiB/s, for: 1m, expect: quiet}
+      - {server.disk_read_total: 12.3GiB, server.disk_read: 4.8MiB/s, for: 1m, expect: quiet}
+      - {server.disk_read: 5.2MiB/s, for: 1m, expect: firing}
 
   prompt-cache-ram:
     a cache that takes the last of the RAM:
@@ -106,6 +124,14 @@ tests:
       - {<<: *cached, server.prompt_cache: unknown, for: 15m, expect: firing}
     quiet - the cache is off:
       - {<<: *cached, config.cache_ram: 0, expect: quiet}
+    threshold - large is 1 GiB, and short is 5% of 16 GiB:
+      - {<<: *cached, server.prompt_cache: 980MiB, expect: quiet}
+      - {<<: *cached, host.memory_available: 850MiB, expect: quiet}
+      - {<<: *cached, server.prompt_cache: 1070MiB, host.memory_available: 790MiB, expect: firing}
+    threshold - of_the_limit is 25% of 8 GiB, and near_the_limit is 85%:
+      - {server.busy: true, server.memory_limit: 8GiB, server.prompt_cache: 1.9GiB, server.own_memory: 6.9GiB, for: 20s, expect: quiet}
+      - {server.prompt_cache: 2.1GiB, server.own_memory: 6.7GiB, for: 20s, expect: quiet}
+      - {server.own_memory: 6.9GiB, for: 20s, expect: firing}
 
   vram-pressure:
     use that keeps growing with almost nothing free:
@@ -155,6 +181,26 @@ tests:
       - {<<: *suffering, config.speculative: true, expect: quiet}
     quiet - full at the usual speed:
       - {<<: *suffering, request.decode_rate: 38, expect: quiet}
+    threshold - low is 512 MiB free:
+      - &with_room {<<: [*card, *chat], gpu.vram_free: 2GiB, request.decode_rate: 45, requests: 20}
+      - &slowed {<<: *chat, request.decode_rate: 12, requests: 6, for: 90s, gpu.vram_free: 530MiB, expect: quiet}
+      - {<<: *slowed, gpu.vram_free: 495MiB, expect: firing}
+    threshold - shallow is 4,096 tokens:
+      - *with_room
+      - {<<: *slowed, gpu.vram_free: 50MiB, request.depth: 4200, expect: quiet}
+      - {<<: *slowed, gpu.vram_free: 50MiB, request.depth: 4000, expect: firing}
+    threshold - none is 200 MiB free, and slowed_to is 70% of the usual 40 tok/s:
+      - {<<: *suffering, gpu.vram_free: 210MiB, expect: quiet}
+      - {<<: *suffering, request.decode_rate: 29, expect: quiet}
+      - {<<: *suffering, gpu.vram_free: 190MiB, request.decode_rate: 27, expect: firing}
+    threshold - growth is 64 MiB:
+      - {<<: *card, gpu.vram_used: 11900MiB, gpu.vram_free: 388MiB, for: 10s}
+      - {gpu.vram_used: 11947MiB to 11962MiB, gpu.vram_free: 341MiB to 326MiB, for: 44s, expect: quiet}
+      - {gpu.vram_used: 11966MiB to 11981MiB, gpu.vram_free: 322MiB to 307MiB, for: 44s, expect: firing}
+    threshold - recent_growth is 8 MiB in half a minute:
+      - {<<: *card, gpu.vram_used: 11800MiB, gpu.vram_free: 488MiB, for: 10s}
+      - {gpu.vram_used: 11900MiB to 11931MiB, gpu.vram_free: 388MiB to 357MiB, for: 2m, expect: quiet}
+      - {gpu.vram_used: 11931MiB to 11967MiB, gpu.vram_free: 357MiB to 321MiB, for: 2m, expect: firing}
 
   memory-pressure:
     lasting stalls name the programs:
@@ -179,6 +225,11 @@ tests:
       - {<<: *stalling, host.memory_stall: unknown, expect: quiet}
       - {<<: *stalling, expect: firing}
       - {<<: *stalling, host.memory_stall: unknown, for: 15m, expect: firing}
+    threshold - stalled is 10% of the time, and recovered is 2%:
+      - {<<: *stalling, host.memory_stall: 9.5%, expect: quiet}
+      - {<<: *stalling, host.memory_stall: 10.5%, expect: firing}
+      - {<<: *stalling, host.memory_stall: 2.1%, expect: firing}
+      - {<<: *stalling, host.memory_stall: 1.9%, expect: resolved}
 
   swapping:
     pages that move through swap while it works:
@@ -200,3 +251,8 @@ tests:
       - {<<: *faulting, server.major_faults: unknown, expect: quiet}
       - {<<: *faulting, expect: firing}
       - {<<: *faulting, server.major_faults: unknown, for: 15m, expect: firing}
+    threshold - swapped is 16 MiB, faults is 20 a second, and swap_in is 256 KiB/s:
+      - {<<: *swapping, server.swap: 15MiB, for: 1m, expect: quiet}
+      - {<<: *swapping, server.major_faults: 19/s, for: 1m, expect: quiet}
+      - {<<: *swapping, host.swap_in: 245KiB/s, for: 1m, expect: quiet}
+      - {server.swap: 17MiB, server.major_faults: 21/s, host.swap_in: 265KiB/s, for: 1m, expect: firing}

@@ -39,6 +39,21 @@ tests:
     heat explains it:
       - {server.busy: true, gpu.throttled_by_heat: true, request.prefill_rate: 900, request.prefill_baseline: 2500, requests: 4, for: 1m}
       - {expect: explained, messages: 0}
+    threshold - large is 512 tokens:
+      - {<<: *crawling, request.prompt_tokens: 500, request.prefill_time: 100s, expect: quiet}
+      - {<<: *crawling, request.prompt_tokens: 520, request.prefill_time: 104s, expect: firing}
+    threshold - noticeable is 10 s:
+      - {<<: *crawling, request.decode_rate: 40, request.prefill_rate: 60, request.prompt_tokens: 582, request.prefill_time: 9.7s, expect: quiet}
+      - {<<: *crawling, request.decode_rate: 40, request.prefill_rate: 60, request.prompt_tokens: 618, request.prefill_time: 10.3s, expect: firing}
+    threshold - warm_up is a minute:
+      - {<<: *crawl, server.busy: true, request.first: true, request.prefill_rate: 10, request.prompt_tokens: 580, request.prefill_time: 58s, expect: quiet}
+      - {<<: *crawl, request.first: true, request.prefill_rate: 10, request.prompt_tokens: 620, request.prefill_time: 62s, expect: firing}
+    threshold - barely_faster is twice the 8 tok/s of a reply:
+      - {<<: *crawling, request.prefill_rate: 16.5, request.prefill_time: 229s, expect: quiet}
+      - {<<: *crawling, request.prefill_rate: 15.5, request.prefill_time: 244s, expect: firing}
+    threshold - halved is 50% of the usual speed:
+      - {server.busy: true, request.prefill_rate: 1300, request.prefill_baseline: 2500, requests: 3, expect: quiet}
+      - {request.prefill_rate: 1200, request.prefill_baseline: 2500, requests: 3, expect: firing}
 
   first-token-slow:
     a long wait, again and again:
@@ -63,6 +78,10 @@ tests:
       - {<<: *late, event.load: 30s, request.first: true, says: [cold start, 30 s, Keep the model loaded], never_says: [prompt, slot]}
     quiet - a queue that moves quickly:
       - {<<: *behind, request.decode_time: 3s, expect: quiet}
+    threshold - limit is a minute, and often is 3 times:
+      - {<<: *late, request.prefill_time: 58s, expect: quiet}
+      - {request.prefill_time: 62s, requests: 2, expect: quiet}
+      - {request.prefill_time: 62s, expect: firing}
 
   input-too-large:
     the batch that takes the largest input:
@@ -87,6 +106,9 @@ tests:
       - {gone: server, for: 5m, expect: firing, messages: 1}
     quiet - a request that failed for another reason:
       - {config.ubatch: 512, request.kind: embedding, request.outcome: failed, expect: quiet}
+    threshold - margin is 1.25 times the input, while the model takes that:
+      - {model.trained_context: 2048, event.input_too_large: 1600, sets: {batch: 2000, ubatch: 2000}}
+      - {event.input_too_large: 1680, sets: {batch: 2048, ubatch: 2048}}
 
   flash-attention-off:
     off on CUDA with a large context:
@@ -108,6 +130,9 @@ tests:
       - {<<: *on_cuda, config.flash_attention: unknown, for: 15m, expect: firing}
     quiet - a GPU build with no layer on the GPU:
       - {<<: *on_cuda, server.gpu_layers: 0, expect: quiet}
+    threshold - context is 8,192 tokens:
+      - {<<: *on_cuda, config.context: 7936, expect: quiet}
+      - {config.context: 8192, expect: firing}
 
   kv-cache-type:
     f32:
@@ -154,6 +179,30 @@ tests:
       - {<<: *missed, request.cached_tokens: unknown, expect: quiet}
       - {<<: *missed, expect: firing}
       - {<<: *missed, request.cached_tokens: unknown, for: 15m, expect: firing}
+    threshold - long is 500 tokens:
+      - {<<: *missed, request.prompt_tokens: 490, request.missed_tokens: 490, expect: quiet}
+      - {<<: *missed, request.prompt_tokens: 510, request.missed_tokens: 510, expect: firing}
+    threshold - without_timings is 3,000 tokens:
+      - {server.busy: true, server.reprocessing: 2900, expect: quiet}
+      - {server.reprocessing: 3100, expect: firing}
+    threshold - very_long is 4,096 tokens, from which two in a row are enough:
+      - {<<: *turn, request.prompt_tokens: 4000, request.repeated_tokens: 3850, requests: 2, expect: quiet}
+      - &unrelated {<<: *turn, request.prompt_growth: -2000, request.repeated_tokens: 0}
+      - {<<: *turn, request.prompt_tokens: 4200, request.repeated_tokens: 4050, requests: 2, expect: firing}
+    threshold - of_the_prompt is 25%:
+      - {<<: *missed, request.cached_tokens: 9400, expect: quiet}
+      - {<<: *missed, request.cached_tokens: 8600, expect: firing}
+    threshold - mostly is 75% of 2,000 tokens:
+      - {<<: *turn, request.prompt_growth: 540, request.repeated_tokens: 1460, requests: 4, expect: quiet}
+      - {<<: *turn, request.prompt_growth: 460, request.repeated_tokens: 1540, requests: 4, expect: firing}
+    threshold - lost is 2 s, and of_the_time is 10%:
+      - &again {<<: *turn, request.repeated_tokens: 1850, request.prefill_rate: 1000, requests: 4, request.prefill_time: 1.9s, expect: quiet}
+      - {<<: *again, request.prefill_time: 2.1s, request.duration: 22s, expect: quiet}
+      - {<<: *again, request.prefill_time: 2.1s, request.duration: 20s, expect: firing}
+    threshold - costly is a minute, from which one is enough:
+      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 34, request.prefill_time: 58s, request.repeat_time: 58s, expect: quiet}
+      - *unrelated
+      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 32, request.prefill_time: 62s, request.repeat_time: 62s, expect: firing}
 
   small-batch:
     a tiny batch is reported at once, and a restart with the fix resolves it:
@@ -186,6 +235,12 @@ tests:
       - {<<: *tiny, config.ubatch: unknown, expect: quiet}
       - {<<: *tiny, expect: firing}
       - {<<: *tiny, config.ubatch: unknown, for: 15m, expect: firing}
+    threshold - smallest is 128 tokens:
+      - {config.ubatch: 128, expect: quiet}
+      - {config.ubatch: 120, expect: firing, severity: warning}
+    threshold - room is 1 GiB free, and for_cpu_experts is 2,048 tokens:
+      - {config.ubatch: 512, config.experts_on_cpu: true, gpu.vram_free: 980MiB, expect: quiet}
+      - {gpu.vram_free: 1070MiB, expect: firing, sets: {batch: 2048, ubatch: 2048}}
 
   requests-queued:
     the first seconds of a queue that lasts count as waiting too:
@@ -223,6 +278,15 @@ tests:
       - {<<: *queued, server.queued: unknown, expect: quiet}
       - {<<: *queued, expect: firing}
       - {<<: *queued, server.queued: unknown, for: 15m, expect: firing}
+    threshold - waiting is 50% of the time:
+      - {server.busy: true, repeat: 5, steps: [{server.queued: 0, for: 10s}, {server.queued: 1, for: 10s}], expect: quiet}
+      - {repeat: 5, steps: [{server.queued: 0, for: 8s}, {server.queued: 1, for: 12s}], expect: firing}
+    threshold - burst is 5 s:
+      - {<<: *queue, server.queued_for: 4.8s, for: 1m, expect: quiet}
+      - {server.queued_for: 5.2s, for: 1m, expect: firing}
+    threshold - most_slots is 16:
+      - {<<: *queue, server.queued: 15, for: 1m, sets: {slots: 16, context: 65536}}
+      - {server.queued: 16, sets: {}}
 
   prompt-cache-slow:
     essential - it needs no more than this:
@@ -237,6 +301,13 @@ tests:
       - {<<: *swapping, request.cached_tokens: 60000, requests: 5}
     quiet - a second or two:
       - {<<: *swapping, request.cache_swap_time: 2s, request.cached_tokens: 0, requests: 5}
+    threshold - noticeable is 5 s, and often is twice:
+      - {<<: *swapping, request.cached_tokens: 400, request.cache_swap_time: 4.8s, requests: 5, expect: quiet}
+      - {<<: *swapping, request.cached_tokens: 400, request.cache_swap_time: 5.2s, expect: quiet}
+      - {<<: *swapping, request.cached_tokens: 400, request.cache_swap_time: 5.2s, expect: firing}
+    threshold - times is twice the 5 s that it spares:
+      - {<<: *swapping, request.cache_swap_time: 9.6s, requests: 5, expect: quiet}
+      - {<<: *swapping, request.cache_swap_time: 10.4s, requests: 5, expect: firing}
 
   vision-on-cpu:
     essential - it needs no more than this:
@@ -257,3 +328,7 @@ tests:
       - {<<: *seeing, request.image_time: 4s, expect: quiet}
     quiet - on the GPU:
       - {<<: *seeing, config.vision_offload: true, expect: quiet}
+    threshold - noticeable is 3 s, and mostly is 50% of the wait:
+      - {<<: *seeing, request.image_time: 2.9s, request.prefill_time: 4s, requests: 3, expect: quiet}
+      - {<<: *seeing, request.image_time: 3.1s, request.prefill_time: 6.4s, requests: 3, expect: quiet}
+      - {<<: *seeing, request.image_time: 3.1s, request.prefill_time: 6s, requests: 3, expect: firing}

@@ -30,6 +30,15 @@ tests:
       - {gone: server, for: 1m, expect: quiet}
       - {<<: *slow, expect: firing}
       - {gone: server, for: 5m, expect: firing, messages: 1}
+    threshold - least is 45 s:
+      - {model.size: 4GiB, event.load: 44s, expect: quiet}
+      - {event.load: 46s, expect: firing}
+    threshold - slower_than is 400 MiB/s:
+      - {model.size: 40GiB, event.load: 100s, expect: quiet}
+      - {event.load: 105s, expect: firing}
+    threshold - without_size is a minute:
+      - {event.load: 58s, expect: quiet}
+      - {event.load: 62s, expect: firing}
 
   model-reloading:
     the third reload in half an hour:
@@ -54,6 +63,11 @@ tests:
       - {gone: server, for: 1m, expect: quiet}
       - {<<: *reloads, expect: firing}
       - {gone: server, for: 5m, expect: firing, messages: 1}
+    threshold - times is 3 loads, share is 25% of the time, and lost is 10 s:
+      - {server.loads: 2, server.load_share: 70%, server.loading_for: 30s, event.reload: true, for: 1m, expect: quiet}
+      - {server.loads: 3, server.load_share: 24%, event.reload: true, expect: quiet}
+      - {server.load_share: 26%, server.loading_for: 9.5s, expect: quiet}
+      - {server.loading_for: 10.5s, expect: firing}
 
   model-swapping:
     essential - it needs no more than this:
@@ -68,6 +82,10 @@ tests:
     quiet - a swap now and then, and swaps between long spells of work:
       - {<<: *swaps, server.loads: 3, expect: quiet}
       - {<<: *swaps, server.load_share: 5%, expect: quiet}
+    threshold - loads is 4, and share is 25% of the time:
+      - {<<: *swaps, server.loads: 3, expect: quiet}
+      - {<<: *swaps, server.load_share: 24%, expect: quiet}
+      - {<<: *swaps, server.load_share: 26%, expect: firing}
 
   model-file-damaged:
     it explains the crash that follows:
@@ -194,6 +212,18 @@ tests:
       - {<<: *silent, server.unresponsive_for: unknown, for: 15m, expect: firing}
     quiet - work that makes progress:
       - {<<: *working, server.cpu_usage: 0, for: 5m, expect: quiet}
+    threshold - idle_wait is a minute, idle_cores is 0.02, idle_gpu is 10% and idle_disk is 1 MiB/s:
+      - &still {<<: *working, server.cpu_usage: 0.019, gpu.utilization: 9.5%, server.disk_read: 980KiB/s, server.no_progress_for: 58s, for: 50s, expect: quiet}
+      - {<<: *still, server.no_progress_for: 62s, server.cpu_usage: 0.021, expect: quiet}
+      - {<<: *still, server.no_progress_for: 62s, gpu.utilization: 10.5%, expect: quiet}
+      - {<<: *still, server.no_progress_for: 62s, server.disk_read: 1070KiB/s, expect: quiet}
+      - {<<: *still, server.no_progress_for: 62s, expect: firing}
+    threshold - longest_batch is half an hour:
+      - {<<: *working, server.no_progress_for: 29m to 30m, for: 1m, expect: quiet}
+      - {server.no_progress_for: 30m to 31m, for: 1m, expect: firing}
+    threshold - no_answer is 3 minutes:
+      - {server.unresponsive_for: 160s to 180s, for: 20s, expect: quiet}
+      - {server.unresponsive_for: 180s to 196s, for: 16s, expect: firing}
 
   start-failed:
     essential - it needs no more than this:
@@ -229,3 +259,6 @@ tests:
       - {repeat: 60, steps: [{event.crash: it ended on SIGSEGV, for: 1m}], messages: 1, says: 10 times}
     quiet - a crash now and then:
       - {repeat: 4, steps: [{event.crash: it ended on SIGSEGV, for: 6m}], expect: quiet}
+    threshold - times is 3:
+      - {<<: *crashing, repeat: 2, expect: quiet}
+      - {event.crash: it ended on SIGKILL, expect: firing}

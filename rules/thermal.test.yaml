@@ -56,6 +56,14 @@ tests:
       - {<<: *flagged, expect: firing}
       - {<<: *flagged, gpu.throttled_by_heat: unknown, for: 15m, expect: firing}
     # RDNA3's ever-set bit is not believed: tests/sources/test_drm.py::test_a_real_card_gives_its_values_and_no_warning
+    threshold - throttled is 50% of the time:
+      - {<<: [*card, *hot], gpu.throttled_by_heat: false, for: 30s}
+      - {repeat: 3, steps: [{gpu.throttled_by_heat: false, for: 16s}, {gpu.throttled_by_heat: true, for: 14s}], expect: quiet}
+      - {repeat: 3, steps: [{gpu.throttled_by_heat: false, for: 14s}, {gpu.throttled_by_heat: true, for: 16s}], expect: firing}
+    threshold - slowed_to is 85% of 3,105 MHz, and lower_limit_to is 80% of 320 W:
+      - {<<: [*card, *hot], gpu.clock: 2700MHz, for: 30s, expect: quiet}
+      - {gpu.clock: 2580MHz, for: 1m, expect: firing, says: -pl 256}
+      - {gpu.clock: 2700MHz, for: 1m, expect: resolved}
 
   gpu-power-cap:
     a 3090 that is held at 290 of 370 W loses little, and is left alone:
@@ -90,6 +98,27 @@ tests:
       - {<<: *limited, gpu.power_limit: unknown, expect: quiet}
       - {<<: *limited, expect: firing}
       - {<<: *limited, gpu.power_limit: unknown, for: 15m, expect: firing}
+    threshold - throttled is 50% of the time:
+      - {<<: *card, server.busy: true, for: 30s}
+      - {repeat: 3, steps: [{gpu.power_brake: false, for: 16s}, {gpu.power_brake: true, for: 14s}], expect: quiet}
+      - {repeat: 3, steps: [{gpu.power_brake: false, for: 14s}, {gpu.power_brake: true, for: 16s}], expect: firing}
+    threshold - lowered_to is 90% of 320 W, and slowed_to is 85% of 3,105 MHz:
+      - {<<: [*capped, *card], gpu.power_limit: 295W, gpu.power: 294W, gpu.clock: 2580MHz, for: 30s, expect: quiet}
+      - {gpu.clock: 2700MHz, for: 30s}
+      - {gpu.power_limit: 280W, gpu.power: 279W, for: 30s, expect: quiet}
+      - {gpu.clock: 2580MHz, for: 1m, expect: firing}
+    threshold - at_limit is 85% of 150 W, with the flag:
+      - {<<: [*capped, *card], gpu.power: 124W, for: 30s, expect: quiet}
+      - {gpu.power: 131W, for: 1m, expect: firing}
+    threshold - pinned is 97% of 150 W, without the flag:
+      - {<<: [*capped, *card], gpu.throttled_by_power: false, gpu.power: 144W, for: 30s, expect: quiet}
+      - {gpu.power: 147W, for: 1m, expect: firing}
+    threshold - mild is 60% of 320 W, low_clock is 50% of 3,105 MHz, and costly is 80% of the usual speed:
+      - &mild {<<: [*capped, *card], gpu.power_limit: 200W, gpu.power: 199W, gpu.clock: 1600MHz, for: 40s, severity: info}
+      - {<<: *mild, gpu.power_limit: 185W, gpu.power: 184W, severity: warning}
+      - {<<: *mild, gpu.clock: 1500MHz, severity: warning}
+      - {<<: *mild, request.decode_rate: 33, request.decode_baseline: 40, requests: 3, severity: info}
+      - {<<: *mild, request.decode_rate: 31, request.decode_baseline: 40, requests: 3, severity: warning}
 
   cpu-throttle:
     a single thread is not told to be fewer:
@@ -110,6 +139,12 @@ tests:
       - {<<: *quota, server.cpu_throttled: unknown, expect: quiet}
       - {<<: *quota, expect: firing}
       - {<<: *quota, server.cpu_throttled: unknown, for: 15m, expect: firing}
+    threshold - quota is 25% of the periods:
+      - {<<: *quota, server.cpu_throttled: 24%, expect: quiet}
+      - {<<: *quota, server.cpu_throttled: 26%, expect: firing}
+    threshold - heat is 25% of the time:
+      - {server.busy: true, server.cpu_throttled: 0%, host.cpu_throttled: 24%, for: 1m, expect: quiet}
+      - {host.cpu_throttled: 26%, for: 1m, expect: firing}
 
   on-battery:
     it explains the lowered power limit, in one message:
@@ -128,6 +163,12 @@ tests:
       - {<<: *unplugged, host.on_battery: unknown, expect: quiet}
       - {<<: *unplugged, expect: firing}
       - {<<: *unplugged, host.on_battery: unknown, for: 15m, expect: firing}
+    threshold - slowed_to is 55% of 4 GHz:
+      - {<<: *unplugged, host.cpu_clock: 2.3GHz, expect: quiet}
+      - {<<: *unplugged, host.cpu_clock: 2.1GHz, expect: firing}
+    threshold - slower is 75% of the usual speed:
+      - {server.busy: true, host.on_battery: true, request.decode_rate: 31, request.decode_baseline: 40, requests: 3, for: 1m, expect: quiet}
+      - {request.decode_rate: 29, request.decode_baseline: 40, requests: 6, for: 1m, expect: firing}
 
   power-profile:
     a quiet profile, with the command that changes it:
@@ -147,6 +188,12 @@ tests:
       - {<<: *saving, host.power_profile: unknown, expect: quiet}
       - {<<: *saving, expect: firing}
       - {<<: *saving, host.power_profile: unknown, for: 15m, expect: firing}
+    threshold - slowed_to is 70% of the top clock:
+      - {<<: *saving, host.cpu_clock_max: 4GHz, host.cpu_clock: 2.9GHz, expect: quiet}
+      - {<<: *saving, host.cpu_clock: 2.7GHz, expect: firing}
+    threshold - at_speed is 85% of what the chip should give:
+      - {<<: *saving, request.assured_decode_rate: 40, request.decode_rate: 35, requests: 10, expect: quiet}
+      - {<<: *saving, request.assured_decode_rate: 40, request.decode_rate: 33, requests: 10, expect: firing}
 
   sustained-slowdown:
     speed that decays at one depth:
@@ -178,6 +225,30 @@ tests:
     quiet - speculation varies:
       - {<<: *quick, config.speculative: true}
       - {<<: *decayed, expect: quiet}
+    threshold - slowed_to is 65% of 40 tok/s:
+      - *quick
+      - {<<: *quick, request.generated_tokens: 600, request.decode_rate: 27, expect: quiet}
+      - {<<: *quick, request.generated_tokens: 600, request.decode_rate: 25, expect: firing}
+    threshold - enough is 12 replies:
+      - {<<: *quick, request.generated_tokens: 600, requests: 5, for: 2m}
+      - {<<: *decayed, request.generated_tokens: 600, requests: 6, for: 4m}
+      - {for: 70s, expect: quiet}
+      - {<<: *reply, request.decode_rate: 18}
+      - {for: 70s, expect: firing}
+    threshold - at_work is 2 minutes of generating:
+      - {<<: *quick, for: 1m}
+      - {<<: *decayed, requests: 6, for: 80s}
+      - {for: 70s, expect: quiet}
+      - {<<: *reply, request.decode_rate: 18}
+      - {for: 70s, expect: firing}
+    threshold - level is 150% of a depth of 900 tokens:
+      - *quick
+      - {<<: *decayed, request.depth: 1390, expect: quiet}
+      - {<<: *decayed, request.depth: 1310, expect: firing}
+    threshold - level_memory is 256 MiB of growth:
+      - {<<: *quick, gpu.vram_used: 8000MiB}
+      - {<<: *decayed, gpu.vram_used: 8265MiB, expect: quiet}
+      - {gpu.vram_used: 8245MiB, for: 70s, expect: firing}
 
   gpu-clock-stuck:
     essential - it needs no more than this:
@@ -205,3 +276,19 @@ tests:
       - {<<: *stuck, gpu.utilization: 3%, expect: quiet}
       - {<<: *stuck, gpu.throttled_by_heat: true, expect: quiet}
       - {<<: *stuck, gpu.throttled_by_heat: false, server.cpu_bound: true, expect: quiet}
+    threshold - busy is 50%, and core is 40% of 3,105 MHz:
+      - {<<: *stuck, gpu.utilization: 48%, expect: quiet}
+      - {<<: *stuck, gpu.clock: 1280MHz, expect: quiet}
+      - {<<: *stuck, gpu.utilization: 52%, gpu.clock: 1200MHz, expect: firing}
+    threshold - memory is 70% of its top clock:
+      - {<<: *stuck, gpu.clock: 2700MHz, gpu.memory_clock_max: 9751MHz, gpu.memory_clock: 7000MHz, expect: quiet}
+      - {gpu.memory_clock: 6650MHz, for: 1m, expect: firing}
+    threshold - at_limit is 80% of the power limit:
+      - {<<: *stuck, gpu.clock: 1050MHz, gpu.power_limit: 70W, gpu.power: 58W, expect: quiet}
+      - {gpu.power: 54W, for: 1m, expect: firing}
+    threshold - as_expected is 80% of the expected speed:
+      - {<<: *stuck, request.expected_decode_rate: 50, request.decode_rate: 41, requests: 10, expect: quiet}
+      - {<<: *stuck, request.expected_decode_rate: 50, request.decode_rate: 39, requests: 10, expect: firing}
+    threshold - crawl is 1 tok/s, on a vGPU:
+      - {server.busy: true, gpu.virtual: true, server.cpu_bound: false, request.decode_rate: 1.05, requests: 3, for: 1m, expect: quiet}
+      - {request.decode_rate: 0.95, requests: 6, for: 1m, expect: firing}
