@@ -14,6 +14,7 @@ from statistics import median
 
 from benchmarks.drill import healthy
 from benchmarks.drill.faults import FAULTS
+from benchmarks.drill.pairs import PAIRS, drill_pair
 from benchmarks.drill.rig import Rig
 
 GOAL = 60.0  # seconds of work until the message
@@ -81,14 +82,14 @@ def new_rig(has_log, core):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("faults", nargs="*", help=", ".join([*FAULTS, "healthy"]))
+    parser.add_argument("faults", nargs="*", help=", ".join([*FAULTS, *PAIRS, "healthy"]))
     parser.add_argument("--server", choices=("log", "plain"))
     parser.add_argument("--core", type=int, default=min(os.sched_getaffinity(0)))
     parser.add_argument("--minutes", type=float, default=20, help="of healthy load")
     options = parser.parse_args()
-    names = options.faults or [*FAULTS, "healthy"]
-    for name in set(names) - {*FAULTS, "healthy"}:
-        parser.error(f"unknown fault '{name}'; choose from {', '.join(FAULTS)}, healthy")
+    names = options.faults or [*FAULTS, *PAIRS, "healthy"]
+    for name in set(names) - {*FAULTS, *PAIRS, "healthy"}:
+        parser.error(f"unknown fault '{name}'; choose from {', '.join([*FAULTS, *PAIRS])}, healthy")
 
     verdicts = []
     print(
@@ -112,6 +113,8 @@ def run_one(rig, name, minutes):
         requests, messages = healthy.run(rig, minutes), rig.webhook.messages
         rules = ", ".join(named_rules(messages)) or f"none in {minutes:g} min, {requests} requests"
         return rules, "-", len(messages), "-", "-", "MISSED" if messages or not requests else "right"
+    if name in PAIRS:
+        return drill_pair(rig, PAIRS[name])
     try:
         return drill(rig, FAULTS[name])
     except PermissionError:

@@ -27,10 +27,11 @@ def short_chats(chance):
 
 
 class Load:
-    def __init__(self, url):
-        self.script, self.clients = short_chats, 1  # may be changed while it runs
+    def __init__(self, url, script=short_chats):
+        self.script, self.clients = script, 1  # may be changed while it runs
         self.busy = 0.0
         self.speeds = []  # of each reply, in tokens a second: the server's own, and by the client's stopwatch
+        self.timings = []  # the server's own of each reply, and the client's wait as `wall`
         self._url, self._in_flight = url, 0
         self._done, self._lock = threading.Event(), threading.Lock()
         for work in (self._count, *(lambda number=number: self._chat(number) for number in range(3))):
@@ -67,6 +68,7 @@ class Load:
                 if timings := client.post("/completion", json=next(requests)).json().get("timings"):
                     overall = timings["predicted_n"] / (time.monotonic() - began)
                     self.speeds.append({"decode": timings["predicted_per_second"], "request": overall})
+                    self.timings.append(timings | {"wall": time.monotonic() - began})
 
     @contextlib.contextmanager
     def _working(self):

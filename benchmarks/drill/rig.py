@@ -5,7 +5,7 @@ import os
 import time
 
 from benchmarks.drill.cgroup import Group
-from benchmarks.drill.load import Load
+from benchmarks.drill.load import Load, short_chats
 from tests.support import nvml
 from tests.support.daemon import Daemon
 from tests.support.llama import LlamaServer
@@ -56,8 +56,8 @@ class Rig:
         env = self.driver.env if self.driver else {}
         self.daemon = Daemon(self.launcher, self.folder / "daemon", env=env, **defaults | settings)
 
-    def start_load(self):
-        self.load = Load(f"http://127.0.0.1:{self.port}")
+    def start_load(self, script=short_chats):
+        self.load = Load(f"http://127.0.0.1:{self.port}", script)
 
     def work_until(self, condition, most_busy):
         """Whether it came to hold within that much work. A server that is gone has none, so the clock counts too."""

@@ -192,3 +192,13 @@ def test_a_restart_resolves_nothing_until_the_model_has_loaded(tmp_path):
     clock.run(1, {"config.ubatch": 8}).run(1, mended).run(9, mended | {"server.state": "loading"})
     assert clock.sent == ["r"]
     assert clock.run(1, mended | {"server.state": "idle"}).sent == ["r", "r resolved"]
+
+
+def test_a_count_that_a_restart_has_emptied_is_no_cure(clockwork):
+    clock = clockwork('  - {id: r, when: "count(request.decode_rate < 5, 3 requests) == 3", title: t, fix: x}')
+    for setup in "aaabbb":
+        clock.run(2, {"server.setup": setup}, [{"request.decode_rate": 1}])
+    assert clock.sent == ["r"]
+    for _ in range(3):
+        clock.run(2, {"server.setup": "c"}, [{"request.decode_rate": 50}])
+    assert clock.sent == ["r", "r resolved"]

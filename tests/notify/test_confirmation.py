@@ -19,8 +19,8 @@ class Story:
         self.confirmations = Confirmations()
         self.confirmations.set_rules(RULES)
 
-    def serve(self, start, *requests, threads=1, estimated=""):
-        server = {"server.started": start, "server.state": "idle", "config.threads": threads}
+    def serve(self, start, *requests, threads=1, estimated="", model="a"):
+        server = {"server.started": start, "server.state": "idle", "config.threads": threads, "model.name": model}
         values = [{"request.decode_rate": rate, "request.depth": depth} for rate, depth in requests]
         more = {"request.generated_tokens": 100, "request.estimated": estimated}
         points = [Request("server:a", each | more) for each in values]
@@ -78,3 +78,16 @@ def test_nothing_is_claimed_without_a_restart_or_after_another(story):
     assert story.resolve("requests-queued").phases == ()
     story.resolve()
     assert story.serve(20, (90, 400), threads=2) == []
+
+
+def test_a_restart_that_made_it_slower_is_to_be_undone(story):
+    story.serve(10, threads=8)
+    story.resolve()
+    (verdict,) = story.serve(10, *[(18, 400)] * 3, threads=8)
+    assert (verdict.title(), verdict.undo) == ("Slower: decode on a went from 30 tok/s to 18 tok/s", {"threads": "16"})
+
+
+def test_another_model_is_no_fix(story):
+    story.serve(10, threads=16, model="small")
+    assert story.resolve().changes() == "With the restart, the model went from a to small."
+    assert story.serve(10, *[(90, 400)] * 3, threads=16, model="small") == []

@@ -199,7 +199,8 @@ def _before_in(sample: Sample, peers: list[Sample]) -> Before | None:
     others = [
         peer for peer in peers if peer.variant != sample.variant and changes_between(*_as_both_tell(peer, sample))
     ]
-    if len(others) < FEWEST or len(peers) - len(others) >= ENOUGH:
+    own = [peer for peer in peers if peer not in others and peer.variant[:2] == sample.variant[:2]]
+    if len(others) < FEWEST or len(own) >= ENOUGH:
         return None
     return Before(others, *_as_both_tell(others[-1], sample))
 

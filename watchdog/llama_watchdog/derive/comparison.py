@@ -100,12 +100,9 @@ def _exceeds_noise(old: list[float], new: list[float], is_estimate: bool) -> boo
     if len(new) < FEWEST:
         return min(new) > _CLEAR_GAIN * max(old) or None
     is_known = len(old) >= FEWEST
-    # Three requests often agree by chance, so the later side is taken to scatter at least as the earlier did.
-    errors = (
-        _scatter(old) / math.sqrt(max(1, len(old) - 2)),
-        max(_scatter(old), _scatter(new)) / math.sqrt(len(new) - 2),
-    )
-    noise = max(_LEAST_NOISE if is_known and not is_estimate else _UNSEEN_NOISE, _SURE * math.hypot(*errors))
+    # A few requests often agree by chance, so both sides take the larger scatter, and count as two fewer.
+    error = max(_scatter(old), _scatter(new)) * math.sqrt(sum(1 / max(1, len(side) - 2) for side in (old, new)))
+    noise = max(_LEAST_NOISE if is_known and not is_estimate else _UNSEEN_NOISE, _SURE * error)
     return abs(math.log(median(new) / median(old))) > noise or (False if is_known else None)
 
 

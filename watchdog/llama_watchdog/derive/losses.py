@@ -11,12 +11,14 @@ from llama_watchdog.model.account import PART_KEYS, Account, account_of, marks_o
 from llama_watchdog.model.marks import COUNT, Marks
 from llama_watchdog.model.points import Request
 
-WAITS = ("load", "queue", "cache", "repeated", "images", "prompt")
+_IN_THE_ACCOUNT = ("load", "queue", "cache", "repeated")
+WAITS = (*_IN_THE_ACCOUNT, "images", "prompt")
 # A reading of the machine bounds each of these. The signal is that reading.
 BOUNDED = {"cpu_share": "request.cpu_wait", "gpu_share": "request.gpu_others", "clock": "request.clock_share"}
 # A speed that is under a yardstick, for no reason that the request shows.
 UNEXPLAINED = ("residual", "change", "shortfall")
 KINDS = (*WAITS, *BOUNDED, *UNEXPLAINED, "speculation", "placement", "depth")
+_CHANCE = "chance"  # no rule takes it
 WHOLE = "request"  # stands for the phase of a wait
 
 NOISE = 1 / 0.9  # healthy requests differ by this factor
@@ -34,6 +36,11 @@ class Loss(NamedTuple):
     factor: float = 1.0
     is_estimate: bool = False
     otherwise: str | None = None  # the kind that it counts as if no warning takes its own
+
+    @property
+    def sure_kind(self) -> str:
+        """Its kind by the request's evidence alone."""
+        return self.otherwise or self.kind if self.phase == WHOLE else self.kind
 
 
 class Losses(NamedTuple):
@@ -60,28 +67,26 @@ class Losses(NamedTuple):
 def losses_of(request: Request) -> Losses:
     account = account_of(request)
     marks = marks_of(request, account)
-    waits = _waits(request, account)
-    reading = (account.prefill or 0) + (account.repeated or 0) - waits.get("repeated", 0) - waits.get("images", 0)
-    slowed = [*_slowdowns(request, "prefill", reading, marks), *_slowdowns(request, "decode", account.decode, marks)]
-    otherwise = waits.get("repeated", 0) + waits.get("images", 0)
-    otherwise += sum(loss.seconds for loss in slowed if loss.phase == "prefill")
+    waits = {kind: seconds for kind in _IN_THE_ACCOUNT if (seconds := getattr(account, kind)) is not None}
+    reading, repeated = account.prefill or 0.0, account.repeated or 0.0
+    # The account counts only what is likely to be repeated. A rule that claims the rest has ruled out chance.
+    doubtful = min(reading, max(0.0, (request.repeat_time or 0) - repeated))
+    if images := min(reading - doubtful, request.number("image_time")):
+        waits["images"] = images
+    new_text = reading - doubtful - images
+    slowed = [*_slowdowns(request, "prefill", new_text, marks), *_slowdowns(request, "decode", account.decode, marks)]
+    slow_reading = sum(loss.seconds for loss in slowed if loss.phase == "prefill")
     if account.prefill is not None:
-        is_explained = otherwise > _EXPLAINS_A_PROMPT * (account.prefill + (account.repeated or 0))
-        waits["prompt"] = 0.0 if is_explained else max(0.0, reading - otherwise - _PATIENCE)
+        is_explained = repeated + images + slow_reading > _EXPLAINS_A_PROMPT * (reading + repeated)
+        waits["prompt"] = 0.0 if is_explained else max(0.0, new_text - slow_reading - _PATIENCE)
     items = [
         Loss(kind, WHOLE, seconds, is_estimate=PART_KEYS.get(kind, PART_KEYS["prefill"]) in marks.estimated)
         for kind, seconds in waits.items()
     ]
+    if doubtful:
+        is_rough = PART_KEYS["prefill"] in marks.estimated
+        items.append(Loss("repeated", WHOLE, doubtful, 1.0, is_rough, "prompt" if waits["prompt"] else _CHANCE))
     return Losses(request, account, marks, items + slowed)
-
-
-def _waits(request: Request, account: Account) -> dict[str, float]:
-    reading = (account.prefill or 0) + (account.repeated or 0)
-    # The account counts only what is likely to be repeated. A rule that claims this has ruled out chance.
-    repeated = account.repeated if request.repeat_time is None else min(reading, request.repeat_time)
-    images = min(reading - (repeated or 0), request.number("image_time")) or None
-    waits = {"load": account.load, "queue": account.queue, "cache": account.cache, "repeated": repeated}
-    return {kind: seconds for kind, seconds in (waits | {"images": images}).items() if seconds is not None}
 
 
 def _slowdowns(request: Request, phase: str, seconds: float | None, marks: Marks) -> Iterator[Loss]:

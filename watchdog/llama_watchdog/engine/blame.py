@@ -49,9 +49,12 @@ class Claim:
 
     def takes(self, kind: str, phase: str, losses: Losses) -> bool:
         costs, request = self.finding.costs, losses.request
-        if not self.covers(request, _LEAD_UP.get(kind, _USUAL_LEAD_UP)):
+        # A catch-all rule goes by its last few requests, however long they took.
+        if not self.covers(
+            request, _USUAL_LEAD_UP if self.finding.is_catch_all else _LEAD_UP.get(kind, _USUAL_LEAD_UP)
+        ):
             return False
-        if kind in WAITS or kind == "depth":
+        if phase == WHOLE or kind == "depth":
             return kind in costs
         if phase not in costs:
             return False
@@ -75,7 +78,7 @@ class Charge(NamedTuple):
     cost: Cost
     gain: float | None = None  # how many times as fast it would have been
     gain_of: str | None = None  # a phase, or the whole request
-    had_rival: bool = False  # another alert took part of the same loss
+    had_rival: bool = False  # so it does not show what the alert costs alone
 
 
 class _Share(NamedTuple):
@@ -87,15 +90,45 @@ class _Share(NamedTuple):
 def blame(losses: Losses, claims: Sequence[Claim], sizes: Sizes) -> list[Charge]:
     """A claim that the request tells nothing of gets no charge."""
     shares: dict[Claim, list[_Share]] = defaultdict(list)
-    for loss in losses.items:
+    items, contested = _under_their_bounds(losses, claims, sizes)
+    for loss in items:
         for share in _shares(loss, losses, claims, sizes):
-            shares[share.claim].append(share)
+            shares[share.claim].append(share._replace(had_rival=share.had_rival or loss.phase in contested))
     charges = (_charge(claim, shares[claim], losses) for claim in claims)
     return [charge for charge in charges if charge]
 
 
+def _under_their_bounds(losses: Losses, claims: Sequence[Claim], sizes: Sizes) -> tuple[list[Loss], set[str]]:
+    """A bounded loss gives way to a cause that has no bound, as far as either's size was seen while it stood alone.
+
+    Also returns the phases that have both.
+    """
+    items, contested = list(losses.items), set()
+    causes = [claim for claim in claims if not claim.finding.is_catch_all and claim.covers(losses.request)]
+    for index, loss in enumerate(losses.items):
+        if loss.kind not in BOUNDED or not loss.seconds:
+            continue
+        at = next(at for at, each in enumerate(items) if (each.kind, each.phase) == (loss.otherwise, loss.phase))
+        own, rivals = (
+            [each.id for each in causes if each.takes(kind, loss.phase, losses)] for kind in (loss.kind, items[at].kind)
+        )
+        if not (own and (rivals := [each for each in rivals if each not in own])):
+            continue
+        contested.add(loss.phase)
+        left = loss.factor * items[at].factor / sizes.get((rivals[0], loss.phase), 1.0)
+        factor = min(loss.factor, sizes.get((own[0], loss.phase), left))
+        factor = factor if factor > NOISE else 1.0
+        seconds = loss.seconds * math.log(factor) / math.log(loss.factor)
+        items[index] = loss._replace(seconds=seconds, factor=factor, is_estimate=True)
+        rest = items[at].seconds + loss.seconds - seconds, items[at].factor * loss.factor / factor
+        items[at] = items[at]._replace(seconds=rest[0], factor=rest[1], is_estimate=True)
+    return items, contested
+
+
 def _shares(loss: Loss, losses: Losses, claims: Sequence[Claim], sizes: Sizes) -> Iterator[_Share]:
     takers = [claim for claim in claims if claim.takes(loss.kind, loss.phase, losses)]
+    # A reading that no alert speaks for yet may be a second fault.
+    has_rival = not takers and loss.kind in BOUNDED and bool(loss.seconds)
     if not takers and loss.otherwise:
         loss = loss._replace(kind=loss.otherwise)
         takers = [claim for claim in claims if claim.takes(loss.kind, loss.phase, losses)]
@@ -110,7 +143,7 @@ def _shares(loss: Loss, losses: Losses, claims: Sequence[Claim], sizes: Sizes) -
     elif payers:
         # A slow reader's prompt would not have been too long, and nothing tells how much slower it is.
         is_told = loss.kind != "prompt" or payers[0] in takers
-        yield _Share(payers[0], loss if is_told else None)
+        yield _Share(payers[0], loss if is_told else None, has_rival)
 
 
 def _root(claim: Claim, loss: Loss, losses: Losses, claims: Sequence[Claim]) -> Claim:

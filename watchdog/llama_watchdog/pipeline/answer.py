@@ -44,9 +44,12 @@ class _Server(NamedTuple):
 
 def answer_of(frame: Frame, speeds: Speeds, rules: Sequence[Rule], findings: Sequence[FindingReport]) -> Answer:
     servers, by_id = _servers(frame, speeds), {rule.id: rule for rule in rules}
+    is_measured = HOST in frame.values or any(each.speed or each.waits for each in servers)
+    if not is_measured and any(finding.severity == Severity.CRITICAL for finding in findings):
+        return Answer("unknown", "No speed was measured before that.")
     causes = (each for each in (*problems(findings), *findings) if _may_lead(each, by_id.get(each.rule), servers))
     cause = next(causes, None)
-    answer = _slow(cause, by_id[cause.rule], servers) if cause else _judged(frame, servers, findings)
+    answer = _slow(cause, by_id[cause.rule], servers) if cause else _judged(frame, servers)
     times = [each.speed.time for each in servers if each.speed and "tok/s" in answer.text]
     times = times or [each.waits.requests[-1].request.time for each in servers if each.waits and answer.speed == "slow"]
     measured = min(filter(None, (cause.measured if cause else None, *times)), default=frame.time)
@@ -95,18 +98,16 @@ def _figures(cause: FindingReport, rule: Rule, server: _Server) -> str | None:
     if not (waits := server.waits):
         return of_decode
     if kinds := [kind for kind in WAITS if kind in rule.costs]:
-        kind = max(kinds, key=lambda each: sum(waits.seconds(each)))
-        return waits.describe(kind, server.label) if waits.seconds(kind) or kind == "prompt" else None
+        kind = max(kinds, key=lambda each: sum(waits.seconds(each, True)))
+        return waits.describe(kind, server.label, True) if waits.seconds(kind, True) or kind == "prompt" else None
     is_of_reading = rule.spec.slows == ["prefill"] or cause.speedup_of == "prefill"
     if is_of_reading or ("prefill" in rule.costs and waits.largest() == "prompt"):
         return " ".join(filter(None, [waits.describe("prompt", server.label), None if is_of_reading else of_decode]))
     return of_decode
 
 
-def _judged(frame: Frame, servers: Sequence[_Server], findings: Sequence[FindingReport]) -> Answer:
-    is_log, is_measured = HOST not in frame.values, any(each.speed or each.waits for each in servers)
-    if is_log and not is_measured and any(finding.severity == Severity.CRITICAL for finding in findings):
-        return Answer("unknown", "No speed was measured before that.")
+def _judged(frame: Frame, servers: Sequence[_Server]) -> Answer:
+    is_log = HOST not in frame.values
     if not is_log and (nothing := _nothing_to_judge({each.subject: each.values for each in servers})):
         return Answer("unknown", nothing)
     generating = (

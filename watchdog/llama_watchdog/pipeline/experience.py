@@ -113,7 +113,7 @@ class Experience:
         if not (setup := baseline.setup_of(frame, server)):
             return []
         regression = self._regression(server, setup.model)
-        regression.follow(None if is_disturbed else (setup, baseline.variant_of(frame, server)))
+        regression.follow(None if is_disturbed else baseline.variant_of(frame, server))
         samples = [(request, sample) for request in requests for sample in baseline.samples_of(frame, request)]
         known = load_samples(connection, setup, self._as_of) if samples else []
         earlier = cache(lambda: load_earlier_samples(connection, setup, server))

@@ -93,8 +93,8 @@ def largest_loss(losses: Losses, claims: Sequence[Claim], launcher: object) -> l
     """A hint, or nothing if that loss is slight or one of the `claims` is about it."""
     by_kind: dict[str, list[Loss]] = defaultdict(list)
     for loss in losses.items:
-        if loss.kind != "shortfall" or loss.factor > _FAR_UNDER:
-            by_kind[loss.kind].append(loss)
+        if loss.sure_kind in _ADVICE and (loss.kind != "shortfall" or loss.factor > _FAR_UNDER):
+            by_kind[loss.sure_kind].append(loss._replace(kind=loss.sure_kind))
     own = max(by_kind.values(), key=lambda each: sum(loss.seconds for loss in each), default=[])
     seconds = sum(loss.seconds for loss in own)
     if seconds < max(_LEAST_SECONDS, _LEAST_SHARE * losses.account.total):

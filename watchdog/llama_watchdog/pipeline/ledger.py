@@ -127,12 +127,18 @@ class Ledger:
         for charge, sign in (*((each, -1) for each in entry.charges), *((each, 1) for each in charges)):
             if self._joins_episodes or charge.alert in self._claims or charge.alert in self._bills:
                 self._bills[self._key(charge.alert)].add(charge, sign)
-        for charge in charges if not self._joins_episodes else ():
-            if charge.gain and charge.gain_of not in (None, WHOLE) and not charge.had_rival:
-                key = charge.alert, str(charge.gain_of)
-                self._alone.setdefault(key, deque(maxlen=_FOR_A_SIZE)).append(charge.gain)
+        for charge in () if self._joins_episodes else (each for each in charges if not each.had_rival):
+            self._note_size(charge, entry.losses)
         entry.charges = charges
         self.charged.append((entry.request, charges))
+
+    def _note_size(self, charge: Charge, losses: Losses) -> None:
+        factor, phase = charge.gain, charge.gain_of
+        began_under_it = losses.request.time - losses.account.total >= charge.alert[2]
+        if began_under_it and charge.cost.time_lost == 0 and losses.request.rate("decode"):
+            factor, phase = 1.0, "decode"
+        if factor and phase and phase != WHOLE:
+            self._alone.setdefault((charge.alert, phase), deque(maxlen=_FOR_A_SIZE)).append(factor)
 
 
 def _is_warning(alert: Alert) -> bool:

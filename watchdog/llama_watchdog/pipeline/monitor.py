@@ -102,7 +102,7 @@ class Monitor:
             return lost, reach
         is_seen = rule.spec.catch_all or any(finding.explains(each) for each in findings)
         share = _GRAVE if is_misplaced or is_seen else _SLIGHT
-        return max(lost, share * sum(each.time_in(phase) for each in waits for phase in rule.spec.slows)), reach
+        return max(lost, share * sum(each.time_in(rule.spec.slows) for each in waits)), reach
 
     def _priced(self, finding: FindingReport) -> FindingReport:
         rule, alert = self._rules.get(finding.rule), (finding.rule, finding.subject, finding.since or 0.0)

@@ -108,9 +108,14 @@ def _without_cause(report: FindingReport) -> FindingReport:
 
 
 def _is_better(new: Finding, old: Finding, rule: Rule) -> bool:
-    """A window goes on holding after its cause, so for a rule with one, a later wording must say more to be better."""
+    """A window goes on holding after its cause, so for a rule with one, a later wording must say more to be better.
+
+    A catch-all holds only while the latest requests are slow, and the rest of the report quotes those too.
+    """
     new_worth, old_worth = ((finding.severity.rank, len(finding.evidence)) for finding in (new, old))
-    return new_worth > old_worth or (new_worth == old_worth and not rule.windows and new != old)
+    return new_worth > old_worth or (
+        new_worth == old_worth and (rule.spec.catch_all or not rule.windows) and new != old
+    )
 
 
 def _with_cause(report: FindingReport, other: FindingReport | None) -> FindingReport:

@@ -72,8 +72,7 @@ class Speeds:
             its = self._servers.get(request.subject)
             if not its or request.setup not in (None, its.values.get("server.setup")):
                 continue
-            if request.generates:
-                its.requests.append(request)
+            its.requests.append(request)
             if rate:
                 expected, usual = (request.number(key) or None for key in ("expected_decode_rate", "decode_baseline"))
                 its.replies.append(Measured(rate, expected, usual, is_estimate="decode_rate" in request.estimated))

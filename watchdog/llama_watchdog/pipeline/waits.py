@@ -30,17 +30,24 @@ class Waits:
     def total(self) -> float:
         return sum(each.account.total for each in self.requests)
 
-    def seconds(self, kind: str) -> list[float]:
-        """Of each request that waited for it."""
-        return [loss.seconds for each in self.requests for loss in each.items if loss.kind == kind and loss.seconds]
+    def seconds(self, kind: str, is_claimed: bool = False) -> list[float]:
+        """Of each wait of that kind. With `is_claimed`, a rule has settled those that are in doubt."""
+        losses = (loss for each in self.requests for loss in each.items if loss.seconds)
+        return [loss.seconds for loss in losses if kind == (loss.kind if is_claimed else loss.sure_kind)]
 
-    def time_in(self, phase: str) -> float:
-        return sum(getattr(each.account, phase) or 0.0 for each in self.requests)
+    def time_in(self, parts: Sequence[str]) -> float:
+        """A part that is unknown may be all of the time that no part accounts for."""
+        accounts = (each.account._asdict() for each in self.requests)
+        return sum(
+            each[part] or 0.0
+            for each in accounts
+            for part in {"other" if each[part] is None else part for part in parts}
+        )
 
     def largest(self) -> str | None:
         """The kind of the largest wait that could be avoided, if it is large. One load cannot be."""
         latest = self.requests if self.is_log else self.requests[-_STILL_SO:]
-        kinds = {loss.kind for each in latest for loss in each.items if loss.seconds and loss.kind in WAITS}
+        kinds = {loss.sure_kind for each in latest for loss in each.items if loss.seconds} & set(WAITS)
         sums = {kind: sum(its) for kind in sorted(kinds) if len(its := self.seconds(kind)) > (kind == "load")}
         kind = max(sums, key=sums.__getitem__, default="")
         seconds = sums.get(kind, 0.0)
@@ -53,11 +60,11 @@ class Waits:
         long = sum(_reading(each) >= _LONG_FIRST_TOKEN for each in self.requests)
         return kind != "prompt" or long > 1 or 2 * long > len(self.requests)
 
-    def describe(self, kind: str, label: str) -> str:
+    def describe(self, kind: str, label: str, is_claimed: bool = False) -> str:
         if kind == "prompt":
             return self._first_token(label)
         is_estimate = any(loss.is_estimate for each in self.requests for loss in each.items if loss.kind == kind)
-        lost = ABOUT * is_estimate + format_value(sum(self.seconds(kind)), SECONDS)
+        lost = ABOUT * is_estimate + format_value(sum(self.seconds(kind, is_claimed)), SECONDS)
         took = self._mark() + format_value(self.total, SECONDS)
         return f"{label} took {took} for {self._these()}, and {lost} of that went into {_WORDS[kind]}."
 
@@ -69,7 +76,7 @@ class Waits:
     @property
     def is_untold(self) -> bool:
         """Whether much of the time went into something that no part accounts for."""
-        return self.time_in("other") >= max(_LONG_FIRST_TOKEN, self.total / 2)
+        return self.time_in(["other"]) >= max(_LONG_FIRST_TOKEN, self.total / 2)
 
     def how_long(self) -> str:
         longest = format_value(max(each.account.total for each in self.requests), SECONDS)

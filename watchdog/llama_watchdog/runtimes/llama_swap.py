@@ -42,6 +42,7 @@ def _on_death(run: Run, line: Line) -> None:
 class LlamaSwap(Runtime):
     name = title = "llama-swap"
     programs = ("llama-swap",)
+    keep_loaded = "raise its ttl"
     remedies = LlamaServer.remedies
     whole_log = "set `logToStdout: both` in llama-swap's configuration, which adds the models' own lines"
     log_rows = (
