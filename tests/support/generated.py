@@ -5,6 +5,7 @@ import textwrap
 import typing
 
 from llama_watchdog.config.settings import Server, Settings, Target
+from llama_watchdog.engine.facts import FACTS
 from llama_watchdog.engine.rules.loader import load_rules
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.pipeline.checklist import by_heading
@@ -21,6 +22,13 @@ SIGNALS_HEADER = """\
 
 `watchdogctl signals` prints the same list. A signal that cannot be read is unknown, never zero.
 `request.*` has a point for each finished request and `event.*` one for each event; the rest are sampled.
+"""
+
+FACTS_HEADER = """\
+## Facts
+
+A [fact](writing-rules.md#facts) is worked out from other signals when a rule reads it.
+It is not stored, and is no metric.
 """
 
 RULES_HEADER = """\
@@ -53,7 +61,12 @@ def example_config():
 
 def signals_page():
     rows = (f"| `{signal.name}` | {signal.unit.symbol} | {signal.summary} |\n" for signal in SIGNALS.values())
-    return f"{SIGNALS_HEADER}\n| Signal | Unit | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    page = f"{SIGNALS_HEADER}\n| Signal | Unit | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    page += f"\n{FACTS_HEADER}\n| Fact | Unit | Meaning | From |\n|---|---|---|---|\n"
+    for fact in FACTS.values():
+        inputs = ", ".join(f"`{name}`" for name in fact.inputs)
+        page += f"| `{fact.name}` | {fact.unit.symbol} | {fact.summary} | {inputs} |\n"
+    return page
 
 
 def rules_page():

@@ -1,13 +1,15 @@
 """`watchdogctl explain`."""
 
+import re
+
 import click
 
 from llama_watchdog.cli.commands.completion import complete_rule_ids
 from llama_watchdog.cli.output import current_config, json_option, print_json
 from llama_watchdog.cli.rule_files import rule_named
 from llama_watchdog.cli.views.page import SEVERITY_STYLES, Page
+from llama_watchdog.engine.facts import FACTS, RULE_SIGNALS
 from llama_watchdog.engine.rules.rule import Rule
-from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.units import SECONDS, format_value
 
 
@@ -37,8 +39,9 @@ def _print_rule(page: Page, rule: Rule) -> None:
     page.heading("Fix")
     for step in spec.fix:
         page.line(f"- {step.text.strip()}", indent=2)
-        if step.if_:
-            page.line(f"if {' '.join(step.if_.split())}", indent=4, style="dim")
+        for word, condition in (("if", step.if_), ("unless", step.unless)):
+            if condition:
+                page.line(f"{word} {' '.join(condition.split())}", indent=4, style="dim")
     if any("{" in text for text in (spec.title, *(step.text for step in spec.fix))):
         page.line(
             "An alert fills in what is in {braces}, and leaves out the steps that do not apply.", indent=2, style="dim"
@@ -48,8 +51,10 @@ def _print_rule(page: Page, rule: Rule) -> None:
     params = {name: param if isinstance(param, str) else ", ".join(param) for name, param in spec.params.items()}
     _print_keys(page, "Params, which you can override", params)
     page.heading("Signals")
-    for name in sorted(rule.deciding_signals | rule.condition_signals):
-        page.line(f"{name}: ", (SIGNALS[name].meaning, "dim"), indent=2)
+    texts = (spec.while_, spec.when, spec.clear, *spec.let.values())
+    facts = FACTS.keys() & re.findall(r"[\w.]+", " ".join(filter(None, texts)))
+    for name in sorted(facts | rule.deciding_signals | rule.condition_signals):
+        page.line(f"{name}: ", (RULE_SIGNALS[name].meaning, "dim"), indent=2)
     page.blank()
     for verb, place in zip(["Defined", *["Overridden"] * len(rule.places)], rule.places, strict=False):
         page.verbatim(f"{verb} at {place}", style="dim")

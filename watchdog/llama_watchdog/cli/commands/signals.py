@@ -4,7 +4,8 @@ import click
 
 from llama_watchdog.cli.output import json_option, print_json
 from llama_watchdog.cli.views.page import Page
-from llama_watchdog.model.catalogue import SIGNALS, Signal
+from llama_watchdog.engine.facts import RULE_SIGNALS
+from llama_watchdog.model.catalogue import Signal
 from llama_watchdog.model.wording import unknown_name
 
 
@@ -18,9 +19,9 @@ def command(word: str, as_json: bool) -> None:
 
     Example: watchdogctl signals gpu
     """
-    signals = [signal for signal in SIGNALS.values() if word.lower() in signal.name]
+    signals = [signal for signal in RULE_SIGNALS.values() if word.lower() in signal.name]
     if not signals:
-        raise click.BadParameter(unknown_name("signal", word, SIGNALS), param_hint="WORD")
+        raise click.BadParameter(unknown_name("signal", word, RULE_SIGNALS), param_hint="WORD")
     if as_json:
         print_json([_json(signal) for signal in signals])
     else:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from llama_watchdog.engine.expr.syntax import Binary, Call, Choices, ExpressionError, Literal, Name, Node, Unary, parse
+from llama_watchdog.engine.facts import RULE_SIGNALS, sources_of
 from llama_watchdog.model import units
-from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.units import BOOLEAN, NUMBER, REQUESTS, SECONDS, SHARE, TEXT, Unit
 from llama_watchdog.model.wording import unknown_name
 
@@ -112,13 +112,14 @@ class Checker:
             return self._check(param)
         if node.name in self.lets:
             return self._let(node)
-        if node.name not in SIGNALS:
-            names = [*SIGNALS, *(f"params.{name}" for name in self.params), *self.lets]
+        if node.name not in RULE_SIGNALS:
+            names = [*RULE_SIGNALS, *(f"params.{name}" for name in self.params), *self.lets]
             message = unknown_name("signal", node.name, names)
             raise ExpressionError(message + ("" if "." in node.name else " (text needs quotes)"), node.offset)
-        prefix = node.name.partition(".")[0]
-        streams = {"request": ["request"], "event": [node.name]}.get(prefix, [])
-        return Checked(node, SIGNALS[node.name].unit, frozenset([node.name]), frozenset(streams))
+        signals = sources_of(node.name)
+        points = (name for name in signals if name.startswith(("request.", "event.")))
+        streams = frozenset("request" if name.startswith("request.") else name for name in points)
+        return Checked(node, RULE_SIGNALS[node.name].unit, signals, streams)
 
     def _let(self, node: Name) -> Checked:
         """Gives the same tree as the let's expression written in place, and so the same windows and signals."""
@@ -242,7 +243,7 @@ def _common_unit(left: Checked, right: Checked, verb: str) -> Unit:
             except ValueError as error:
                 raise ExpressionError(str(error), side.node.offset) from None
             return other.unit
-        choices = SIGNALS[other.node.name].choices if isinstance(other.node, Name) else ()
+        choices = RULE_SIGNALS[other.node.name].choices if isinstance(other.node, Name) else ()
         if verb == "compare" and side.unit == TEXT and choices and side.node.value not in choices:
             raise ExpressionError(unknown_name("value", str(side.node.value), choices), side.node.offset)
     if not left.unit.fits(right.unit):

@@ -8,6 +8,7 @@ from typing import Any
 from llama_watchdog.engine.expr.checker import Window
 from llama_watchdog.engine.expr.syntax import Binary, Call, Choices, Literal, Name, Node, Unary
 from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan, is_about, marked
+from llama_watchdog.engine.facts import FACTS, Fact
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.marks import ABOUT, is_estimate
 from llama_watchdog.model.subjects import Values, digest
@@ -91,7 +92,7 @@ class Compiler:
 
     def _with_constant(self, function: Operator, left: Node, constant: Value) -> Evaluate:
         """Most comparisons are with a constant. Reading it in place saves a call or two in each."""
-        if isinstance(left, Name):
+        if isinstance(left, Name) and left.name not in FACTS:
             name = left.name
             return lambda values, series: None if (a := values.get(name)) is None else function(a, constant)
         operand = self.compile(left)
@@ -109,6 +110,8 @@ class Compiler:
 
 def _signal(name: str) -> Evaluate:
     """An estimate stays marked through arithmetic, `default` and windows, so that any text made of it says so."""
+    if name in FACTS:
+        return _fact(FACTS[name])
     listed = f"{name.partition('.')[0]}.estimated"
     if listed not in SIGNALS or not SIGNALS[name].unit.is_numeric:
         return lambda values, series: values.get(name)
@@ -116,6 +119,22 @@ def _signal(name: str) -> Evaluate:
     def read(values: Values, series: Sequence[Series]) -> Value | None:
         value = values.get(name)
         return marked(float(value), ABOUT) if listed in values and value and is_estimate(name, values) else value
+
+    return read
+
+
+def _fact(fact: Fact) -> Evaluate:
+    """A number that is chosen among the inputs keeps its own mark. One that is computed takes on theirs."""
+    compute, inputs, readers = fact.compute, fact.inputs, [_signal(name) for name in fact.inputs]
+    if not fact.unit.is_numeric and FACTS.keys().isdisjoint(inputs):
+        return lambda values, series: compute(*map(values.get, inputs))
+
+    def read(values: Values, series: Sequence[Series]) -> Value | None:
+        given = [reader(values, series) for reader in readers]
+        value = compute(*given)
+        if isinstance(value, float) and all(value is not each for each in given):
+            return marked(value, ABOUT * any(map(is_about, given)))
+        return value
 
     return read
 

@@ -10,10 +10,11 @@ from llama_watchdog.model.units import BOOLEAN, TEXT, Unit, Value, parse_quantit
 from llama_watchdog.model.wording import shortened
 
 MAX_LENGTH = 2000
-KEYWORDS = ("and", "or", "not", "in", "where", "true", "false")
+KEYWORDS = ("and", "or", "not", "unless", "in", "where", "true", "false")
 
 _GRAMMAR = r"""
-?start: either
+?start: whole
+?whole: either | whole UNLESS either -> unless
 ?either: both | either OR both -> binary
 ?both: negation | both AND negation -> binary
 ?negation: comparison | NOT negation -> unary
@@ -22,9 +23,10 @@ _GRAMMAR = r"""
 ?sum: product | sum (PLUS | MINUS) product -> binary
 ?product: signed | product TIMES signed -> binary
 ?signed: atom | MINUS signed -> unary
-?atom: QUANTITY -> quantity | STRING -> string | NAME -> name | "(" either ")"
-     | NAME "(" either ["where" either] ("," either)* ")" -> call
+?atom: QUANTITY -> quantity | STRING -> string | NAME -> name | "(" whole ")"
+     | NAME "(" whole ["where" whole] ("," whole)* ")" -> call
 
+UNLESS: "unless"
 OR: "or"
 AND: "and"
 NOT: "not"
@@ -38,7 +40,7 @@ NAME: /[A-Za-z_][\w.]*/
 STRING: /"[^"]*"|'[^']*'/
 QUANTITY: NUMBER UNIT?
 NUMBER: /(\d[\d_]*(\.\d+)?|\.\d+)([eE][-+]?\d+)?/
-UNIT: /\s*(?!(and|or|in|not|where)\b)(%|℃|\/s\b|([°º] ?)?[A-Za-z]\w*(\/s\b)?)/
+UNIT: /\s*(?!(and|or|in|not|unless|where)\b)(%|℃|\/s\b|([°º] ?)?[A-Za-z]\w*(\/s\b)?)/
 %ignore /\s+/
 """
 
@@ -137,6 +139,11 @@ class _ToTree(Transformer[Token, Node]):
 
     def not_in(self, left: Node, _not: Token, _in: Token, right: Node) -> Node:
         return Unary(left.offset, "not", Binary(left.offset, "in", left, right))
+
+    def unless(self, left: Node, word: Token, right: Node) -> Node:
+        """`a unless b` is `a and default(not b, true)`: an exception counts only where it is known to hold."""
+        arguments = (Unary(right.offset, "not", right), Literal(_at(word), True, BOOLEAN))
+        return Binary(left.offset, "and", left, Call(_at(word), "default", arguments, None))
 
     def call(self, name: Token, first: Node, where: Node | None, *rest: Node) -> Node:
         return Call(_at(name), str(name), (first, *rest), where)

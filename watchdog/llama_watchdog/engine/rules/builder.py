@@ -105,6 +105,10 @@ def _setting(name: str, template: Template) -> Template:
         raise ExpressionError(f"{name}: {error}", 0) from None
 
 
+def _excepted(condition: Evaluate | None, exception: Evaluate) -> Evaluate:
+    return lambda values, series: not exception(values, series) and (condition is None or condition(values, series))
+
+
 class RuleBuilder:
     def __init__(self, entries: Sequence[Entry]) -> None:
         """The first entry defines the rule and the others override it."""
@@ -236,7 +240,10 @@ class RuleBuilder:
         text = self._template(line.text, key, index, "text")
         moves = dict.fromkeys(line.raises, 1) | dict.fromkeys(line.lowers, -1) if isinstance(line, FixSpec) else {}
         set_from = line.set_from if isinstance(line, FixSpec) else None
-        return Line(text, self._condition(line.if_, key, index, "if"), settings, moves, set_from)
+        condition = self._condition(line.if_, key, index, "if")
+        if exception := self._condition(line.unless, key, index, "unless"):
+            condition = _excepted(condition, exception)
+        return Line(text, condition, settings, moves, set_from)
 
     def _compile(self, text: str, path: KeyPath, condition: bool = False) -> tuple[Evaluate, units.Unit]:
         checked = self._checker.condition(text) if condition else self._checker.expression(text)

@@ -32,6 +32,7 @@ class LineSpec(Schema):
     main_key = "text"
     text: str
     if_: str | None = Field(None, alias="if")
+    unless: str | None = None
 
 
 class FixSpec(LineSpec):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from llama_watchdog.engine.facts import FACTS, sources_of
 from llama_watchdog.model.catalogue import SIGNALS
 from llama_watchdog.model.subjects import Side, Subject, subject_of
 from llama_watchdog.model.units import Value, parse_value
@@ -121,6 +122,9 @@ def _step(document: Document, path: KeyPath, raw: dict[str, Any], rule_ids: list
 
 def _assignment(document: Document, path: KeyPath, key: str, text: Any) -> Assignment:
     name, _, owner = key.partition("@")
+    if name in FACTS:
+        message = f"{name} is worked out from other signals, so set those: {', '.join(sorted(sources_of(name)))}"
+        raise BadInputError.at(document.key_place(path), message)
     if name not in SIGNALS:
         raise BadInputError.at(document.key_place(path), unknown_name("signal", name, SIGNALS))
     signal = SIGNALS[name]
