@@ -7,27 +7,18 @@ rules:
     params: {nothing: 5%}
     let:
       no_layer_on_gpu: default(server.gpu_layers == 0, default(config.gpu_layers == 0, false) or server.gpu_share < params.nothing)
-      sees_gpu: server.gpu_found and not default(server.software_gpu and not known(fit.vram_free), false)
-      has_gpu: default(sees_gpu or host.gpus > 0, default(sees_gpu, host.gpus > 0))
-      may_be_hidden: known(config.gpu_variables) and default(host.gpus > 0, true) and not default(server.gpu_found, false)
-      gpu_failed: >
-        (known(server.gpu_problem) or may_be_hidden)
-        and default(server.gpu_layers == 0, not default(server.gpu_found, not known(server.gpu_problem)))
-      gpu_wanted: default(config.gpu_layers > 0, true)
-      gpu_works: default(server.gpu_found, not known(server.gpu_problem) and not may_be_hidden)
+      gpu_works: default(server.gpu_found, not known(server.gpu_problem) and not server.gpu_may_be_hidden)
       cannot_fit: fit.remedy in ["layers", "model"]
       driver_is_old: '"driver too old" in server.gpu_problem or "driver is too old" in server.gpu_problem'
-      lacks_library: default("no GPU back end loaded" in server.gpu_problem, false) or default(server.vector_instructions == "none", false)
-      timed_out: default("timed out" in server.gpu_problem, false)
-      is_suspect: may_be_hidden and not timed_out and config.gpu_variables != "CUDA_VISIBLE_DEVICES=0"
+      lacks_library: '"no GPU back end loaded" in server.gpu_problem or server.vector_instructions == "none"'
+      timed_out: '"timed out" in server.gpu_problem'
+      is_suspect: server.gpu_may_be_hidden and config.gpu_variables != "CUDA_VISIBLE_DEVICES=0" unless timed_out
       is_stuck: '"unknown error" in server.gpu_problem or "init failure" in server.gpu_problem'
-      is_linux: default(default(server.platform, host.platform) == "linux", true)
+      on_other_system: default(server.platform, host.platform) != "linux"
       is_left_out: '"dropping integrated" in server.gpu_problem'
-      needs_support: >
-        (known(server.gpu_problem) or not default(server.gpu_found, false))
-        and not default(driver_is_old or is_left_out, false)
-      is_ollama: default(server.launcher == "ollama", false)
-    when: no_layer_on_gpu and has_gpu or gpu_failed and gpu_wanted
+      needs_support: known(server.gpu_problem) or not default(server.gpu_found, false) unless driver_is_old or is_left_out
+      is_ollama: server.launcher == "ollama"
+    when: no_layer_on_gpu and server.has_gpu or (server.gpu_failed unless config.gpu_layers == 0)
     explains: [first-token-slow, too-many-threads, too-few-threads, cpu-only, cpu-build-slow, cpu-placement, gpu-underused, model-too-large, context-oversized, vision-on-cpu]
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -38,7 +29,7 @@ rules:
       - if: is_suspect
         text: "It runs with {config.gpu_variables}, which can hide a GPU."
       - if: not known(server.gpu_layers)
-        text: "It holds {default(server.vram, server.vram_at_most)} of VRAM, for a model of {model.size}."
+        text: "It holds {server.vram_held} of VRAM, for a model of {model.size}."
       - if: server.gpu_found
         text: "It sees a GPU, and puts none of its {model.layers} layers on it."
       - "It generates at {request.decode_rate}."
@@ -79,7 +70,7 @@ rules:
         text: >
           Ollama leaves out a GPU that has no room, so close the programs that hold its memory. If a Modelfile or a client
           sets num_gpu to 0, take that out.
-      - if: gpu_works and default(fit.remedy == "none", not is_ollama)
+      - if: gpu_works unless default(fit.remedy != "none", is_ollama)
         text: Put all layers on the GPU (-ngl all).
         set: {gpu_layers: all, tensor_split: *split}
         raises: gpu_layers
@@ -88,21 +79,21 @@ rules:
       - &deal
         if: known(fit.tensor_split)
         text: "Deal the layers out as {fit.tensor_split} (-ts), since the usual shares would overfill one GPU."
-      - if: is_stuck and is_linux
+      - if: is_stuck unless on_other_system
         text: "After a suspend, reboot, or stop the server and reload the module: `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`"
-      - if: is_stuck and not is_linux
+      - if: is_stuck and on_other_system
         text: Reboot, since the driver may be stuck after a suspend or an update.
       - if: lacks_library and is_ollama and not gpu_works
         text: Ollama did not load its own library for the GPU. Install Ollama again, whole, with its lib/ollama folder.
-      - if: needs_support and is_ollama and not lacks_library
+      - if: needs_support and is_ollama unless lacks_library
         text: >
           Update Ollama and the GPU's driver; the start of its log says why a card was left out. For one that CUDA or
           ROCm does not support, set OLLAMA_VULKAN=1. A container needs --gpus all.
       - if: needs_support and server.launcher == "llama-cpp-python"
         text: Install it again for your GPU, with CMAKE_ARGS set to -DGGML_CUDA=on, or to the like for HIP, Vulkan or Metal.
-      - if: '"failed to initialize" in server.gpu_problem and not default(is_stuck, false)'
+      - if: '"failed to initialize" in server.gpu_problem unless is_stuck'
         text: Its GPU back end reaches no card. Check the driver, and that this user or container may use the card.
-      - if: needs_support and not is_ollama
+      - if: needs_support unless is_ollama
         text: >
           Use a build for your GPU (CUDA, ROCm, Vulkan or Metal) with its runtime libraries. CUDA's must lie beside it
           on Windows, and on the loader's path on Linux. A container needs --gpus all.
@@ -115,12 +106,10 @@ rules:
       bandwidth and room for it idles. That is only a hint while replies are quick all the same.
     params: {ample: 40 tok/s}
     let:
-      is_software: >
-        server.software_gpu and default(config.devices != "none", true)
-        and (known(fit.vram_free) or default(server.gpu_layers > 0, true))
+      is_software: server.software_gpu unless config.devices == "none" or server.gpu_layers == 0 and not known(fit.vram_free)
       has_better: server.better_gpu != ""
     when: default(is_software, false) or has_better
-    hint_if: not default(is_software, false) and request.decode_rate >= params.ample
+    hint_if: request.decode_rate >= params.ample unless is_software
     explains: [gpu-not-used, partial-offload, vram-left-unused, context-oversized, decode-slow, below-expected, prefill-slow, first-token-slow, model-too-large]
     slows: [prefill, decode]
     costs: change
@@ -139,13 +128,13 @@ rules:
         text: "Correct {config.gpu_variables}. Its numbers need not be those of the vendor's tools."
       - if: has_better and not known(server.better_device)
         text: "Find its name for {server.better_gpu} (--list-devices), and choose that (-dev)."
-      - if: has_better and default(server.launcher not in ["direct", "router", "llama-swap"], false)
+      - if: has_better and server.launcher not in ["direct", "router", "llama-swap"]
         text: "Let it see only {server.better_gpu}, with CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES or GGML_VK_VISIBLE_DEVICES."
       - if: has_better and not known(server.better_device)
         text: "If it does not see {server.better_gpu}, it needs that card's driver, and a build or back end for it."
-      - if: is_software and not default(has_better, false)
+      - if: is_software unless has_better
         text: Install the card's Vulkan driver. A container needs that driver too, and --device /dev/dri or --gpus all.
-      - if: is_software and not default(has_better, false)
+      - if: is_software unless has_better
         text: With no card, use the CPU back end (-dev none).
         set: {devices: none}
 
@@ -157,18 +146,17 @@ rules:
       than the weights and the cache that belong there.
     params: {nothing: 5%, most: 97%, others: 2GiB, least_context: 4096 tokens, few: 3%}
     let:
-      some_layers_on_cpu: server.gpu_layers > 0 and server.gpu_layers < model.layers
       some_weights_on_cpu: server.gpu_share >= params.nothing and server.gpu_share < params.most and default(server.cpu_bound, true)
-      launcher_says_so: server.offloaded > 0 and server.offloaded < 100%
-      warned_of_one: server.layer_on_cpu and default(config.gpu_layers > 0, true)
-      kept_there: default(config.experts_on_cpu, false) or default(config.weights_on_cpu, false)
+      warned_of_one: server.layer_on_cpu unless config.gpu_layers == 0
+      kept_there: config.experts_on_cpu or config.weights_on_cpu
       cannot_fit: fit.remedy in ["layers", "model"]
       needs_room: not default(not cannot_fit or fit.model_size > 500MiB, false)
       more_fit: fit.layers > server.gpu_layers + params.few * model.layers
-      can_shrink: default(default(config.context, config.slot_context) > params.least_context, true)
+      is_small: default(config.context, config.slot_context) <= params.least_context
+      launcher_sets_layers: server.launcher not in ["direct", "router", "llama-swap"]
       others: default(gpu.vram_others, fit.vram_taken)
-    # The layers decide. Where the log hides them, the launcher or the server's VRAM does.
-    when: default(some_layers_on_cpu, default(launcher_says_so, default(some_weights_on_cpu, warned_of_one)) and not kept_there)
+    # Where neither the log nor the launcher tells, the server's VRAM does, or else a warning.
+    when: default(server.partly_on_gpu, default(some_weights_on_cpu, warned_of_one) unless kept_there)
     explains: [first-token-slow, gpu-underused, vram-left-unused]
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -183,7 +171,7 @@ rules:
         text: Its log shows a layer on the CPU, though not how many.
       - if: not known(server.gpu_layers) and not known(server.offloaded)
         text: >
-          It holds at most {default(server.vram, server.vram_at_most)} of VRAM, where all of it would take
+          It holds at most {server.vram_held} of VRAM, where all of it would take
           {default(fit.needed, model.size)}.
       - "The weights take {model.size}, and a context of {config.context} takes {fit.kv}."
       - "The longest chat used {server.deepest_context}."
@@ -226,19 +214,19 @@ rules:
         text: >
           It fits as it is if macOS lets the GPU have more of the RAM. Until the next boot, and before you start the
           server again: `sudo sysctl iogpu.wired_limit_mb={fit.wired_limit}`
-      - if: not known(fit.remedy) and default(server.launcher in ["direct", "router", "llama-swap"], true)
+      - if: not known(fit.remedy) unless launcher_sets_layers
         text: If you limit the layers (-ngl) and VRAM is left free, raise that number.
         raises: gpu_layers
       - if: server.backend == "metal" and cannot_fit and not known(host.platform)
         text: macOS keeps part of the RAM from the GPU. `watchdogctl doctor` on that Mac tells whether it can be given enough.
-      - if: (needs_room or server.launcher == "ollama" and cannot_fit and config.context > fit.remedy_context) and can_shrink
+      - if: needs_room or server.launcher == "ollama" and cannot_fit and config.context > fit.remedy_context unless is_small
         text: Make room for more layers with a smaller context (-c).
         lowers: context
-      - if: (needs_room or server.launcher == "ollama" and cannot_fit) and can_shrink and default("q" not in config.cache_type_k, true)
+      - if: needs_room or server.launcher == "ollama" and cannot_fit unless is_small or "q" in config.cache_type_k
         text: A q8_0 cache (-ctk q8_0 -ctv q8_0) takes half the room.
-      - if: needs_room and default(model.experts > 0, true)
+      - if: needs_room unless model.experts == 0
         text: For a MoE model, keep only experts on the CPU (--n-cpu-moe).
-      - if: (needs_room or cannot_fit) and server.launcher == "ollama" and default(config.slots > 1, true)
+      - if: (needs_room or cannot_fit) and server.launcher == "ollama" unless config.slots == 1
         text: Use fewer slots (-np), since each has a context of its own.
         lowers: slots
       - if: needs_room
@@ -253,11 +241,11 @@ rules:
       on_gpu: default(fit.weights_gpu, server.vram)
       on_cpu: model.size - on_gpu
       layers_left: server.gpu_layers > 0 and server.gpu_layers < model.layers
-      experts_left: default(config.experts_on_cpu, false) and not default(layers_left, false)
+      experts_left: config.experts_on_cpu unless layers_left
       can_count: known(fit.fewest_cpu_experts) and not known(config.tensor_overrides)
     when: >
-      fit.unused > params.room and (default(layers_left, false) or experts_left and on_cpu > params.room)
-      and default(host.models == 1, true)
+      fit.unused > params.room and (default(layers_left, false) or default(config.experts_on_cpu, false) and on_cpu > params.room)
+      unless host.models != 1
     hint_if: fit.unused < params.worthwhile * on_cpu
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -273,7 +261,7 @@ rules:
       - if: experts_left and not can_count and fit.unused > on_cpu
         text: All the experts fit on the GPU, so take out the flag that keeps them on the CPU.
         raises: gpu_layers
-      - if: experts_left and not can_count and not default(fit.unused > on_cpu, false)
+      - if: experts_left and not can_count unless fit.unused > on_cpu
         text: Keep the experts of fewer layers on the CPU (--n-cpu-moe), until about 1 GiB of VRAM stays free.
         raises: gpu_layers
       - if: layers_left
@@ -288,8 +276,7 @@ rules:
       the best of them should give alone.
     params: {slowed_to: 60%, with_a_slow_card: 75%}
     let:
-      counts: default(request.alone, true) and default(request.generated_tokens >= 16, true)
-      of_one: max(request.decode_rate / request.one_gpu_decode_rate where counts, 3 requests)
+      of_one: max(request.decode_rate / request.one_gpu_decode_rate where request.fair, 3 requests)
       is_foreseen: default(request.expected_decode_rate < params.with_a_slow_card * request.one_gpu_decode_rate, false)
     while: server.busy
     when: known(server.one_gpu) and (of_one < params.slowed_to or is_foreseen and of_one < params.with_a_slow_card)
@@ -302,7 +289,7 @@ rules:
       - "It generates at {request.decode_rate}; on one {server.one_gpu}, expect about {request.one_gpu_decode_rate}."
       - "It needs {fit.needed}."
     fix:
-      - if: known(fit.main_gpu) and default(server.launcher != "ollama", true)
+      - if: known(fit.main_gpu) unless server.launcher == "ollama"
         text: "Run it on one {server.one_gpu} (-sm none -mg {number(fit.main_gpu)})."
         set: {split_mode: none, main_gpu: "{fit.main_gpu}", tensor_split: unset}
       - if: not known(fit.main_gpu)
@@ -315,11 +302,10 @@ rules:
   - id: kv-cache-on-cpu
     description: The layers are on the GPU and their KV cache is in host memory, so attention runs on the CPU.
     let:
-      uses_gpu: default(server.gpu_layers > 0, default(server.gpu_found, server.vram > 0))
       offload_is_off: default(not config.kv_offload, false)
       cache_on_cpu: fit.kv_cpu > 0 and fit.kv_gpu == 0
       much_on_gpu: default(server.gpu_layers >= model.layers / 2, fit.weights_gpu > 25% * model.size)
-    when: uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
+    when: server.uses_gpu and (offload_is_off or cache_on_cpu and much_on_gpu)
     explains: [context-growth, gpu-underused, model-too-large, first-token-slow]
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -339,16 +325,12 @@ rules:
       cannot tell.
     params: {splits: 10}
     let:
-      all_on_gpu: server.gpu_layers == model.layers and not default(config.experts_on_cpu, false)
-      has_kernel: >
-        default(config.cache_types_native,
-                config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])
       splits_in_each_layer: >
         "q" in config.cache_type_k and model.experts == 0 and server.graph_splits >= 1.5 * model.layers
         and fit.weights_cpu < 30% * model.size
     when: >
-      all_on_gpu and server.graph_splits >= params.splits and server.flash_attention and default(fit.kv_gpu > 0, true)
-      and (not has_kernel or splits_in_each_layer or not known(server.graph_splits))
+      server.placed_for_gpu_attention and server.graph_splits >= params.splits
+      and (not config.has_attention_kernel or splits_in_each_layer or not known(server.graph_splits))
     explains: [kv-cache-type, context-growth, gpu-underused, model-too-large, first-token-slow]
     slows: [prefill, decode]
     costs: [change, shortfall]
@@ -359,7 +341,7 @@ rules:
     fix:
       - text: Use f16, the default, for both caches. q8_0 for both works with most models.
         set: {cache_type_k: f16, cache_type_v: f16}
-      - if: default(server.backend in ["cuda", "rocm"], true)
+      - if: server.backend in ["cuda", "rocm"] or not known(server.backend)
         text: A build with GGML_CUDA_FA_ALL_QUANTS=ON has the other pairs.
       - Or try a newer build.
 
@@ -406,7 +388,7 @@ rules:
     fix:
       - if: gpu.fault == "memory-error"
         text: Its memory had an error that could not be corrected. Undo any memory overclock; if it recurs, replace the card.
-      - if: gpu.fault in ["needs-reset", "firmware-error"] and default(host.platform == "linux", true) and not default(host.wsl, false)
+      - if: gpu.fault in ["needs-reset", "firmware-error"] unless host.platform != "linux" or host.wsl
         text: "Stop what uses it, then reset it: `sudo nvidia-smi -i {number(gpu.index)} --gpu-reset`"
       - if: '"DeviceLost" in event.gpu_error'
         text: >
@@ -426,9 +408,7 @@ rules:
     params: {busy: 75%, long: 4s}
     let:
       utilization: median(gpu.utilization, 20s)
-    while: >
-      server.prefill_for > params.long and default(server.gpu_count == 1, true)
-      and not default(config.experts_on_cpu, false)
+    while: server.prefill_for > params.long unless server.gpu_count != 1 or config.experts_on_cpu
     when: utilization < params.busy
     for: 20s
     clear_for: 20s
@@ -452,15 +432,14 @@ rules:
     params: {narrow: 26%, slow: 8GB/s, slow_for_a_split: 5GB/s, in_use: 25%}
     let:
       link_rate: max(gpu.link_rate, 30s)
-      is_split: default(config.split_mode in ["row", "tensor"] and default(server.gpu_count > 1, true), false)
+      is_split: default(config.split_mode in ["row", "tensor"] unless server.gpu_count <= 1, false)
       is_narrow: link_rate < params.narrow * gpu.link_rate_max or default(link_rate < params.narrow * gpu.sibling_link_rate, false)
-      is_crossed: >
-        default(server.gpu_count == 1, true) or default(server.vram_spill > 256MiB, false)
-        or default(max(gpu.link_received, 30s) > params.in_use * link_rate, true)
-    while: server.busy and (is_split or server.cpu_bound and default(server.gpu_share > 0, true) or server.vram_spill > 256MiB)
+      spills: server.vram_spill > 256MiB
+      link_is_quiet: server.gpu_count != 1 and max(gpu.link_received, 30s) <= params.in_use * link_rate unless spills
+    while: server.busy and (is_split or spills or (server.cpu_bound unless server.gpu_share == 0))
     when: >
-      is_narrow and default(max(gpu.utilization, 30s) > 10%, true)
-      and (is_split and link_rate < params.slow_for_a_split or not is_split and is_crossed and link_rate < params.slow)
+      is_narrow and (is_split and link_rate < params.slow_for_a_split or (link_rate < params.slow unless is_split or link_is_quiet))
+      unless max(gpu.utilization, 30s) <= 10%
     for: 30s
     explains: [gpu-underused]
     slows: prefill
@@ -485,7 +464,7 @@ rules:
     params: {visible: 25%}
     when: >
       gpu.vendor == "amd" and server.backend == "vulkan" and gpu.vram_visible < params.visible * gpu.vram_total
-      and not default(gpu.unified_memory, false) and not default(config.vulkan_small_bar, false)
+      unless gpu.unified_memory or config.vulkan_small_bar
     slows: decode
     costs: [change, shortfall]
     explains: [model-too-large]
@@ -508,5 +487,5 @@ rules:
       - >
         Expect a few tokens a second from a model of 5 GB, and half that at twice the size. A small or MoE model helps;
         more RAM does not. If the machine has a GPU, use a build that supports it.
-      - if: host.platform != "macos" and default(host.vector_instructions not in ["neon", "dotprod"], true)
+      - if: host.platform != "macos" unless host.vector_instructions in ["neon", "dotprod"]
         text: Faster RAM helps too, so turn on XMP or EXPO if the firmware offers it.

@@ -13,21 +13,21 @@ rules:
         and server.deep_prefill_rate < params.quick_prefill
         and server.deep_prefill_depth >= 2 * server.fresh_prefill_depth + params.deeper_by
       half_depth: server.deep_decode_depth / 2
-      goes_on: max(request.cached_tokens, 12 requests) > half_depth
+      was_one_prompt: max(request.cached_tokens, 12 requests) <= half_depth and min(request.depth, 4 requests) <= half_depth
       is_long_chat: >
         server.deep_decode_depth >= 2 * server.fresh_decode_depth
-        and default(goes_on or min(request.depth, 4 requests) > half_depth, true)
         and server.deep_decode_depth >= server.fresh_decode_depth + params.deeper_by
+        unless was_one_prompt
       decode_halved: server.deep_decode_rate < params.halved * server.fresh_decode_rate
       decode_slowed: server.deep_decode_rate < params.slowed_to * server.fresh_decode_rate
       decode_holds_up: server.deepest_decode_rate >= params.recovered * server.fresh_decode_rate
       prefill_holds_up: server.deepest_prefill_rate >= params.slowed_to * server.fresh_prefill_rate
+      decode_drags: decode_slowed and server.deep_decode_rate < params.quick unless config.speculative
     while: server.busy
     when: >
-      default(prefill_slowed, false) and not default(prefill_holds_up, false)
-      or is_long_chat and not default(decode_holds_up, false) and (decode_halved
-        or decode_slowed and server.deep_decode_rate < params.quick and not default(config.speculative, false))
-    refuted_if: default(decode_holds_up, true) and default(prefill_holds_up, true)
+      (default(prefill_slowed, false) unless prefill_holds_up)
+      or (is_long_chat and (decode_halved or decode_drags) unless decode_holds_up)
+    refuted_if: default(decode_holds_up and prefill_holds_up, true)
     clear_for: 1m
     explains: [first-token-slow, prefill-slow]
     costs: depth
@@ -48,11 +48,12 @@ rules:
     params: {nearly: 95%}
     let:
       overflowed: count(event.context_overflow, 10m) > 0
-      is_ollama: default(server.launcher == "ollama", false)
+      is_ollama: server.launcher == "ollama"
       is_cutting: default(server.cut_prompt > 0 and server.busy, false)
       doubled: 2 * config.context
-      is_counted: not default("depth" in request.estimated, false)
-    when: overflowed or is_cutting or count(request.depth > params.nearly * config.slot_context and is_counted, 10m) > 0
+      has_room: fit.context >= doubled
+      is_nearly_full: request.depth > params.nearly * config.slot_context unless "depth" in request.estimated
+    when: overflowed or is_cutting or count(is_nearly_full, 10m) > 0
     explains: [prompt-cache-miss]  # a chat that is cut has another start each time
     title: "The context of {server.label} is full"
     evidence:
@@ -64,21 +65,21 @@ rules:
       - if: config.slots > 1 and config.slot_context < config.context
         text: "The context of {config.context} is split among {config.slots} slots."
     fix:
-      - if: fit.context >= doubled
+      - if: has_room
         text: "Double the context to {doubled}, which fits."
         set: {context: "{doubled}"}
         raises: context
-      - if: is_ollama and not default(fit.context >= doubled, false)
+      - if: is_ollama unless has_room
         text: "Double the context to {doubled}, if memory allows."
         set: {context: "{doubled}"}
         raises: context
       - if: is_ollama and not known(config.context)
         text: Raise num_ctx or OLLAMA_CONTEXT_LENGTH, if memory allows.
         raises: context
-      - if: not is_ollama and not default(fit.context >= doubled, false)
+      - unless: is_ollama or has_room
         text: Raise the context (-c), if memory allows.
         raises: context
-      - if: not is_ollama and not default(fit.context >= doubled, false) and default(config.slots > 1, true)
+      - unless: is_ollama or has_room or config.slots == 1
         text: If you have asked for several, use fewer slots (-np), which split or share it.
         lowers: slots
       - Start a new chat, or send less history.
@@ -90,23 +91,14 @@ rules:
       is larger than the weights.
     params: {large: 16384 tokens, used: 25%, of_the_weights: 25%, enough: 8192 tokens}
     let:
-      per_chat: default(config.slot_context, config.context)
       twice_used: 2 * server.deepest_context
-      right_size: twice_used * config.context / per_chat
+      right_size: twice_used * config.context / config.chat_context
       outweighs_model: fit.kv > model.size
-      pushes_experts_out: >
-        config.experts_on_cpu and fit.remedy in ["context", "cache"]
-        and not known(config.cpu_expert_layers) and not known(config.tensor_overrides) and not known(fit.weights_gpu)
-      no_size_fits: default(fit.remedy not in ["context", "cache"], true)
+      is_oversized: default(server.deepest_context < params.used * config.chat_context, outweighs_model)
+      a_size_fits: fit.remedy in ["context", "cache"]
     when: >
-      config.context >= params.large
-      and (server.gpu_layers < model.layers and default(server.gpu_found, server.gpu_layers > 0)
-           or default(pushes_experts_out, false)
-           or default(server.out_of_memory, false))
-      and default(fit.context >= params.enough / 2 or outweighs_model, true)
-      and (default(server.out_of_memory, false) or not default(server.was_all_on_gpu, false) and default(fit.remedy != "none", true))
-      and fit.kv > params.of_the_weights * model.size
-      and default(server.deepest_context < params.used * per_chat, outweighs_model)
+      config.context >= params.large and is_oversized and fit.short_of_room and fit.kv > params.of_the_weights * model.size
+      unless fit.context < params.enough / 2 and not outweighs_model
     explains: [partial-offload]
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -125,16 +117,16 @@ rules:
         text: "Use a q8_0 cache and a context of {fit.remedy_context}, which lets all layers fit."
         set: {context: "{fit.remedy_context}", cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on", gpu_layers: all, tensor_split: *split}
         lowers: context
-      - if: fit.remedy in ["context", "cache"] and known(fit.tensor_split)
+      - if: a_size_fits and known(fit.tensor_split)
         text: "Deal the layers out as {fit.tensor_split} (-ts), since the usual shares would overfill one GPU."
       - if: config.slots > 1 and config.slot_context < config.context and server.launcher == "ollama"
         text: "Each of its {config.slots} slots has a context of its own, so fewer slots (-np) make room too."
         lowers: slots
-      - if: no_size_fits and twice_used > params.enough
+      - if: twice_used > params.enough unless a_size_fits
         text: "Lower the context to {right_size}, which gives each chat twice the most that was used."
         set: {context: "{right_size}"}
         lowers: context
-      - if: no_size_fits and not default(twice_used > params.enough, false)
+      - unless: a_size_fits or twice_used > params.enough
         text: "Lower the context to {params.enough}, or to what your chats need."
         set: {context: "{params.enough}"}
         lowers: context

@@ -8,10 +8,10 @@ rules:
     let:
       cores: default(server.cores, host.cpu_cores)
       exceeds_cpus: config.threads > server.cpus
-      has_fast_cores: default(server.fast_cores >= params.enough and server.fast_cores < cores, false)
+      has_fast_cores: server.fast_cores >= params.enough and server.fast_cores < cores
       has_all_cores: default(cores <= server.cpus, known(cores))
     when: (default(config.threads > cores, false) or exceeds_cpus) and server.cpu_bound
-    hint_if: not default(exceeds_cpus, false) and config.threads < params.few_more * cores
+    hint_if: config.threads < params.few_more * cores unless exceeds_cpus
     explains: [cpu-contention, cpu-placement, model-too-large]
     slows: [prefill, decode]
     costs: [change, shortfall]
@@ -25,7 +25,7 @@ rules:
         text: "Use one thread for each fast core (-t {server.fast_cores})."
         set: {threads: "{server.fast_cores}"}
         lowers: threads
-      - if: has_all_cores and not has_fast_cores
+      - if: has_all_cores unless has_fast_cores
         text: "Use one thread for each physical core (-t {cores})."
         set: {threads: "{cores}"}
         lowers: threads
@@ -41,12 +41,12 @@ rules:
       desktop's memory bandwidth, so from `enough` it is only a hint, unless the machine is large.
     params: {part: 3, enough: 4, large: 6, idle: 50%}
     let:
-      cores: default(server.fast_cores, default(host.cpu_cores, server.cpus / 2))
-      has_few: params.part * config.threads <= cores and default(params.part * config.threads <= server.cpus, true)
+      cores: server.usable_cores
+      has_few: params.part * config.threads <= cores unless params.part * config.threads > server.cpus
       others: host.cpu_usage * host.cpus - server.cpu_usage
     when: >
-      has_few and server.cpu_bound and not known(server.cpu_quota) and default(host.models == 1, true)
-      and default(others < params.idle * cores, true)
+      has_few and server.cpu_bound and not known(server.cpu_quota)
+      unless host.models != 1 or others >= params.idle * cores
     clear: not has_few or not server.cpu_bound
     for: 10s
     hint_if: config.threads >= params.enough and params.large * config.threads > cores
@@ -71,9 +71,7 @@ rules:
     let:
       on_slow: median(server.on_slow_cores, 30s)
       far: median(server.far_memory, 30s)
-      is_on_slow: >
-        on_slow > params.slow
-        and (default(config.threads <= server.fast_cores, true) or on_slow == 100%)
+      is_on_slow: on_slow > params.slow unless config.threads > server.fast_cores and on_slow < 100%
       is_far: far > params.far
     while: server.busy and server.cpu_bound
     when: default(is_far, false) or is_on_slow
@@ -88,7 +86,7 @@ rules:
         text: "{on_slow} of its threads run on efficiency cores."
       - if: is_far
         text: "At least {far} of its threads read the model from another NUMA node."
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
     fix:
       - if: is_on_slow
         text: "Start it on the fast ones, with CPUAffinity= in its unit, or under: `taskset -c {host.fast_cpus}`"
@@ -110,16 +108,16 @@ rules:
     let:
       is_slower: median(request.decode_rate / request.decode_baseline, 3 requests) < params.slower
     while: server.busy
-    when: default(host.platform == "windows", true) and server.efficiency_mode
+    when: server.efficiency_mode unless host.platform != "windows"
     for: 15s
     clear: not server.efficiency_mode
-    hint_if: not default(server.cpu_bound, false) and not default(is_slower, false)
+    hint_if: not default(server.cpu_bound or is_slower, false)
     explains: [gpu-underused, model-too-large]
     taints_baseline: true
     slows: [prefill, decode]
     title: "{server.label} runs in Windows's Efficiency mode"
     evidence:
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
     fix:
       - In Task Manager, under Details, right-click the server's process and turn off Efficiency mode.
       - If it comes back, turn it off for the program that starts the server too, or in any tool that manages priorities.
@@ -136,11 +134,10 @@ rules:
         built == "none" and default(host.vector_instructions != "none", known(request.decode_rate))
         or built == "avx" and host.vector_instructions in ["avx2", "avx512"]
         or built == "neon" and host.vector_instructions == "dotprod"
-      counts: default(request.alone, true) and default(request.generated_tokens >= 16, true)
       is_slow: >
-        max(request.decode_rate / request.expected_decode_rate where counts, 20 requests) < params.slowed_to
-        and max(request.decode_rate where counts, 20 requests) < params.ample
-        and not default(server.cpu_wait > params.waiting, false) and not default(server.cpu_throttled > 0, false)
+        max(request.decode_rate / request.expected_decode_rate where request.fair, 20 requests) < params.slowed_to
+        and max(request.decode_rate where request.fair, 20 requests) < params.ample
+        unless server.cpu_wait > params.waiting or server.cpu_throttled > 0
     when: lacks_them and server.cpu_bound
     hint_if: not default(is_slow, false)
     explains: [model-too-large]
@@ -154,7 +151,7 @@ rules:
       - if: is_slow
         text: "It generates at {request.decode_rate}, where the RAM should give about {request.expected_decode_rate}."
     fix:
-      - if: default(server.launcher != "ollama", true)
+      - unless: server.launcher == "ollama"
         text: Take an official release, which picks the code for its CPU, or build it on this machine with -DGGML_NATIVE=ON.
       - if: server.launcher == "ollama"
         text: Install Ollama again from its own installer, which brings the libraries for each kind of CPU.
@@ -166,7 +163,7 @@ rules:
       waiting: median(server.cpu_wait, 20s)
       others: median(host.cpu_usage * host.cpus - server.cpu_usage, 20s)
     while: server.busy
-    when: waiting > params.waiting and default(others > params.others, true)
+    when: waiting > params.waiting unless others <= params.others
     for: 20s
     clear: server.cpu_wait < params.waiting
     clear_for: 30s
@@ -179,16 +176,16 @@ rules:
     evidence:
       - "Its threads spend {waiting} of their time waiting for one."
       - "The busiest programs are {host.top_cpu}."
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
       - &last_reply
         if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
-      - if: default(host.platform != "windows", true)
+      - unless: host.platform == "windows"
         text: Stop those programs, or run them with nice -n 19.
       - if: host.platform == "windows"
         text: Stop those programs, or lower their priority in Task Manager.
-      - if: default(config.threads > 1, default(server.cpus > 1, true))
+      - unless: default(config.threads, server.cpus) <= 1
         text: Give the server fewer threads (-t), so that each has a core to itself.
         lowers: threads
 
@@ -200,10 +197,10 @@ rules:
     let:
       their_load: median(gpu.utilization_others, 20s)
       they_hold_much: gpu.vram_others > params.vram
-      spills: default(server.vram_spill > 256MiB, false)
-      pushed_to_cpu: default(server.cpu_bound and not default(config.experts_on_cpu, false), false)
+      spills: server.vram_spill > 256MiB
+      pushed_to_cpu: server.cpu_bound unless config.experts_on_cpu
     while: server.busy and (known(gpu.vram_others) or known(gpu.utilization_others))
-    when: default(their_load > params.busy, false) or they_hold_much and (spills or pushed_to_cpu)
+    when: default(their_load > params.busy, false) or they_hold_much and default(spills or pushed_to_cpu, false)
     for: 15s
     clear_for: 30s
     explains: [vram-spill, vram-pressure, model-too-large]
@@ -227,7 +224,7 @@ rules:
       A debug build is several times slower. Debug logging prints lines for every token, and prompts too; that is only
       a hint. On builds from May 2026, -lv 4 is a harmless trace level; on older ones it is debug.
     when: default(server.debug_build, false) or config.debug_logging
-    hint_if: not default(server.debug_build, false)
+    hint_if: config.debug_logging unless server.debug_build
     slows: [prefill, decode]
     costs: [change, shortfall]
     explains: [model-too-large]
@@ -256,12 +253,10 @@ rules:
       is_slower: >
         of_undrafted < params.slowed_to and (count(request.undrafted_decode_rate, 5 requests) >= 3 or not known(of_undrafted))
       rate_with_drafts: median(request.decode_rate where request.drafted_tokens > 0, 10 requests)
-      rate_without: >
-        median(request.decode_rate
-               where default(request.drafted_tokens, 0) == 0 and request.generated_tokens >= 16, 10 requests)
+      rate_without: median(request.decode_rate where request.generated_tokens >= 16 unless request.drafted_tokens > 0, 10 requests)
       yields_little: >
-        drafted >= params.enough and accepted < params.accepted * drafted and default(per_step < params.per_step, true)
-        and default(rate_with_drafts <= rate_without, true)
+        drafted >= params.enough and accepted < params.accepted * drafted
+        unless per_step >= params.per_step or rate_with_drafts > rate_without
     while: server.busy and (known(request.drafted_tokens) or known(request.undrafted_decode_rate))
     when: default(is_slower, yields_little)
     slows: decode
@@ -273,13 +268,13 @@ rules:
       - "{accepted / drafted} of the drafted tokens are accepted."
       - "A step yields {per_step} tokens."
     fix:
-      - if: is_slower and default(server.launcher != "ollama", true)
+      - if: is_slower unless server.launcher == "ollama"
         text: Turn it off.
         set: {draft_model: unset, draft_type: unset}
       - Draft fewer tokens at a time (--spec-draft-n-max 2).
       - if: server.launcher == "ollama"
         text: Put PARAMETER draft_num_predict 0 in the Modelfile, which turns it off, or 2 for shorter drafts.
-      - if: not default(is_slower, false)
+      - unless: is_slower
         text: Compare with speculation off.
       - Only a trial can tell what is fastest here. While the server is idle, run `watchdogctl tune`.
 
@@ -369,7 +364,7 @@ rules:
     while: server.busy and known(request.decode_baseline)
     when: >
       count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
-      and (of_usual < params.halved or of_usual < params.slowed_to and not default(config.speculative, false))
+      and (of_usual < params.halved or (of_usual < params.slowed_to unless config.speculative))
     clear: of_usual >= params.recovered
     for: 15s
     explains: [sustained-slowdown, below-expected]
@@ -395,18 +390,17 @@ rules:
       above which the server's own work for each token begins to count.
     params: {slowed_to: 50%, recovered: 60%, ample: 100 tok/s, long: 10s, waiting: 20%, others: 10%}
     let:
-      counts: default(request.alone, true) and default(request.generated_tokens >= 16, true)
-      judged: count(request.assured_decode_rate where counts, 3 requests)
-      best: max(request.decode_rate / request.assured_decode_rate where counts, 3 requests)
+      judged: count(request.assured_decode_rate where request.fair, 3 requests)
+      best: max(request.decode_rate / request.assured_decode_rate where request.fair, 3 requests)
       replies_are_slow: >
-        best < params.slowed_to and max(request.decode_rate where counts, 3 requests) < params.ample
-        and (judged >= 3 or sum(request.generated_tokens / request.decode_rate where counts, 3 requests) > params.long)
-      generating: server.phase == "decode" and default(server.slots_busy == 1, true)
+        best < params.slowed_to and max(request.decode_rate where request.fair, 3 requests) < params.ample
+        and (judged >= 3 or sum(request.generated_tokens / request.decode_rate where request.fair, 3 requests) > params.long)
+      generating: server.phase == "decode" unless server.slots_busy != 1
       live: max(server.decode_rate where generating, 30s)
       is_slow_now: >
         generating and count(server.decode_rate where generating, 30s) >= 4 and live > 0 and live < params.ample
         and live < params.slowed_to * server.assured_decode_rate
-    while: server.busy and known(default(request.assured_decode_rate, server.assured_decode_rate))
+    while: server.busy and (known(request.assured_decode_rate) or known(server.assured_decode_rate))
     when: default(replies_are_slow or is_slow_now, default(replies_are_slow, is_slow_now))
     for: 15s
     clear: default(best >= params.recovered, live >= params.recovered * server.assured_decode_rate) or request.decode_rate >= params.ample
@@ -418,9 +412,9 @@ rules:
     needs_gpu: true
     title: "{server.label} generates at under half of what its GPU should give"
     evidence:
-      - if: default(replies_are_slow, false)
-        text: "It generates at {median(request.decode_rate where counts, 3 requests)}."
-      - if: not default(replies_are_slow, false)
+      - if: replies_are_slow
+        text: "It generates at {median(request.decode_rate where request.fair, 3 requests)}."
+      - unless: replies_are_slow
         text: "It generates at {avg(server.decode_rate where generating, 30s)}."
       - >
         {server.runs_on} should give about {default(request.expected_decode_rate, server.expected_decode_rate)}:
@@ -484,7 +478,7 @@ rules:
     while: server.busy
     when: >
       length >= params.long and writing > params.wait and count(is_right, 5 requests) >= 3
-      and default(writing > median(request.first_token_time, 5 requests), true)
+      unless writing <= median(request.first_token_time, 5 requests)
     title: "{server.label} is not slow, but its replies are long"
     evidence: "A typical one has {length}, which take {writing} at {median(request.decode_rate, 5 requests)}."
     fix:
@@ -500,17 +494,16 @@ rules:
     params: {floor: 2 tok/s, shallow: 4096 tokens, others: 2GiB, waiting: 20%, faults: 20/s}
     let:
       exceeds_vram: fit.remedy == "model" and server.cpu_bound and gpu.vram_others < params.others
-      exceeds_ram: host.gpus == 0 and model.experts == 0 and model.size > host.memory_total and default(server.cpu_bound, true)
+      gpu_does_all: not server.cpu_bound
+      exceeds_ram: host.gpus == 0 and model.experts == 0 and model.size > host.memory_total unless gpu_does_all
       crawls: request.decode_rate < params.floor
       has_no_excuse: >
         request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
-        and (host.gpus == 0 and not known(gpu.name) or not server.cpu_bound and not gpu.throttled_by_heat)
-        and default(request.decode_before < params.floor, true)
+        and (host.gpus == 0 and not known(gpu.name) or gpu_does_all and not gpu.throttled_by_heat)
         and default(request.expected_decode_rate < 2 * params.floor or server.cpu_bound, default(host.gpus == 0, false))
         and server.cpu_wait < params.waiting and server.major_faults < params.faults
-    when: >
-      default(exceeds_vram, false) or default(exceeds_ram, false)
-      or count(crawls where has_no_excuse, 5 requests) >= 5
+        unless request.decode_before >= params.floor
+    when: default(exceeds_vram or exceeds_ram, false) or count(crawls where has_no_excuse, 5 requests) >= 5
     explains: [partial-offload, context-oversized, disk-thrash]
     slows: [prefill, decode]
     costs: [placement, change, shortfall]
@@ -527,10 +520,10 @@ rules:
           server again: `sudo sysctl iogpu.wired_limit_mb={fit.wired_limit}`
       - if: fit.remedy == "model" and fit.model_size > 500MiB
         text: "Use a model or quantisation of up to {fit.model_size}, which fits whole."
-      - if: crawls and default(fit.remedy != "model", true)
+      - if: crawls unless fit.remedy == "model"
         text: "For {params.floor}, use a model or quantisation of about {model.size * request.decode_rate / params.floor}."
       - if: host.gpus == 0 and model.size > host.memory_total
         text: "Use a model or quantisation of up to {70% * host.memory_total}, which leaves room for its context."
-      - if: default(model.experts == 0, true) and default(model.size < host.memory_total, true)
+      - unless: model.experts > 0 or model.size >= host.memory_total
         text: A MoE model of this size is quicker.
       - Short of a smaller model, it takes a GPU with more memory, or a remote service.

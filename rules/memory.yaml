@@ -13,7 +13,7 @@ rules:
       keeps_growing: change(gpu.vram_used where is_low, 10m) > params.growth and change(gpu.vram_used, 30s) > params.recent_growth
       slower_than_usual: >
         count(request.decode_rate < params.slowed_to * request.decode_baseline, 3 requests) >= 3
-        and gpu.vram_free < params.none and not default(config.speculative, false)
+        and gpu.vram_free < params.none unless config.speculative
       when_low: is_low and request.depth <= params.shallow and request.alone and request.generated_tokens >= 16
       with_room: >
         gpu.vram_free >= params.low and request.depth <= params.shallow and request.alone
@@ -23,11 +23,11 @@ rules:
         and median(request.decode_rate where when_low, 3 requests)
           < params.slowed_to * median(request.decode_rate where with_room, 20 requests)
       cannot_fit: fit.remedy in ["layers", "model"]
-      fits_or_unknown: default(fit.remedy == "none", true)
+      has_remedy: fit.remedy != "none"
     while: server.busy
     when: >
-      is_low and not default(gpu.unified_memory and gpu.vendor != "apple", false)
-      and (keeps_growing and not default(gpu.unified_memory, false) or default(slower_than_usual, false) or default(slower_than_with_room, false))
+      is_low and ((keeps_growing unless gpu.unified_memory) or default(slower_than_usual or slower_than_with_room, false))
+      unless gpu.unified_memory and gpu.vendor != "apple"
     for: 40s
     clear: gpu.vram_free >= params.low
     clear_for: 30s
@@ -74,7 +74,7 @@ rules:
       - &smaller_model
         if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
-      - if: fit.layers == 0 and fit.model_size <= 500MiB and not default(gpu.vram_others > params.low, false)
+      - if: fit.layers == 0 and fit.model_size <= 500MiB unless gpu.vram_others > params.low
         text: The GPU has no room for it. Close the programs that hold its memory.
       - if: host.platform == "macos" and known(fit.wired_limit)
         text: >
@@ -82,10 +82,10 @@ rules:
           server again: `sudo sysctl iogpu.wired_limit_mb={fit.wired_limit}`
       - if: gpu.vram_others > params.low
         text: "Close other programs that use the GPU, which frees up to {gpu.vram_others}."
-      - if: fits_or_unknown and default(config.cache_type_k, "f16") in ["f16", "f32", "bf16"]
+      - unless: has_remedy or config.cache_type_k not in ["f16", "f32", "bf16"]
         text: Use a q8_0 KV cache (-ctk q8_0 -ctv q8_0, with flash attention), which halves what the context takes.
         set: {cache_type_k: q8_0, cache_type_v: q8_0, flash_attention: "on"}
-      - if: fits_or_unknown
+      - unless: has_remedy
         text: Lower the context (-c); the KV cache shrinks in proportion.
         lowers: context
 
@@ -100,27 +100,25 @@ rules:
     let:
       is_full: gpu.vram_free < params.full
       pinned: default(fit.pinned, 0)
-      off_cpu: not default(server.cpu_bound, false)
-      can_tell: known(fit.pinned) or off_cpu
-      beyond_pinned: known(fit.pinned) or server.vram_spill > params.unexplained and off_cpu
+      may_be_pinned: server.cpu_bound and not known(fit.pinned)
+      beyond_pinned: known(fit.pinned) or server.vram_spill > params.unexplained unless may_be_pinned
       measured: server.vram_spill > params.spilt and (default(host.platform != "windows", true) or is_full and beyond_pinned)
-      is_all_for_the_gpu: default(server.gpu_layers >= model.layers, default(server.offloaded == 100%, config.gpu_layers >= model.layers))
       displaced: >
         host.platform == "windows" and server.vram_spill > params.unexplained and server.vram < fit.least
-        and is_all_for_the_gpu and off_cpu
-      card_shares: gpu.shared_used - pinned > params.unexplained and is_full and can_tell
+        and server.all_on_gpu unless server.cpu_bound
+      card_shares: gpu.shared_used - pinned > params.unexplained and is_full unless may_be_pinned
       suspected: >
         server.spill_possible and gpu.vram_free < params.very_full
-        and default(median(gpu.link_received, 20s) > params.traffic, true)
-      vulkan_shares: config.vulkan_host_memory and is_full and server.shared_memory - pinned > params.unexplained and can_tell
+        unless median(gpu.link_received, 20s) <= params.traffic
+      vulkan_shares: config.vulkan_host_memory and is_full and server.shared_memory - pinned > params.unexplained unless may_be_pinned
       growth: change(server.shared_memory, 5m)
       keeps_growing: growth > params.growth and change(server.shared_memory, 1m) > 0 and gpu.unified_memory == false
       cannot_fit: fit.remedy in ["layers", "model"]
-      overflows: default(fit.overflow > params.unexplained, false)
-    while: (server.busy or overflows) and not default(gpu.unified_memory, false)
+      overflows: fit.overflow > params.unexplained
+    while: server.busy or overflows unless gpu.unified_memory
     when: >
-      default(measured, default(card_shares, false) or suspected) or overflows
-      or default(displaced, false) or default(vulkan_shares, false) or default(keeps_growing, false)
+      default(measured, default(card_shares, false) or suspected)
+      or default(overflows or displaced or vulkan_shares or keeps_growing, false)
     for: 10s
     clear_for: 20s
     explains: [vram-pressure, first-token-slow, context-growth, pcie-link-degraded, model-too-large]
@@ -143,7 +141,7 @@ rules:
       - if: not known(server.vram_spill) and not known(gpu.shared_used) and server.spill_possible
         text: A spill into system RAM is only suspected, since this driver gives no figure for it.
       - "{gpu.vram_free} of {gpu.vram_total} is free."
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
       - &last_reply
         if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
@@ -162,18 +160,18 @@ rules:
       - *smaller_model
       - if: fit.layers == 0 and fit.model_size <= 500MiB
         text: The GPU has no room for it. Close the programs that hold its memory.
-      - if: default(fit.remedy == "none", true)
+      - unless: fit.remedy != "none"
         text: Lower the context (-c), use a q8_0 cache, or leave some layers on the CPU (-ngl), which is faster than a spill.
         lowers: [context, gpu_layers]
       - if: host.platform == "windows" and gpu.vendor == "nvidia"
         text: >
           In the NVIDIA Control Panel, set CUDA - Sysmem Fallback Policy to Prefer No Sysmem Fallback for
           llama-server.exe, so that a load fails rather than crawls.
-      - if: displaced and not is_full and gpu.vendor != "nvidia" and default(server.backend == "vulkan", true)
+      - if: displaced and not is_full and gpu.vendor != "nvidia" unless server.backend != "vulkan"
         text: >
           The driver leaves VRAM unused. Update it, and turn on Resizable BAR in the firmware, or else start the server
           with GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1.
-      - if: gpu.vendor == "amd" and default(host.platform == "linux", true) and default(server.backend == "vulkan", true) and not default(config.radv_no_spill, false)
+      - if: gpu.vendor == "amd" unless host.platform != "linux" or server.backend != "vulkan" or config.radv_no_spill
         text: With Vulkan on RADV, start llama-server with RADV_PERFTEST=nogttspill.
       - if: config.unified_memory
         text: Unset GGML_CUDA_ENABLE_UNIFIED_MEMORY, so that a load fails rather than crawls.
@@ -214,7 +212,7 @@ rules:
       faults: median(server.major_faults, 20s)
       swap_in: median(host.swap_in, 20s)
     while: server.busy
-    when: server.swap > params.swapped and faults > params.faults and default(swap_in > params.swap_in, true)
+    when: server.swap > params.swapped and faults > params.faults unless swap_in <= params.swap_in
     for: 20s
     clear: server.major_faults < params.faults / 2 or server.swap < params.swapped / 2
     clear_for: 1m
@@ -242,7 +240,7 @@ rules:
     let:
       reading: median(server.disk_read, 20s)
     while: server.busy
-    when: reading > params.reading and default(server.disk_read_total > params.again * model.size, true)
+    when: reading > params.reading unless server.disk_read_total <= params.again * model.size
     for: 20s
     clear: server.disk_read < params.reading
     clear_for: 1m
@@ -255,7 +253,7 @@ rules:
       - "It reads {reading} while it works; the model is {model.size}."
       - "Its memory is limited to {server.memory_limit}."
       - "The largest programs are {host.top_memory}."
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
       - *last_reply
     fix:
       - if: known(server.memory_limit) and server.memory_limit < host.memory_total
@@ -275,7 +273,7 @@ rules:
         cache > params.of_the_limit * server.memory_limit
         and server.own_memory > params.near_the_limit * server.memory_limit
     while: server.busy
-    when: default(config.cache_ram > 0, true) and (fills_machine or default(fills_limit, false))
+    when: fills_machine or default(fills_limit, false) unless config.cache_ram == 0
     for: 10s
     clear_for: 1m
     explains: [memory-pressure, swapping, disk-thrash]

@@ -8,8 +8,8 @@ rules:
     params: {large: 512 tokens, noticeable: 10s, warm_up: 1m, barely_faster: 2, halved: 50%}
     let:
       is_large: request.prompt_tokens >= params.large
-      is_warm_up: default(request.first and request.prefill_time < params.warm_up, false)
-      is_fair: is_large and request.generated_tokens >= 8 and default(request.alone, true) and not is_warm_up
+      is_warm_up: request.first and request.prefill_time < params.warm_up
+      is_fair: is_large and request.generated_tokens >= 8 unless request.shared or is_warm_up
       times_faster: median(request.prefill_rate / request.decode_rate where is_fair, 3 requests)
       longest_wait: max(request.prefill_time where is_large, 3 requests)
       at_half_speed: count(request.prefill_rate < params.halved * request.prefill_baseline, 3 requests) >= 2
@@ -39,20 +39,16 @@ rules:
       request takes. One long document now and then is expected.
     params: {limit: 1m, often: 3}
     let:
-      reading: >
-        default(request.prefill_time,
-                request.first_token_time - default(request.load_time, 0) - default(request.queue_time, 0))
-      slow_prompt: reading > params.limit
+      slow_prompt: request.reading_time > params.limit
       queue_time: server.queued / config.slots * (request.prefill_time + request.decode_time)
       slow_queue: default(server.queued_for > params.limit and queue_time > params.limit, false)
-      is_first: default(request.first, false)
-      waits_for_prompt: count(slow_prompt and not is_first, 5 requests) > 0
+      waits_for_prompt: count(slow_prompt unless request.first, 5 requests) > 0
       waits_for_slot: count(slow_queue, 5 requests) > 0
-      waits_for_start: count(slow_prompt and is_first, 5 requests) > 0
+      waits_for_start: count(slow_prompt and default(request.first, false), 5 requests) > 0
       adds_up: >
         count(slow_prompt, 5 requests) > 1
-        and sum(reading where slow_prompt, 2 requests) > params.often * params.limit
-    while: server.busy and known(reading)
+        and sum(request.reading_time where slow_prompt, 2 requests) > params.often * params.limit
+    while: server.busy and known(request.reading_time)
     when: count(slow_prompt or slow_queue, 5 requests) >= params.often or adds_up
     clear: count(not slow_prompt and not slow_queue, 10 requests) == 10
     costs: [prompt, queue]
@@ -64,7 +60,7 @@ rules:
           {median(request.prompt_tokens where slow_prompt, 3 requests)}, read at
           {median(request.prefill_rate where slow_prompt, 3 requests)}.
       - if: waits_for_prompt and not known(request.prefill_rate)
-        text: "The wait is for the prompt, which typically takes {median(reading where slow_prompt, 3 requests)} to read."
+        text: "The wait is for the prompt, which typically takes {median(request.reading_time where slow_prompt, 3 requests)} to read."
       - if: waits_for_slot
         text: "The wait is for a slot: other requests are ahead in the queue."
       - if: waits_for_start
@@ -114,7 +110,7 @@ rules:
       - if: server.launcher == "ollama" and step < params.smallest
         text: Remove num_batch from the Modelfile or the client's options, or set it to 512.
         raises: batch
-      - if: not default(config.experts_on_cpu, false) and default(server.launcher != "ollama", true)
+      - unless: config.experts_on_cpu or server.launcher == "ollama"
         text: Restart with the default batch sizes (-b 2048 -ub 512).
         set: {batch: 2048, ubatch: 512}
         raises: batch
@@ -131,20 +127,21 @@ rules:
     params: {noticeable: 3s, mostly: 50%}
     let:
       encoding: median(request.image_time, 3 requests)
+      has_no_gpu: not server.gpu_found
     while: server.busy and known(request.image_time)
     when: >
       not config.vision_offload and encoding > params.noticeable
       and median(request.image_time / request.prefill_time, 3 requests) > params.mostly
-    hint_if: not default(server.gpu_found, true)
+    hint_if: has_no_gpu
     explains: [prefill-slow, first-token-slow, gpu-underused]
     costs: images
     title: "{server.label} encodes images on the CPU"
     evidence: "That takes {encoding}, of the {median(request.prefill_time where known(request.image_time), 3 requests)} spent on such a prompt."
     fix:
-      - if: default(server.gpu_found, true)
+      - unless: has_no_gpu
         text: Do not keep the projector off the GPU (--no-mmproj-offload). It takes 1 to 2 GiB there.
         set: {vision_offload: true}
-      - if: server.launcher == "ollama" and default(server.gpu_found, true)
+      - if: server.launcher == "ollama" unless has_no_gpu
         text: Ollama does this when VRAM is short, so make room with a smaller context (-c).
         lowers: context
       - Send fewer or smaller images.
@@ -156,10 +153,10 @@ rules:
     params: {margin: 1.25}
     let:
       largest: max(event.input_too_large, 10m)
-      is_beyond_the_model: default(largest > model.trained_context, false)
-      has_margin: default(params.margin * largest <= model.trained_context, true)
-      needs_context: default(params.margin * largest > config.slot_context, false)
+      is_beyond_the_model: largest > model.trained_context
       roomy: params.margin * largest
+      lacks_margin: roomy > model.trained_context
+      needs_context: roomy > config.slot_context
     when: count(event.input_too_large, 10m) > 0
     title: "{server.label} refuses inputs that are larger than its batch"
     evidence:
@@ -169,15 +166,15 @@ rules:
     fix:
       - if: is_beyond_the_model
         text: "Cut the inputs into pieces: the model takes no more than {model.trained_context}."
-      - if: not is_beyond_the_model and not has_margin
+      - if: lacks_margin unless is_beyond_the_model
         text: "Raise the batch to {model.trained_context}, the most that the model takes."
         set: {batch: "{model.trained_context}", ubatch: "{model.trained_context}"}
         raises: batch
-      - if: has_margin and largest > 0 and not needs_context
+      - if: largest > 0 unless lacks_margin or needs_context
         text: "Raise the batch to {roomy}, which takes it with room to spare."
         set: {batch: "{roomy}", ubatch: "{roomy}"}
         raises: batch
-      - if: has_margin and needs_context
+      - if: needs_context unless lacks_margin
         text: "Raise the batch and each slot's context to {roomy}, which takes it with room to spare."
         set: {batch: "{roomy}", ubatch: "{roomy}", context: "{roomy * default(config.slots, 1)}"}
         raises: [batch, context]
@@ -185,7 +182,7 @@ rules:
         text: "This build does not log the size. Try a batch of {4 * config.ubatch}."
         set: {batch: "{4 * config.ubatch}", ubatch: "{4 * config.ubatch}"}
         raises: batch
-      - if: not is_beyond_the_model
+      - unless: is_beyond_the_model
         text: Or have the client cut its inputs into smaller pieces.
 
   - id: flash-attention-off
@@ -195,9 +192,8 @@ rules:
       are slower with it.
     params: {context: 8192 tokens, backends: [cuda, rocm, metal]}
     when: >
-      config.flash_attention == "off" and server.backend in params.backends
-      and default(server.gpu_layers > 0, true)
-      and default(config.slot_context, config.context) >= params.context
+      config.flash_attention == "off" and server.backend in params.backends and config.chat_context >= params.context
+      unless server.gpu_layers == 0
     slows: [prefill, decode]
     costs: change
     needs_gpu: true
@@ -207,7 +203,7 @@ rules:
     fix:
       - if: server.launcher == "lm-studio"
         text: Turn on Flash Attention in the model's load settings.
-      - if: default(server.launcher != "lm-studio", true)
+      - unless: server.launcher == "lm-studio"
         text: Turn it on (-fa on).
         set: {flash_attention: "on"}
 
@@ -217,10 +213,9 @@ rules:
       some pairs of types. Mixed types are fine on Vulkan.
     let:
       is_f32: config.cache_type_k == "f32" or config.cache_type_v == "f32"
-    when: >
-      is_f32
-      or default(not config.cache_types_native and server.flash_attention
-                 and default(server.backend in ["cuda", "rocm"], true), false)
+      on_other_backend: server.backend not in ["cuda", "rocm"]
+      lacks_kernel: not config.cache_types_native and server.flash_attention unless on_other_backend
+    when: is_f32 or default(lacks_kernel, false)
     slows: [prefill, decode]
     costs: [change, shortfall]
     title: "{server.label} uses a slow type of KV cache"
@@ -232,7 +227,7 @@ rules:
       - if: is_f32
         text: Use f16, the default, for both.
         set: {cache_type_k: f16, cache_type_v: f16}
-      - if: not default(is_f32, false)
+      - unless: is_f32
         text: Use q8_0 for both (-ctk q8_0 -ctv q8_0), or f16.
         set: {cache_type_k: q8_0, cache_type_v: q8_0}
 
@@ -258,12 +253,12 @@ rules:
         request.missed_tokens >= params.long
         and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens)
       time_missed: sum(request.missed_tokens / request.prefill_rate where missed_much, 5m)
-      matters: default(time_missed > params.of_the_time * sum(request.duration, 5m), true)
+      misses_matter: time_missed > params.lost unless time_missed <= params.of_the_time * sum(request.duration, 5m)
       read_again: >
         request.repeated_tokens > params.mostly * request.prompt_tokens
         and default(request.prefill_time, request.duration) > params.lost
-        and default(request.prefill_time > params.of_the_time * request.duration, true)
-      is_culprit: default(missed_much, false) or default(read_again, false)
+        unless request.prefill_time <= params.of_the_time * request.duration
+      is_culprit: default(missed_much or read_again, false)
       barely_grew: >
         request.prompt_growth == 0
         or request.prompt_tokens >= params.very_long and request.prompt_growth < 10% * request.prompt_tokens
@@ -275,7 +270,7 @@ rules:
       server_knew_it: max(request.missed_tokens where is_culprit, 1 request) >= params.long or known(server.reprocessing)
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
-      default(server.reprocessing >= params.without_timings, false) or time_missed > params.lost and matters
+      default(server.reprocessing >= params.without_timings, false) or misses_matter
       or count(is_long, 5 requests) > 0 and in_a_row
     clear: count(request.cached_tokens > length / 2 and not is_culprit where length >= params.long, 2 requests) == 2
     explains: [first-token-slow]
@@ -287,11 +282,11 @@ rules:
         The last such prompt had {max(request.prompt_tokens where is_culprit, 1 request)}
         processed and {max(request.cached_tokens where is_culprit, 1 request)} reused.
     fix:
-      - if: not default(server_knew_it, false)
+      - unless: server_knew_it
         text: >
           Keep the start of the prompt the same: move dates and changing headers to its end (for Claude Code, set
           CLAUDE_CODE_ATTRIBUTION_HEADER=0).
-      - if: not default(server_knew_it, false)
+      - unless: server_knew_it
         text: Leave cache_prompt on in the client.
       - if: server_knew_it
         text: The server knew the text, so leave cache_prompt on in the client. For a sliding-window model, keep the whole cache (--swa-full).
@@ -315,7 +310,7 @@ rules:
     while: server.busy and known(request.cache_swap_time) and known(rereading)
     when: >
       count(request.cache_swap_time > params.noticeable, 5 requests) >= params.often and swapping > params.times * spared
-      and default(config.cache_ram > 0, true)
+      unless config.cache_ram == 0
     explains: [first-token-slow]
     costs: cache
     title: "Requests to {server.label} wait for its prompt cache"
@@ -337,7 +332,7 @@ rules:
       slots_needed: config.slots + most_queued
       context_needed: config.slot_context * slots_needed
     while: server.busy
-    when: share(server.queued > 0, 20s) > params.waiting and default(max(server.queued_for, 20s) > params.burst, true)
+    when: share(server.queued > 0, 20s) > params.waiting unless max(server.queued_for, 20s) <= params.burst
     for: 40s
     clear: server.queued == 0
     clear_for: 2m

@@ -5,7 +5,7 @@ rules:
     description: Short replies are well under this setup's usual speed, or all slower than people read.
     params: {slowed_to: 60%, reading_speed: 5 tok/s}
     let:
-      short: request.step == "short" and default(request.alone, true)
+      short: request.step == "short" and not request.shared
       speed: median(request.decode_rate where short, 10 requests)
       under_usual: >
         count(request.decode_baseline where short, 10 requests) >= 3
@@ -30,7 +30,7 @@ rules:
     description: The long prompt is read far under its usual speed, or barely faster than its reply is written.
     params: {slowed_to: 50%, barely_faster: 2, noticeable: 2s}
     let:
-      long: request.step == "long" and default(request.alone, true)
+      long: request.step == "long" and not request.shared
       speed: max(request.prefill_rate where long, 1 request)
       took: max(request.prefill_time where long, 1 request)
       usual: max(request.prefill_baseline where long, 1 request)
@@ -53,8 +53,8 @@ rules:
     description: The last replies of a sustained run are well under the speed of the first.
     params: {slowed_to: 60%}
     let:
-      cold: request.step == "short" and default(request.alone, true)
-      late: request.step == "sustained" and default(request.alone, true)
+      cold: request.step == "short" and not request.shared
+      late: request.step == "sustained" and not request.shared
       cold_speed: median(request.decode_rate where cold, 10 requests)
       late_speed: median(request.decode_rate where late, 5 requests)
       cold_heat: min(gpu.temperature where cold, 10 requests)
@@ -80,12 +80,11 @@ rules:
       the same way, since one alone can be unlucky.
     params: {slowed_to: 50%, one_before: 75%, quick: 60 tok/s}
     let:
-      alone: default(request.alone, true)
-      deep: request.step in ["long", "repeat", "depth"] and alone
+      deep: request.step in ["long", "repeat", "depth"] and not request.shared
       speed: max(request.decode_rate where deep, 1 request)
       faster_of_two: max(request.decode_rate where deep, 2 requests)
-      shallow: median(request.decode_rate where request.step == "short" and alone, 10 requests)
-      recheck: default(max(request.decode_rate where request.step == "recheck" and alone, 1 request), shallow)
+      shallow: median(request.decode_rate where request.step == "short" and not request.shared, 10 requests)
+      recheck: default(max(request.decode_rate where request.step == "recheck" and not request.shared, 1 request), shallow)
     while: known(probe.budget)
     when: >
       count(request.decode_rate where deep, 2 requests) == 2 and speed < params.quick
@@ -104,14 +103,13 @@ rules:
       the probe's out of the cache.
     params: {reused: 50%}
     let:
-      alone: default(request.alone, true)
-      repeat: request.step == "repeat" and alone
+      repeat: request.step == "repeat" and not request.shared
       read_again: max(request.prompt_tokens where repeat, 1 request)
     while: not probe.was_busy
     when: >
       known(read_again)
-      and max(request.cached_tokens where request.step in ["repeat", "depth"] and alone, 20 requests)
-        < params.reused * max(request.prompt_tokens where request.step == "long" and alone, 1 request)
+      and max(request.cached_tokens where request.step in ["repeat", "depth"] and not request.shared, 20 requests)
+        < params.reused * max(request.prompt_tokens where request.step == "long" and not request.shared, 1 request)
     title: The prompt cache is not reused
     evidence: >
       The same prompt was sent twice. {read_again} were read again, in {max(request.prefill_time where repeat, 1 request)};
@@ -129,7 +127,7 @@ rules:
       On a busy server, the wait for a slot would look the same.
     params: {noticeable: 0.25s, of_the_work: 25%, streamed: 10%}
     let:
-      short: request.step in ["short", "recheck"] and default(request.alone, true)
+      short: request.step in ["short", "recheck"] and not request.shared
       work: request.prefill_time + request.decode_time
       delayed: >
         share(request.overhead >= params.noticeable and request.overhead >= params.of_the_work * work

@@ -7,14 +7,14 @@ rules:
     params: {least: 45s, slower_than: 400MiB/s, without_size: 1m}
     let:
       load_rate: model.size / event.load
-      is_not_the_disk: default(server.time_to_weights > event.load / 2, false)
+      is_not_the_disk: server.time_to_weights > event.load / 2
     when: >
       count(event.load where event.load > params.least
             and default(load_rate < params.slower_than, event.load > params.without_size), 10m) > 0
     costs: load
     title: "{server.label} took {event.load} to load"
     evidence:
-      - if: not is_not_the_disk
+      - unless: is_not_the_disk
         text: "That is {load_rate} for {model.size}; an NVMe disk gives ten times that."
       - if: is_not_the_disk
         text: "{server.time_to_weights} of that passed before it began to read the weights."
@@ -23,9 +23,9 @@ rules:
         text: >
           Time a second load, since a GPU's kernels are compiled once after an upgrade. If it is no quicker, keep the
           driver's cache of them between starts, which a container or a snap may lose.
-      - if: not is_not_the_disk
+      - unless: is_not_the_disk
         text: Keep the model on a local SSD, not on a hard disk, a network share, or a Windows folder mounted into WSL or Docker.
-      - if: not is_not_the_disk
+      - unless: is_not_the_disk
         text: Time a second load. If it is no quicker, free some RAM so that the file can stay in the page cache.
 
   - id: model-reloading
@@ -37,7 +37,7 @@ rules:
       costs_much: server.loads >= params.times and server.load_share > params.share and server.loading_for > params.lost
     when: >
       count(event.reload, 3h) >= params.times - 1
-      and (default(costs_much, false) or count(event.reload, 30m) >= params.times and default(server.load_share > params.share, true))
+      and (default(costs_much, false) or (count(event.reload, 30m) >= params.times unless server.load_share <= params.share))
     clear: server.stays_loaded
     explains: [first-token-slow]
     costs: load
@@ -52,7 +52,7 @@ rules:
         text: Raise OLLAMA_KEEP_ALIVE, and have all clients ask for one num_ctx, since a different one reloads the model.
       - if: known(config.sleep_after)
         text: "Raise its time until sleep, which is {config.sleep_after}, or leave that out (--sleep-idle-seconds)."
-      - if: default(server.launcher != "ollama", true) and (not known(config.sleep_after) or server.launcher not in ["direct", "router"])
+      - if: not known(config.sleep_after) or server.launcher not in ["direct", "router"] unless server.launcher == "ollama"
         text: Raise the time for which the launcher keeps an idle model (ttl in llama-swap).
 
   - id: model-swapping
@@ -132,13 +132,13 @@ rules:
         text: "Deal the layers out as {fit.tensor_split} (-ts), since the usual shares would overfill one GPU."
       - if: cannot_fit and fit.model_size > 500MiB
         text: "A model or quantisation of up to {fit.model_size} would fit whole."
-      - if: default(fit.remedy == "none", true) and not ram_ran_out
+      - if: not ram_ran_out unless fit.remedy != "none"
         text: Lower the context (-c) or the step size (-ub), or put fewer layers on the GPU (-ngl).
         lowers: [context, batch, gpu_layers]
-      - if: default(fit.remedy == "none", true) and not ram_ran_out and default(model.experts > 0, true)
+      - if: not ram_ran_out unless fit.remedy != "none" or model.experts == 0
         text: For a MoE model, keep experts on the CPU (--n-cpu-moe).
         lowers: gpu_layers
-      - if: ram_ran_out and default(fit.remedy not in ["context", "cache"], true)
+      - if: ram_ran_out unless fit.remedy in ["context", "cache"]
         text: It was the host's RAM that ran out. Lower the context (-c), or raise the server's memory limit if it has one.
         lowers: context
       - if: host.platform == "macos" and known(fit.wired_limit) and not ram_ran_out
@@ -199,7 +199,7 @@ rules:
       - if: count(event.crash, 10m) > 1
         text: "It has crashed {count(event.crash, 10m)} times within ten minutes."
     fix:
-      - if: not default(server.up, false)
+      - unless: server.up
         text: Start it again.
       - If it keeps crashing, try another build, and report the error with the log to llama.cpp.
 
@@ -239,20 +239,16 @@ rules:
     severity: critical
     params: {idle_wait: 1m, longest_batch: 30m, no_answer: 3m, idle_cores: 0.02, idle_gpu: 10%, idle_disk: 1MiB/s}
     let:
-      is_suspended: default(server.stopped, false)
       no_answer: server.unresponsive_for > params.no_answer
       no_progress: server.no_progress_for > params.idle_wait
       is_idle: >
-        default(max(server.cpu_usage, 30s) < params.idle_cores, false)
-        and default(max(server.disk_read, 30s) < params.idle_disk, true)
-        and default(max(gpu.utilization, 30s) < params.idle_gpu, true)
+        max(server.cpu_usage, 30s) < params.idle_cores
+        unless max(server.disk_read, 30s) >= params.idle_disk or max(gpu.utilization, 30s) >= params.idle_gpu
     while: known(server.stopped) or known(server.unresponsive_for)
-    when: >
-      is_suspended or default(no_answer, false) or default(server.no_progress_for > params.longest_batch, false)
-      or default(no_progress, false) and is_idle
+    when: default(server.stopped or no_answer or server.no_progress_for > params.longest_batch or no_progress and is_idle, false)
     for: 10s
     # These timers restart with the watchdog, so they must stay low for a while to show a recovery.
-    clear: default(server.no_progress_for < 4s, true) and default(server.unresponsive_for < 4s, true)
+    clear: default(server.no_progress_for < 4s and server.unresponsive_for < 4s, true)
     clear_for: 6s
     title: "{server.label} has stalled"
     evidence:
@@ -265,7 +261,7 @@ rules:
     fix:
       - if: server.stopped and host.platform == "windows"
         text: Resume it in Resource Monitor, or detach the debugger.
-      - if: server.stopped and default(host.platform != "windows", true)
+      - if: server.stopped unless host.platform == "windows"
         text: "Resume it: type fg in its terminal, or run `kill -CONT {number(server.pid)}`"
-      - if: not is_suspended
+      - unless: server.stopped
         text: Restart llama-server. If it stalls again, look for a GPU error in the kernel log.

@@ -13,10 +13,9 @@ rules:
       peak: max(gpu.temperature, 30s)
       lower_limit: params.lower_limit_to * gpu.power_limit_default
       takes_a_limit: &takes_a_limit >
-        gpu.vendor == "nvidia" and not default("Laptop" in gpu.name, false) and not known(host.battery)
-        and not default(gpu.virtual or gpu.unified_memory, false)
-      is_windows: &is_windows default(host.platform == "windows" or host.wsl, false)
-      can_lower: takes_a_limit and gpu.power_limit > lower_limit and default(lower_limit >= gpu.power_limit_min, true)
+        gpu.vendor == "nvidia" unless "Laptop" in gpu.name or known(host.battery) or gpu.virtual or gpu.unified_memory
+      is_windows: &is_windows host.platform == "windows" or host.wsl
+      can_lower: takes_a_limit and gpu.power_limit > lower_limit unless lower_limit < gpu.power_limit_min
     while: server.busy
     when: share(gpu.throttled_by_heat, 30s) > params.throttled and (hot_clock < slow_clock or has_no_clock)
     for: 15s
@@ -35,13 +34,13 @@ rules:
       - "Its hot spot reaches {max(gpu.hotspot_temperature, 30s)}."
       - "Its memory reaches {max(gpu.memory_temperature, 30s)}."
       - "The fan is at {gpu.fan}."
-      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {server.latest_decode_rate}."
       - &last_reply
         if: request.decode_rate < 90% * request.decode_baseline
         text: "Its last reply ran at {request.decode_rate}; usual at that depth is {request.decode_baseline}."
     fix:
       - Clear the vents of dust, give the card more air, and raise the fan curve.
-      - if: can_lower and not is_windows
+      - if: can_lower unless is_windows
         text: >
           A lower power limit costs less speed than throttling does:
           `sudo nvidia-smi -i {number(gpu.index)} -pl {number(lower_limit)}`
@@ -51,7 +50,7 @@ rules:
           A lower power limit costs less speed than throttling does. In a Windows terminal that runs as administrator:
           `nvidia-smi -i {number(gpu.index)} -pl {number(lower_limit)}`
         lowers: power_limit
-      - if: gpu.power_limit < gpu.power_limit_default and not default(can_lower, false)
+      - if: gpu.power_limit < gpu.power_limit_default unless can_lower
         text: Keep its power limit as low as it is.
         lowers: power_limit
 
@@ -72,19 +71,20 @@ rules:
       clock: avg(gpu.clock, 30s)
       is_slowed: clock < params.slowed_to * gpu.clock_max or count(known(gpu.clock / gpu.clock_max), 30m) == 0
       of_usual: median(request.decode_rate / request.decode_baseline, 3 requests)
-      of_expected: median(request.decode_rate / request.assured_decode_rate where default(request.alone, true), 3 requests)
+      of_expected: median(request.decode_rate / request.assured_decode_rate where not request.shared, 3 requests)
       is_severe: gpu.power_limit < params.mild * gpu.power_limit_default or default(clock < params.low_clock * gpu.clock_max, false)
       is_costly: >
-        default(of_usual < params.costly, false) or default(of_expected < params.mild, false)
-        or is_severe and not default(of_expected >= params.slowed_to, false)
+        default(of_usual < params.costly or of_expected < params.mild, false)
+        or (is_severe unless of_expected >= params.slowed_to)
       must_rise: is_lowered and is_costly
       takes_a_limit: *takes_a_limit
       is_windows: *is_windows
+      has_sysfs_limit: gpu.vendor == "amd" unless host.platform != "linux"
     while: server.busy
     when: default(is_braked, false) or is_lowered and share(at_limit, 30s) > params.throttled and is_slowed
-    hint_if: not is_costly and not default(gpu.power_brake, false)
+    hint_if: not is_costly unless gpu.power_brake
     for: 15s
-    clear: not default(gpu.power_brake, false) and gpu.power_limit >= params.lowered_to * gpu.power_limit_default
+    clear: not is_lowered unless gpu.power_brake
     clear_for: 30s
     explains: [model-too-large]
     taints_baseline: true
@@ -97,14 +97,14 @@ rules:
       - if: is_lowered
         text: "It draws {avg(gpu.power, 30s)} against a limit of {gpu.power_limit}; the default is {gpu.power_limit_default}."
       - "It runs at {clock}, of {gpu.clock_max}."
-      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {server.latest_decode_rate}."
       - *last_reply
     fix:
       - if: is_braked
         text: Check the card's power cables and that the power supply is large enough; on a laptop, use its own charger.
       - if: is_lowered and not is_costly
         text: Such a limit costs little speed. If you set it on purpose, keep it.
-      - if: must_rise and takes_a_limit and not is_windows
+      - if: must_rise and takes_a_limit unless is_windows
         text: "Restore the limit: `sudo nvidia-smi -i {number(gpu.index)} -pl {number(gpu.power_limit_default)}`"
         raises: power_limit
       - if: must_rise and takes_a_limit and is_windows
@@ -112,12 +112,12 @@ rules:
           Restore the limit, in a Windows terminal that runs as administrator:
           `nvidia-smi -i {number(gpu.index)} -pl {number(gpu.power_limit_default)}`
         raises: power_limit
-      - if: must_rise and gpu.vendor == "amd" and default(host.platform == "linux", true)
+      - if: must_rise and has_sysfs_limit
         text: >
           Restore the limit: `echo {number(gpu.power_limit_default * 1000000)} |
           sudo tee /sys/class/drm/card{number(gpu.index)}/device/hwmon/hwmon*/power1_cap`
         raises: power_limit
-      - if: must_rise and not default(takes_a_limit or gpu.vendor == "amd" and default(host.platform == "linux", true), false)
+      - if: must_rise unless takes_a_limit or has_sysfs_limit
         text: >
           Raise the power limit to {gpu.power_limit_default} with the tool that lowered it. On a laptop, that is its
           maker's performance mode, with its own charger.
@@ -134,14 +134,13 @@ rules:
       clock: max(gpu.clock, 30s)
       memory_clock: max(gpu.memory_clock, 30s)
       core_is_low: clock < params.core * gpu.clock_max
-      memory_is_low: default(memory_clock < params.memory * gpu.memory_clock_max, false) and not default(gpu.unified_memory, false)
+      memory_is_low: default(memory_clock < params.memory * gpu.memory_clock_max, false) unless gpu.unified_memory
       has_a_reason: >
-        default(share(gpu.throttled_by_heat, 30s) > 0, false) or default(gpu.power_brake, false)
-        or default(max(gpu.power, 30s) > params.at_limit * gpu.power_limit, false)
+        share(gpu.throttled_by_heat, 30s) > 0 or gpu.power_brake or max(gpu.power, 30s) > params.at_limit * gpu.power_limit
+      is_at_speed: request.decode_rate >= params.as_expected * request.expected_decode_rate
       is_stuck: >
-        (memory_is_low or core_is_low) and median(gpu.utilization, 30s) > params.busy and not has_a_reason
-        and not default(gpu.integrated, false) and not default(server.cpu_bound, false)
-        and not default(request.decode_rate >= params.as_expected * request.expected_decode_rate, false)
+        (memory_is_low or core_is_low) and median(gpu.utilization, 30s) > params.busy
+        unless has_a_reason or gpu.integrated or server.cpu_bound or is_at_speed
       crawls: gpu.virtual and max(request.decode_rate, 3 requests) < params.crawl and not server.cpu_bound
       is_unlicensed: default(not gpu.licensed, default(crawls, false))
       is_nvidia: gpu.vendor == "nvidia" and not is_unlicensed
@@ -164,15 +163,15 @@ rules:
       - if: memory_is_low
         text: "Under load its memory reaches {memory_clock}, of {gpu.memory_clock_max}."
       - "It is at {gpu.temperature} and draws {gpu.power}, so neither heat nor a limit is why."
-      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {server.latest_decode_rate}."
     fix:
       - if: is_unlicensed
         text: Check the vGPU licence, which `nvidia-smi -q` shows, and that the licence server can be reached.
-      - if: is_nvidia and default(host.platform != "windows", true)
+      - if: is_nvidia unless host.platform == "windows"
         text: "Undo any lock on its clocks: `sudo nvidia-smi -i {number(gpu.index)} -rgc; sudo nvidia-smi -i {number(gpu.index)} -rmc`"
       - if: is_nvidia and host.platform == "windows"
         text: In the NVIDIA Control Panel, set Power management mode to Prefer maximum performance, and undo any tuning tool's lock.
-      - if: gpu.vendor == "amd" and default(host.platform == "linux", true)
+      - if: gpu.vendor == "amd" unless host.platform != "linux"
         text: "Undo any forced power state: `echo auto | sudo tee /sys/class/drm/card{number(gpu.index)}/device/power_dpm_force_performance_level`"
       - if: not is_unlicensed
         text: If it stays, shut the machine down and unplug it for a minute, since a reboot does not reset its power controller.
@@ -187,8 +186,9 @@ rules:
       by_heat: avg(host.cpu_throttled, 30s)
       out_of_quota: by_quota > params.quota
       too_hot: by_heat > params.heat
+      gpu_does_all: not server.cpu_bound
     while: server.busy
-    when: out_of_quota or default(too_hot and default(server.cpu_bound, true), false)
+    when: out_of_quota or default(too_hot unless gpu_does_all, false)
     for: 15s
     clear_for: 30s
     explains: [cpu-contention, gpu-underused, context-growth, model-too-large]
@@ -202,17 +202,17 @@ rules:
         text: "Its quota of {server.cpu_quota} cores runs out in {by_quota} of the periods."
       - if: too_hot
         text: "Heat throttles the CPU {by_heat} of the time."
-      - "It generates at {default(server.decode_rate, request.decode_rate)}."
+      - "It generates at {server.latest_decode_rate}."
       - *last_reply
     fix:
       - if: out_of_quota
         text: Raise the quota (CPUQuota= in a unit, --cpus in Docker).
-      - if: out_of_quota and default(config.threads > 1, true) and default(config.threads > server.cpu_quota, true)
+      - if: out_of_quota unless config.threads == 1 or config.threads <= server.cpu_quota
         text: Or use no more threads (-t) than the quota has cores.
         lowers: threads
       - if: too_hot
         text: Clear the vents of dust and raise the fan curve.
-      - if: too_hot and default(config.threads > 1, true)
+      - if: too_hot unless config.threads == 1
         text: Or use fewer threads (-t).
         lowers: threads
 
@@ -229,7 +229,7 @@ rules:
         is_slowed: default(gpu_clock < params.slowed_to * gpu.clock_max, cpu_clock < params.slowed_to * host.cpu_clock_max)
       is_slower: >
         median(request.decode_rate / request.decode_baseline, 3 requests) < params.slower
-        or median(request.decode_rate / request.assured_decode_rate where default(request.alone, true), 3 requests) < 50%
+        or median(request.decode_rate / request.assured_decode_rate where not request.shared, 3 requests) < 50%
     while: server.busy
     when: host.on_battery and (default(is_slower, false) or is_slowed)
     for: 15s
@@ -242,7 +242,7 @@ rules:
     evidence:
       - "{gpu.label} runs at {gpu_clock} at most, of {gpu.clock_max}."
       - "The CPU runs at {cpu_clock}, of {host.cpu_clock_max}."
-      - "{server.label} generates at {default(server.decode_rate, request.decode_rate)}."
+      - "{server.label} generates at {server.latest_decode_rate}."
       - *last_reply
     fix: Plug it in, with its own charger.
 
@@ -255,7 +255,7 @@ rules:
     let:
       <<: *clocks
       is_at_speed: median(request.decode_rate / request.assured_decode_rate, 3 requests) > params.at_speed
-      is_a_mac: default(host.platform == "macos", false)
+      is_a_mac: host.platform == "macos"
     while: server.busy
     when: host.power_profile in params.saving and default(is_slowed, not default(is_at_speed, false))
     for: 15s
@@ -271,9 +271,9 @@ rules:
     fix:
       - if: is_a_mac
         text: "Turn off Low Power Mode under Battery in System Settings, or with `sudo pmset -a lowpowermode 0`"
-      - if: not is_a_mac
+      - unless: is_a_mac
         text: "Change it: `powerprofilesctl set performance`"
-      - if: not is_a_mac
+      - unless: is_a_mac
         text: "Without that tool: `echo performance | sudo tee /sys/firmware/acpi/platform_profile`"
 
   - id: sustained-slowdown
@@ -289,11 +289,11 @@ rules:
         count(request.decode_rate where is_fair, 30m) >= params.enough
         and sum(request.generated_tokens / request.decode_rate where is_fair, 30m) >= params.at_work
       depth_is_level: median(request.depth, 7 requests) < params.level * min(request.depth where request.generated_tokens >= 32, 30m)
-      memory_is_level: default(change(gpu.vram_used, 30m) < params.level_memory, true)
-    while: server.busy and not default(config.speculative, false)
+      memory_grew: change(gpu.vram_used, 30m) >= params.level_memory
+    while: server.busy unless config.speculative
     when: >
-      rate < params.slowed_to * best_rate and (has_lasted or not known(rate))
-      and depth_is_level and memory_is_level
+      rate < params.slowed_to * best_rate and (has_lasted or not known(rate)) and depth_is_level
+      unless memory_grew
     for: 1m
     clear_for: 1m
     slows: decode
@@ -306,6 +306,6 @@ rules:
     fix:
       - Check temperatures and power while it works, with `watchdogctl probe --sustained`.
       - Restart llama-server and compare; if that alone mends it, try another build.
-      - if: default(config.slots > 1, true)
+      - unless: config.slots == 1
         text: Or try fewer slots (-np).
         lowers: slots
