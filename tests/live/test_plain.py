@@ -1,6 +1,7 @@
 """A server with no flag, whose output goes to a terminal."""
 
 import json
+import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -52,11 +53,22 @@ def test_a_cancelled_stream_is_kept(start_server, start_daemon, slow_model, buil
     assert 30 <= kept[1]["generated_tokens"] < 2000
 
 
-def test_a_plain_router_that_swaps_keeps_each_request_with_its_model(start_server, start_daemon, slow_model, tmp_path):
+@pytest.fixture
+def slow_template(launcher, tmp_path):
+    """A file that takes half a second to read. On a fast machine, a small model loads too quickly to be told."""
+    os.mkfifo(path := tmp_path / "template")
+    launcher.start(["sh", "-c", 'while (sleep 0.5; echo chatml) > "$0"; do sleep 0.1; done', path])
+    return path
+
+
+def test_a_plain_router_that_swaps_keeps_each_request_with_its_model(
+    start_server, start_daemon, slow_model, slow_template, tmp_path
+):
     (tmp_path / "models").mkdir()
     for name in "ab":
         (tmp_path / "models" / f"{name}.gguf").symlink_to(slow_model)
-    router = start_server("--models-dir", tmp_path / "models", "--models-max", 1, model=None)
+    flags = "--models-dir", tmp_path / "models", "--models-max", 1, "--chat-template-file", slow_template
+    router = start_server(*flags, model=None)
     daemon = start_daemon(interval="30s")  # so each model comes and goes between two of its own ticks
     daemon.wait_server(router=True)
 
