@@ -86,6 +86,12 @@ tests:
       - {<<: *swaps, server.loads: 3, expect: quiet}
       - {<<: *swaps, server.load_share: 24%, expect: quiet}
       - {<<: *swaps, server.load_share: 26%, expect: firing}
+    threshold - lost is 10 s of loading:
+      - {<<: *swaps, server.loading_for: 9s, expect: quiet}
+      - {<<: *swaps, server.loading_for: 11s, expect: firing}
+    it is resolved when the models stay loaded:
+      - {<<: *swaps, expect: firing}
+      - {server.loads: 0, server.stays_loaded: true, expect: resolved, messages: 2}
 
   model-file-damaged:
     it explains the crash that follows:

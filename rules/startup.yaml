@@ -57,13 +57,13 @@ rules:
 
   - id: model-swapping
     description: >
-      A launcher's models push each other out, and loading them takes a real share of the time. A swap now and then
-      is what a launcher is for.
+      A launcher's models push each other out, and loading them takes a real share of the time, and `lost` in all. A swap
+      now and then is what a launcher is for.
     about: host
-    params: {loads: 4, share: 25%}
+    params: {loads: 4, share: 25%, lost: 10s}
     when: >
       count(event.swap, 3h) > 0 and server.loads >= params.loads
-      and server.load_share > params.share
+      and server.load_share > params.share unless server.loading_for < params.lost
     clear: server.stays_loaded
     explains: [first-token-slow]
     costs: load

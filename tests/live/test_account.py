@@ -74,7 +74,7 @@ def test_a_router_that_swaps_two_models_for_each_request(start_server, start_dae
     flags = ["--models-dir", tmp_path / "models", "--models-max", 1, "--no-mmap"]
     with (tmp_path / "router.log").open("wb") as log:
         router = start_server(*flags, model=None, output=log)
-    daemon = start_daemon(interval="200ms")
+    daemon = start_daemon(interval="200ms", rules=[{"id": "model-swapping", "params": {"lost": "0s"}}])
     daemon.wait_server(router=True)
     for model in ("alpha", "beta") * 3:
         router.complete(tokens=8, model=model)

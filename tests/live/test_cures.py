@@ -118,3 +118,29 @@ def test_each_builds_defaults_are_told_without_its_log(start_server, start_daemo
     start_server(build=build)
     config = start_daemon().wait_server(state="idle")["config"]
     assert {key: config[key] for key in defaults} == defaults
+
+
+def test_room_for_both_models_is_confirmed(start_server, start_daemon, webhook, tiny_model, tmp_path):
+    def serve(most, port=None):
+        flags = "--models-dir", tmp_path / "models", "--models-max", most
+        return start_server(*flags, "--log-file", tmp_path / "router.log", model=None, port=port)
+
+    def take_turns_until(words):
+        def is_told():
+            for name in "ab":
+                router.complete(model=name)
+                daemon.wait_ticks(2)
+            return any(words in message["title"] for message in webhook.messages)
+
+        wait_for(is_told, lambda: f"'{words}':\n{daemon.log}", timeout=90)
+
+    (tmp_path / "models").mkdir()
+    for name in "ab":
+        (tmp_path / "models" / f"{name}.gguf").symlink_to(tiny_model)
+    any_swaps = {"id": "model-swapping", "params": {"share": "1%", "lost": "0s"}}  # a tiny model loads at once
+    router, daemon = serve(1), start_daemon(notify=webhook.target, rules=[any_swaps])
+    take_turns_until("Models take turns")
+    router.program.stop()
+    router = serve(2, router.port)
+    take_turns_until("Resolved: Models take turns")
+    daemon.wait_for(lambda status: not warnings(status))

@@ -61,6 +61,7 @@ def test_an_update_is_named_with_the_pair_that_compare_shows_and_its_undoing_is_
     found = server.steps()[1].differences["decode"]
     assert finding.title == f"m is {1 - found.ratio:.0%} slower since a change"
     assert finding.evidence[0].startswith(f"Since Ollama went from 0.32.1 to 0.33.2, it generates at {found.after:.3g}")
+    assert server.report.answer.text == f"Slow: {finding.title}. {finding.evidence[0]}"
     assert "OLLAMA_VERSION=0.32.1" in finding.fix[0]
     assert server.run(60, values=OLLAMA | {"server.build": "0.32.1"}) == []
     assert server.ended == [("speed-regression", "resolved")]

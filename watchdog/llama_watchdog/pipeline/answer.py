@@ -94,6 +94,8 @@ def _slow(cause: FindingReport, rule: Rule, servers: Sequence[_Server]) -> Answe
 
 def _figures(cause: FindingReport, rule: Rule, server: _Server) -> str | None:
     """Those of the phase in which the cause costs most."""
+    if rule.spec.catch_all and rule.spec.costs == ["change"]:
+        return next(iter(cause.evidence), None)
     of_decode = _loss(server.label, server.values, server.speed) if server.speed else None
     if not (waits := server.waits):
         return of_decode

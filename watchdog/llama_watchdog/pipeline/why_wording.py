@@ -11,7 +11,7 @@ from llama_watchdog.model.phrases import joined, oddities, phrases, without_zero
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
-from llama_watchdog.model.wording import moment, plural
+from llama_watchdog.model.wording import about, moment, plural
 from llama_watchdog.pipeline.why import Why
 
 
@@ -44,7 +44,12 @@ def _speeds(request: Request) -> Iterator[str]:
     )
     yield joined([phrases("request", values, read, "usual is {prefill_baseline}", "reused {cached_tokens}")])
     wrote = "wrote {generated_tokens} at {decode_rate}|wrote at {decode_rate}|wrote {generated_tokens}"
-    against = ("expected is {expected_decode_rate}", "usual is {decode_baseline}", "{depth} deep")
+    expected = request.number("expected_decode_rate")
+    against = (
+        *[f"expected is about {about(expected)} tok/s"] * bool(expected),
+        "usual is {decode_baseline}",
+        "{depth} deep",
+    )
     yield joined([phrases("request", values, wrote, *against)])
 
 
