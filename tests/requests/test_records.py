@@ -115,6 +115,12 @@ def test_a_fronts_line_goes_to_the_model_that_served_it_with_the_waits_before():
     ]
 
 
+@pytest.mark.parametrize("at_the_front", [[], [whole(-110, 16.9)]], ids=["alone", "with its connection"])
+def test_a_fronts_line_of_over_a_minute_has_lost_its_fraction_and_is_matched_all_the_same(at_the_front):
+    found = behind_a_front([answered(126.0), *at_the_front], a=[passed_on(-110, 15.9)])
+    assert figures(found, "first_token_time") == [(125.9,)]
+
+
 def test_without_a_log_the_fronts_connection_shows_the_wait():
     found = behind_a_front([whole(1, 5), whole(1.5, 7)], a=[passed_on(3, 4), passed_on(5.05, 6)])
     assert figures(found, "duration", "load_time", "queue_time") == [(4, 2, 0), (5.5, 1.5, 2)]

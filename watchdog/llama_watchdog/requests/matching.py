@@ -84,16 +84,24 @@ def _may_be(logged: Parts, seen: Parts) -> bool:
         return exchange.end <= record.latest + slack and exchange.end >= record.likeliest - _longest(logged) - slack
     if exchange.is_stream and exchange.end - (logged.logged("decode_time") or 0) < exchange.silent_until - slack:
         return False  # it was still silent when that one wrote
-    surplus = exchange.end - exchange.start - (logged.logged("duration") or 0)
+    surplus = _surplus(logged, exchange)
     is_long_enough = surplus <= slack if record.is_fronts else surplus >= -slack
     return is_long_enough and record.earliest - slack <= exchange.end <= record.latest + slack
 
 
 def _is_the_same_call(logged: Parts, outer: Exchange) -> bool:
     assert logged.record
-    slack, surplus = SLACK + outer.end_error, outer.end - outer.start - (logged.logged("duration") or 0)
+    slack, surplus = SLACK + outer.end_error, _surplus(logged, outer)
     is_as_long = -slack - _OVERHEAD * outer.is_cut <= surplus <= slack + _OVERHEAD
     return is_as_long and logged.record.earliest - slack <= outer.end <= logged.record.latest + slack
+
+
+def _surplus(logged: Parts, exchange: Exchange) -> float:
+    """By how much an exchange outlasts a record. A front's log cuts a duration of over a minute to whole seconds."""
+    duration = logged.logged("duration") or 0
+    surplus = exchange.end - exchange.start - duration
+    is_cut_short = logged.record and logged.record.is_fronts and duration >= 60 and duration % 1 == 0
+    return min(surplus, max(0.0, surplus - 1)) if is_cut_short else surplus
 
 
 def _longest(logged: Parts) -> float:
@@ -107,8 +115,7 @@ def _is_over_by_then(logged: Parts, seen: Parts) -> bool:
 
 def _is_as_long(logged: Parts, seen: Parts) -> bool:
     assert seen.exchange
-    surplus = seen.exchange.end - seen.exchange.start - (logged.logged("duration") or 0)
-    return abs(surplus) <= _OVERHEAD and _may_be(logged, seen)
+    return abs(_surplus(logged, seen.exchange)) <= _OVERHEAD and _may_be(logged, seen)
 
 
 def with_tasks(requests: list[Parts], tasks: Sequence[Task], server: Server) -> list[Parts]:
