@@ -350,8 +350,11 @@ rules:
       - if: server.launcher != "ollama"
         text: "Undo it: go back to build {request.build_before}."
       - "Undo it: go back to driver {request.driver_before}."
-      - if: '"on the GPU went" in request.changed and not known(request.undo)'
+      - if: '"on the GPU fell" in request.changed and not known(request.undo)'
         text: Less of it is on the GPU. Close the programs that hold its memory, and load the model again.
+      - if: not known(request.undo) and not known(request.build_before) and not known(request.driver_before)
+        unless: '"on the GPU fell" in request.changed'
+        text: "Undo it: put those flags back as they were."
       - To accept the new speed, run `watchdogctl baseline reset`.
 
   - id: decode-slow

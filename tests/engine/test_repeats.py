@@ -54,6 +54,21 @@ def test_an_end_that_is_not_yet_told_outlives_the_daemon(clock, tmp_path, away, 
     assert clock.run(700, GOOD).sent == after_the_restart
 
 
+def test_setups_that_take_turns_are_not_told_each_time(clock):
+    for _ in range(10):
+        clock.run(5, BAD | {"server.setup": "large"}).run(5, GOOD | {"server.setup": "small"})
+    assert clock.sent == ["flag", "flag resolved", "flag"]
+
+
+def test_an_end_that_is_not_yet_told_is_dropped_if_the_alert_is_back_after_a_restart(clock, tmp_path):
+    clock.run(5, BAD).run(5, GOOD).run(5, BAD).run(1, GOOD)
+    with closing(Database(tmp_path)) as database, database.transaction() as connection:
+        save_alerts(connection, clock.over[-1:], clock.time)
+        clock.run(5, BAD)
+        clock.repeats = Repeats(load_ended_alerts(connection, 0), clock.time)
+    assert clock.run(700, BAD).sent == ["flag", "flag resolved", "flag"]
+
+
 def test_an_alert_ends_without_a_word_when_its_model_is_replaced(clock):
     clock.run(5, BAD | {"server.started": 1}).run(5, GOOD | {"server.started": 2, "model.name": "other"})
     assert (clock.sent, clock.firing) == (["flag"], [])

@@ -91,3 +91,9 @@ def test_another_model_is_no_fix(story):
     story.serve(10, threads=16, model="small")
     assert story.resolve().changes() == "With the restart, the model went from a to small."
     assert story.serve(10, *[(90, 400)] * 3, threads=16, model="small") == []
+
+
+def test_an_alert_that_is_back_gets_no_verdict(story):
+    story.serve(10, threads=8)
+    story.confirmations.forget([story.resolve().alert])
+    assert story.serve(10, *[(90, 400)] * 3, threads=8) == []

@@ -85,6 +85,25 @@ def test_a_quick_and_idle_server_leaves_a_longer_wait_to_the_client():
     assert "client" not in answer(*[reply(39)] * 3, pause=40, server=EXPECTS).text
 
 
+@pytest.mark.parametrize(
+    ("working", "words"),
+    [
+        ({"server.phase": "prefill", "server.prefill_for": 600}, "has been reading a prompt for 10 min"),
+        ({"server.phase": "decode", "server.decode_rate": 2}, "generates at 2 tok/s"),
+    ],
+)
+def test_quick_requests_do_not_speak_for_one_that_drags_on(working, words):
+    monitor, done = Monitor((), Selection()), {f"request.{key}": value for key, value in reply().items()}
+    for tick in range(20):
+        server, points = (
+            (SERVER, [Request("server:a", done)]) if tick < 5 else (SERVER | working | {"server.state": "busy"}, [])
+        )
+        found = monitor.step(
+            [Observation({"host": {}, "server:a": server}, points, time=40 * tick + 1, elapsed=40)]
+        ).answer
+    assert (found.speed, words in found.text, "client" in found.text) == ("unknown", True, False)
+
+
 def test_an_agents_prompt_is_blamed_where_only_the_first_token_is_timed():
     waits = [{"duration": wait + 3.0, "first_token_time": wait, "queue_time": 0.0} for wait in (73, 149, 116)]
     found = answer(*waits, rules=RULES)

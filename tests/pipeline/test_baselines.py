@@ -17,6 +17,7 @@ from llama_watchdog.store.database import Database
 from tests.support.daemon import watchdogctl
 
 SERVER = {"model.name": "m", "model.size": 8e9, "server.setup": "s", "server.local": True, "server.build": "b1"}
+SERVER |= {"config.ubatch": 512}
 REQUEST = {"request.alone": True, "request.prompt_tokens": 50, "request.generated_tokens": 200}
 
 
@@ -29,7 +30,7 @@ def reply(tmp_path):
         frame = Frame(0, 2, {name: SERVER | (server or {}), "gpu:0": {"gpu.name": "Card"}}, [point])
         with closing(Database(tmp_path)) as database:
             experience = Experience(database, learns=True)
-            experience.learn(frame, experience.add_baselines(frame, {}, []), faulty)
+            experience.learn(frame, experience.add_baselines(frame, {}, []), faulty, {})
         return point.values
 
     return run
@@ -113,8 +114,12 @@ def test_the_lucky_replies_of_speculation_do_not_become_the_norm(reply):
     assert [usual(reply(rate, server={"config.speculative": True})) for rate in rates][-1] == 40
 
 
-@pytest.mark.parametrize("remedy", ["reset", "new flags"])
-def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_path, remedy):
+@pytest.mark.parametrize(
+    ("setup", "rate", "count", "stands"),
+    [("reset", 20, 25, False), ("other", 40, 25, False), ("other", 20, 25, True), ("other", 20, 400, False)],
+)
+def test_a_new_baseline_ends_an_alert_only_if_it_is_quick_or_the_owner_asked(tmp_path, setup, rate, count, stands):
+    """Else the alert expires after an hour."""
     database, clock = Database(tmp_path), itertools.count(step=10)
     monitor = Monitor(load_rules(), Selection(), Experience(database, learns=True))
 
@@ -125,9 +130,9 @@ def test_a_standing_alert_does_not_keep_a_new_baseline_from_being_learned(tmp_pa
         return {alert.rule for alert in monitor.engine.alerts}
 
     assert ("decode-slow" in alerts_after(8, 40), "decode-slow" in alerts_after(8, 20)) == (False, True)
-    if remedy == "reset":
+    if setup == "reset":
         assert watchdogctl("--state-dir", tmp_path, "baseline", "reset").returncode == 0
-    assert "decode-slow" not in alerts_after(25, 20, "s" if remedy == "reset" else "other")
+    assert ("decode-slow" in alerts_after(count, rate, "s" if setup == "reset" else setup)) == stands
     database.close()
 
 

@@ -6,8 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from llama_watchdog.derive.settings import changes_between, settings_of
 from llama_watchdog.model.observation import Launch, Observation
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.report import problems
 from llama_watchdog.pipeline.comparison import compare_stored
 from llama_watchdog.pipeline.experience import Experience
@@ -20,7 +21,13 @@ from tests.support.daemon import watchdogctl
 from tests.support.machines import NEWEST, RULES
 
 SERVER = {"server.up": True, "server.local": True, "server.busy": True, "server.state": "busy", "server.setup": "one"}
-SERVER |= {"model.name": "m", "model.size": 8e9, "server.build": "b1", "server.launcher": "direct"}
+SERVER |= {
+    "model.name": "m",
+    "model.size": 8e9,
+    "server.build": "b1",
+    "server.launcher": "direct",
+    "config.ubatch": 512,
+}
 OLLAMA = {"server.launcher": "ollama", "server.build": "0.20.3", "server.backend": "cuda", "config.context": 128_000}
 
 
@@ -42,6 +49,12 @@ class Server:
             self.report = self.monitor.step([seen], self.history.add)
             self.ended += [(each.rule, each.state) for each in self.monitor.ended if each.has_fired]
         return problems(self.report.findings)
+
+    def restart_the_daemon(self):
+        alerts = self.monitor.engine.alerts
+        for alert in alerts:
+            alert.saved_runs = [run.export() for run in alert.runs.values()]
+        self.monitor = Monitor(RULES, Selection(), Experience(self.database, learns=True), alerts)
 
     def steps(self):
         self.history.save()
@@ -81,13 +94,13 @@ def test_a_flag_is_undone_by_a_command(server):
 @pytest.mark.parametrize(
     ("before", "after", "words"),
     [
-        ({"server.gpu_layers": 41}, {"server.gpu_layers": 38}, "the layers on the GPU went from 41 to 38"),
+        ({"server.gpu_layers": 41}, {"server.gpu_layers": 38}, "the layers on the GPU fell from 41 to 38"),
         ({"config.speculative": True}, {"config.speculative": True, "server.build": "b2"}, "from b1 to b2"),
     ],
 )
 def test_no_kind_of_change_or_setup_is_left_out(server, before, after, words):
     server.run(60, values=before)
-    (finding,) = server.run(40, values=after)
+    (finding,) = server.run(40, 20, after)
     assert (finding.rule, words in finding.evidence[0]) == ("speed-regression", True)
 
 
@@ -121,7 +134,7 @@ def test_our_own_advice_is_taken_back_and_not_given_again(server, tmp_path):
     assert (advice.rule, "OLLAMA_FLASH_ATTENTION=1" in advice.where) == ("flash-attention-off", True)
     (finding,) = server.run(43, 18, on)
     assert (finding.rule, "OLLAMA_FLASH_ATTENTION=0" in finding.where) == ("speed-regression", True)
-    server.monitor = Monitor(RULES, Selection(), Experience(server.database, learns=True))
+    server.restart_the_daemon()
     assert server.run(60, 9, off) == []
     assert "OLLAMA_FLASH_ATTENTION" not in json.dumps([each.fix for each in server.report.findings])
     watchdogctl("--state-dir", tmp_path, "baseline", "reset")
@@ -140,3 +153,69 @@ def test_variants_that_take_turns_all_the_time_are_listed_once(server):
         server.run(60, 1, {"config.context": 4096})
         server.run(50, 1, {"config.context": 8192})
     assert [step.spell.requests for step in server.steps()] == [15, 15]
+
+
+@pytest.mark.parametrize("then", [{}, {"server.setup": "two", "config.threads": 5}])
+def test_only_the_lost_speed_resolves_a_regression_whatever_restarts(server, then):
+    server.run(60, values={"config.threads": 8})
+    newer = {"config.threads": 8, "server.build": "b2"}
+    server.run(40, values=newer)
+    server.restart_the_daemon()
+    server.run(40, 20, newer | then, depth=6000)
+    assert server.ended == []
+    server.run(60, values=newer | then | {"server.build": "b3"})
+    assert ("speed-regression", "resolved") in server.ended
+
+
+def test_going_back_resolves_it_without_another_long_prompt(server):
+    long = {"prompt_tokens": 4000, "depth": 4300}
+    server.run(60, prefill_rate=2000, **long)
+    server.run(40, values={"server.build": "b2"}, prefill_rate=1000, **long)
+    assert server.run(60, depth=4300) == []
+
+
+def test_a_reset_accepts_the_new_speed(server, tmp_path):
+    server.run(60)
+    server.run(40, values={"server.build": "b2"})
+    watchdogctl("--state-dir", tmp_path, "baseline", "reset")
+    assert server.run(40, values={"server.build": "b2"}, depth=6000) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "advice"),
+    [
+        ({"config.draft_model": "small"}, {}, "put those flags back"),
+        ({"config.threads": 6}, {"config.threads": 8, "config.tensor_overrides": "exps=CPU"}, "put those flags back"),
+        (
+            {"config.context": 32768, "server.gpu_layers": 41},
+            {"config.context": 8192, "server.gpu_layers": 20},
+            "Close",
+        ),
+    ],
+)
+def test_no_command_is_given_or_remembered_that_would_not_undo_the_change(server, before, after, advice):
+    server.run(60, values=before)
+    (finding,) = server.run(30, values=after | {"server.setup": "two"}, argv=("llama-server",))
+    assert (finding.command, advice in finding.fix[0]) == (None, True)
+    assert Experience(server.database).setbacks == {}
+
+
+def test_a_setback_holds_only_from_where_it_started(server):
+    server.run(60, values={"config.threads": 6})
+    server.run(40, values={"config.threads": 8, "server.setup": "two"})
+    crowded = {"config.threads": 32, "server.cpus": 8, "server.cores": 8, "server.cpu_bound": True, "server.setup": "3"}
+    assert server.run(5, values=crowded)[0].rule == "too-many-threads"
+
+
+def test_settings_that_were_only_unknown_have_not_changed():
+    unlogged = {name: value for name, value in SERVER.items() if name != "config.ubatch"}
+    before = Variant("b1", None, tuple(settings_of(unlogged | {"config.slot_context": 4096}).items()))
+    after = Variant("b1", None, tuple(settings_of(SERVER | {"config.context": 8192, "config.threads": 4}).items()))
+    assert changes_between(before, after) == ["-c went from 4096 to 8192"]
+
+
+def test_two_files_of_nearly_one_size_and_a_few_hard_texts_are_no_regression(server):
+    server.run(120, values={"model.size": 10.6e9, "config.speculative": True})
+    assert server.run(75, 6, {"model.size": 10.6e9, "config.speculative": True, "server.build": "b2"}) == []
+    server.run(40, 20, {"model.size": 11.4e9, "server.build": "b3"})
+    assert "speed-regression" not in [each.rule for each in server.report.findings]

@@ -20,6 +20,10 @@ INSERT INTO "charges" VALUES(1790000000.5,1,'small-batch','server:a',1790000000.
 CREATE TABLE commands (subject TEXT PRIMARY KEY, time REAL NOT NULL, command TEXT NOT NULL);
 CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, subject TEXT NOT NULL, signals TEXT NOT NULL);
 INSERT INTO "events" VALUES(1,1790000002.0,'server:a','{"event.load": 3.5}');
+CREATE TABLE lost_speeds (
+        server TEXT NOT NULL, model TEXT NOT NULL, speeds TEXT NOT NULL, PRIMARY KEY (server, model)
+    ) WITHOUT ROWID;
+INSERT INTO "lost_speeds" VALUES('server:a','m','[["decode", 400.0, 40.0, ["b1", null, [["config.flash_attention", "off"]]], 497222]]');
 CREATE TABLE outbox (
         id INTEGER PRIMARY KEY, created REAL NOT NULL, target TEXT NOT NULL, message TEXT NOT NULL,
         attempts INTEGER NOT NULL DEFAULT 0, error TEXT, done REAL
@@ -58,7 +62,7 @@ INSERT INTO "series" VALUES(2,'server:a','model.name');
 INSERT INTO "series" VALUES(3,'server:a','server.busy');
 INSERT INTO "series" VALUES(4,'server:a','server.name');
 CREATE TABLE setbacks (model TEXT NOT NULL, settings TEXT NOT NULL, PRIMARY KEY (model, settings)) WITHOUT ROWID;
-INSERT INTO "setbacks" VALUES('m','{"flash_attention": "on"}');
+INSERT INTO "setbacks" VALUES('m','[{"flash_attention": "off"}, {"flash_attention": "on"}]');
 CREATE TABLE silences (id INTEGER PRIMARY KEY, rule TEXT NOT NULL, subject TEXT, created REAL NOT NULL, until REAL);
 INSERT INTO "silences" VALUES(1,'gpu-power-cap',NULL,1790000000.0,NULL);
 CREATE TABLE ticks (time REAL PRIMARY KEY, elapsed REAL NOT NULL) WITHOUT ROWID;

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from llama_watchdog.derive.comparison import FEWEST, Timing, like_depths
-from llama_watchdog.derive.settings import changes_between, is_same_model, settings_of
+from llama_watchdog.derive.settings import changes_between, is_other_file, is_same_model, settings_of
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import HOST, Side, Subject, Values, digest, name_of
@@ -134,6 +134,11 @@ def comparison(sample: Sample, known: Sequence[Sample]) -> Values:
     return {f"request.{sample.phase}_baseline": usual, f"request.{sample.phase}_before": usual}
 
 
+def is_as_quick(sample: Sample, others: Sequence[Sample]) -> bool:
+    rates = [peer.rate for peer in _peers(sample, others)]
+    return bool(rates) and sample.rate > NEARLY_USUAL * median(rates)
+
+
 def needs_baseline(signals: Iterable[str]) -> bool:
     return any(name.endswith(("_baseline", "_before")) for name in signals)
 
@@ -190,6 +195,7 @@ def _peers(sample: Sample, known: Sequence[Sample]) -> list[Sample]:
     """The latest known samples of the same phase and a like depth, oldest first."""
     low, high = like_depths(sample.depth)
     alike = [each for each in known if each.phase == sample.phase and low <= each.depth <= high]
+    alike = [each for each in alike if not is_other_file(each.settings, sample.settings)]
     # Samples of a different build count only if this server ran it; else the build would seem to have changed.
     return [each for each in alike if each.server in (sample.server, None) or each.build == sample.build][-_FULL:]
 
@@ -206,7 +212,7 @@ def _before_in(sample: Sample, peers: list[Sample]) -> Before | None:
 
 
 def _as_both_tell(*samples: Sample) -> list[Variant]:
-    told = set.intersection(*(set(each.settings) for each in samples)) - {"model.size"}
+    told = set.intersection(*(set(each.settings) for each in samples))
     return [Variant(each.build, each.driver, tuple((name, each.settings[name]) for name in told)) for each in samples]
 
 

@@ -7,6 +7,7 @@ from llama_watchdog.derive.devices import expect_speeds
 from llama_watchdog.derive.gpus import describe_gpus
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.derive.placement import place_models
+from llama_watchdog.derive.regression import Setback, slower_with
 from llama_watchdog.model.labels import card_labels, label_of, plain_label, told_apart
 from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Point, Request
@@ -44,7 +45,11 @@ def _has_alias(launch: Launch | None) -> bool:
 
 
 def derive_frame(
-    seen: Observation, memory: ServerMemory, longest_chats: dict[str, float], setbacks: dict[str, str], labels: Labels
+    seen: Observation,
+    memory: ServerMemory,
+    longest_chats: dict[str, float],
+    setbacks: dict[str, list[Setback]],
+    labels: Labels,
 ) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
@@ -74,10 +79,10 @@ def _completed(point: Point, now: float) -> Point:
     return replace(point, values=point.values | more, time=point.time or now)
 
 
-def _note_suspects(observation: Observation, setbacks: dict[str, str]) -> None:
+def _note_suspects(observation: Observation, setbacks: dict[str, list[Setback]]) -> None:
     for values in observation.values.values():
         if "model.name" in values:
-            values |= known({"server.slower_with": setbacks.get(str(values["model.name"]))})
+            values |= known({"server.slower_with": slower_with(setbacks.get(str(values["model.name"]), []), values)})
             values |= suspect_signals(values)
 
 

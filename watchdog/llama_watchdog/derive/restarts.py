@@ -30,7 +30,7 @@ class Restart:
     @property
     def is_of_one_model(self) -> bool:
         names = {start.server.get("model.name") for start in (self.before, self.after)}
-        return len(names) == 1 and not is_other_file(self.before.variant, self.after.variant)
+        return len(names) == 1 and not is_other_file(self.before.server, self.after.server)
 
     def changes(self) -> list[str]:
         old, new = (start.server.get("model.name") for start in (self.before, self.after))

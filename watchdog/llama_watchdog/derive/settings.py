@@ -1,6 +1,7 @@
 """What differs between two starts of a server, in the words of its command line, and how to go back."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from llama_watchdog.model.points import Variant
 from llama_watchdog.model.subjects import Values
@@ -17,7 +18,12 @@ _MOVED = 0.03  # of the model; a launcher's figure varies by less from load to l
 
 def settings_of(server: Values) -> Values:
     """The settings and the placement, and the size that tells two files of one name apart."""
-    return {name: server[name] for name in _SIGNALS if name in server}
+    settings = {name: server[name] for name in _SIGNALS if name in server}
+    if "config.slot_context" in server:  # which may be all that a launcher tells
+        settings.setdefault(
+            "config.context", float(server["config.slot_context"]) * float(server.get("config.slots", 1))
+        )
+    return settings
 
 
 def is_same_model(before: Values, after: Values) -> bool:
@@ -26,13 +32,12 @@ def is_same_model(before: Values, after: Values) -> bool:
     return bool(before) and abs(old - new) <= 0.02 * old
 
 
-def is_other_file(before: Variant, after: Variant) -> bool:
-    old, new = dict(before.flags), dict(after.flags)
-    return "model.size" in old.keys() & new.keys() and not is_same_model(old, new)
+def is_other_file(before: Values, after: Values) -> bool:
+    return "model.size" in before.keys() & after.keys() and not is_same_model(before, after)
 
 
 def changes_between(before: Variant, after: Variant) -> list[str]:
-    """What is unknown on one side has not changed. But a flag that is absent has its default."""
+    """What is unknown on one side has not changed."""
     changes = []
     if before.build and after.build and before.build != after.build:
         changes.append(f"{what_is_versioned(after.build)} went from {before.build} to {after.build}")
@@ -43,21 +48,39 @@ def changes_between(before: Variant, after: Variant) -> list[str]:
         was, now = (_word(key, side.get(f"config.{key}")) for side in (old, new))
         changes.append(f"{FLAGS[key].names[-1 if FLAGS[key].switch else 0]} went from {was} to {now}")
     moves = _moves(old, new) if "gpu_layers" not in _changed_keys(old, new) else ()
-    return [*changes, *moves, *[OTHER_FILE] * is_other_file(before, after)]
+    return [*changes, *moves, *[OTHER_FILE] * is_other_file(old, new)]
 
 
-def settings_to_reach(start: Variant, goal: Variant) -> dict[str, str]:
-    """As a fix gives them. They take a server from one variant's flags to the other's."""
-    old, new = dict(start.flags), dict(goal.flags)
-    values = {key: new.get(f"config.{key}", UNSET) for key in _changed_keys(old, new) if key in SETTABLE}
+def undoing(before: Variant, after: Variant) -> dict[str, str]:
+    """The settings of a fix that takes a change of flags back. Empty unless they take back all of it, and can help."""
+    old, new = dict(before.flags), dict(after.flags)
+    keys = _changed_keys(old, new)
+    lacks_a_path = "draft_model" in keys and "config.draft_model" in old  # only the file's name is kept
+    # If less is on the GPU though the context shrank, something else took the room, and more context would need more.
+    has_shrunk = "context" in keys and float(new.get("config.context", math.inf)) < float(old.get("config.context", 0))
+    if lacks_a_path or not set(keys) <= set(SETTABLE) or (has_shrunk and any(_moves(old, new))):
+        return {}
+    return as_a_fix(old, keys)
+
+
+def as_a_fix(server: Values, keys: Iterable[str]) -> dict[str, str]:
+    """A server's settings, written as in a rule's `set`."""
+    values = {key: server.get(f"config.{key}", UNSET) for key in keys}
     return {
         key: "all" if key == "gpu_layers" and value == ALL_LAYERS else plain_value(value)
         for key, value in values.items()
     }
 
 
+def is_only_flags(before: Variant, after: Variant) -> bool:
+    return len(changes_between(before, after)) == len(_changed_keys(dict(before.flags), dict(after.flags)))
+
+
 def _changed_keys(before: Values, after: Values) -> list[str]:
-    return [key for key in _KEYS if before.get(f"config.{key}") != after.get(f"config.{key}")]
+    """A flag that is absent has its default only where the flags are known, and then the step size always is."""
+    both = before.keys() & after.keys()
+    keys = _KEYS if "config.ubatch" in both else [key for key in _KEYS if f"config.{key}" in both]
+    return [key for key in keys if before.get(f"config.{key}") != after.get(f"config.{key}")]
 
 
 def _moves(before: Values, after: Values) -> Iterator[str]:
@@ -65,11 +88,15 @@ def _moves(before: Values, after: Values) -> Iterator[str]:
     if "server.gpu_layers" in both:
         old, new = float(before["server.gpu_layers"]), float(after["server.gpu_layers"])
         if old != new:
-            yield f"the layers on the GPU went from {old:.0f} to {new:.0f}"
+            yield f"the layers on the GPU {_way(old, new)} from {old:.0f} to {new:.0f}"
     elif "server.offloaded" in both:
         old, new = float(before["server.offloaded"]), float(after["server.offloaded"])
         if abs(old - new) > _MOVED:
-            yield f"its share on the GPU went from {old:.0%} to {new:.0%}"
+            yield f"its share on the GPU {_way(old, new)} from {old:.0%} to {new:.0%}"
+
+
+def _way(old: float, new: float) -> str:
+    return "fell" if new < old else "rose"
 
 
 def _word(key: str, value: Value | None) -> str:

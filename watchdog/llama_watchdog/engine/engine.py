@@ -42,6 +42,14 @@ class Engine:
         seen = (alert for alert in alerts if alert.evidence not in (Evidence.UNKNOWN, Evidence.PAUSED))
         return [alert for alert in seen if alert.finding.severity != Severity.INFO and not alert.is_silenced]
 
+    @property
+    def unverified(self) -> list[Alert]:
+        """The warnings of slowness that stand, and that the last frame could neither show nor clear."""
+        alerts = (alert for alert in self.alerts if alert.state == State.FIRING and alert.finding.is_catch_all)
+        return [
+            alert for alert in alerts if alert.evidence in (Evidence.UNKNOWN, Evidence.PAUSED) and not alert.is_silenced
+        ]
+
     def set_rules(self, rules: Iterable[Rule]) -> None:
         """Alerts carry over, and so do windows whose expression is the same."""
         trackers = {rule.id: Tracker(rule) for rule in rules if rule.spec.enabled}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from llama_watchdog.derive.comparison import Difference, timings_of
 from llama_watchdog.derive.restarts import Restart, Restarts
-from llama_watchdog.derive.settings import settings_to_reach
+from llama_watchdog.derive.settings import undoing
 from llama_watchdog.engine.alerts.alert import Alert
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
@@ -45,7 +45,7 @@ class Verdict:
         found = self.differences.values()
         if not any(each.is_worth_undoing for each in found) or any(map(_is_faster, found)):
             return None
-        return settings_to_reach(self.trial.restart.after.variant, self.trial.restart.before.variant)
+        return undoing(self.trial.restart.before.variant, self.trial.restart.after.variant)
 
     def title(self) -> str:
         name = label_of(self.trial.server, self.trial.restart.after.server)
@@ -107,6 +107,11 @@ class Confirmations:
         elif trial.phases:
             self._open.append(trial)
         return trial
+
+    def forget(self, firing: Iterable[Alert]) -> None:
+        """An alert that is back was not cured."""
+        back = {(alert.rule, alert.subject) for alert in firing}
+        self._open = [trial for trial in self._open if (trial.alert.rule, trial.alert.subject) not in back]
 
     def take_verdicts(self, now: float) -> list[Verdict]:
         """A verdict for each trial that now has requests to compare. Another restart, or a day, ends a trial."""

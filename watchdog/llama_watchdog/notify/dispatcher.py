@@ -79,7 +79,7 @@ class Dispatcher:
         targets = {_LOG: Severity.INFO} | {key: each.recipient.min_severity for key, each in self.couriers.items()}
         self._unsaved_endings = (self._unsaved_endings + over)[-_MOST_UNSAVED:]
         settled = self._repeats.take(active, over, frame)
-        resolved = (alert for alert in over if alert.state == State.RESOLVED)
+        resolved = (alert for alert in over if alert.state == State.RESOLVED and alert in settled)
         trials = {alert: self.confirmations.begin(alert, monitor.advise(alert)) for alert in resolved}
         self._unsaved_cures |= {alert: [trial.changes()] for alert, trial in trials.items() if trial}
         for notice in (notices := take_notices(active, settled, targets)):
@@ -94,6 +94,7 @@ class Dispatcher:
         for alert in take_reminders(active, self._remind_every):
             reminder = firing_message(monitor.advise(alert), (), self._host, "Still: ")
             self._send_to_those_told(alert, reminder)
+        self.confirmations.forget(alert for alert in active if alert.state == State.FIRING)
         for verdict in self.confirmations.take_verdicts(frame.time):
             alert = verdict.trial.alert
             self._unsaved_cures[alert] = [f"{verdict.title()}.", *verdict.lines()]

@@ -11,10 +11,10 @@ from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Answer, FindingReport, SpeedReport, problems
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
-from llama_watchdog.model.units import TOKEN_RATE, format_value
+from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
 from llama_watchdog.model.wording import about, moment, plural
 from llama_watchdog.pipeline.speeds import Measured, Speeds
-from llama_watchdog.pipeline.waits import Waits
+from llama_watchdog.pipeline.waits import LONG_FIRST_TOKEN, Waits
 
 _PROBE = "Run watchdogctl probe."
 _BESIDE_IT = "Run watchdogctl probe beside the server."
@@ -133,12 +133,14 @@ def _answer_for(server: _Server, now: float, is_log: bool) -> Answer:
             return Answer("slow", f"Slow: {waits.describe(kind, label)}")
         rate = f" It generates at {_rate(server.speed)}." if server.speed else ""
         return Answer("unknown", waits.describe(kind, label) + rate)
-    if waits and waits.leaves_it_to_the_client(now) and not _is_under_a_yardstick(server):
+    if not is_log and (reading := float(server.values.get("server.prefill_for", 0))) >= LONG_FIRST_TOKEN:
+        return Answer("unknown", f"{label} has been reading a prompt for {format_value(reading, SECONDS)}.")
+    is_idle = server.values.get("server.state") != "busy"
+    if waits and is_idle and waits.leaves_it_to_the_client(now) and not _is_under_a_yardstick(server):
         return Answer(speed.speed, f"{speed.text} {waits.how_long()} {_IN_THE_CLIENT}")
-    if waits and (not server.speed or (speed.speed == "ok" and waits.is_untold)):
-        return Answer(
-            "unknown", f"{_generates(label, server.speed) if server.speed else speed.text} {waits.how_long()}"
-        )
+    if waits and (not server.speed or waits.is_untold):
+        text = _generates(label, server.speed) if server.speed and speed.speed == "ok" else speed.text
+        return Answer("unknown", f"{text} {waits.how_long()}")
     return speed
 
 

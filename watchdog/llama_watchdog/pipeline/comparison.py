@@ -88,7 +88,7 @@ def _steps(spells: list[Spell]) -> Iterator[Step]:
         kept.append(kept.pop().joined(spell) if is_same else spell)
     yield Step(kept[0], [], dict.fromkeys(TOKENS_OF))
     for before, after in pairwise(kept):
-        phases = () if settings.is_other_file(before.variant, after.variant) else TOKENS_OF
+        phases = () if settings.is_other_file(dict(before.variant.flags), dict(after.variant.flags)) else TOKENS_OF
         differences = {phase: difference(before.speeds[phase], after.speeds[phase]) for phase in phases}
         yield Step(after, changes_between(before.variant, after.variant), dict.fromkeys(TOKENS_OF) | differences)
 

@@ -1,6 +1,5 @@
 """What this machine has stored that bears on a judgement: baselines, the longest chats, and the owner's silences."""
 
-import json
 import math
 import sqlite3
 import time
@@ -11,18 +10,21 @@ from typing import NamedTuple
 
 from llama_watchdog.derive import baseline
 from llama_watchdog.derive.baseline import Sample, Setup
-from llama_watchdog.derive.regression import Regression, change_signals
+from llama_watchdog.derive.regression import LostSpeed, Regression, Setback, change_signals
 from llama_watchdog.derive.settings import settings_of
 from llama_watchdog.engine.layout import Layout
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.store.baselines import (
+    had_samples,
     load_earlier_samples,
+    load_lost_speeds,
     load_samples,
     load_setbacks,
     load_undrafted_samples,
     rekey_samples,
+    save_lost_speeds,
     save_sample,
     save_setback,
 )
@@ -43,6 +45,7 @@ class Lesson(NamedTuple):
     server: Subject
     setup: Setup
     sample: Sample
+    has_a_yardstick: bool = True
 
 
 class Experience:
@@ -57,7 +60,7 @@ class Experience:
     ) -> None:
         """Without a database it knows nothing. Samples that were learned after `as_of` are not used."""
         self.longest_chats: dict[str, float] = {}  # by model, over the last week
-        self.setbacks: dict[str, str] = {}  # by model, as the signal server.slower_with
+        self.setbacks: dict[str, list[Setback]] = {}  # by model
         self._regressions: dict[tuple[Subject, str], Regression] = {}
         self.silences: list[Silence] = []  # as last read
         self._database, self._learns, self._as_of, self._guard = database, learns, as_of, guard
@@ -67,10 +70,7 @@ class Experience:
         if self._database:
             with self._guard("read history"), self._database.transaction() as connection:
                 self.longest_chats = load_deepest(connection, time.time())
-                self._recall_setbacks(connection)
-
-    def _recall_setbacks(self, connection: sqlite3.Connection) -> None:
-        self.setbacks = {model: json.dumps(each) for model, each in load_setbacks(connection).items()}
+                self.setbacks = load_setbacks(connection)
 
     def read_silences(self) -> list[Silence]:
         if self._database:
@@ -94,15 +94,27 @@ class Experience:
                     is_disturbed = bool(causes) and any(Layout(frame).related(each, server) for each in causes)
                     its = [each for each in requests if each.subject == server]
                     lessons += self._compare(connection, frame, its, is_disturbed)
-                self._recall_setbacks(connection)
+                self.setbacks = load_setbacks(connection)
         return lessons if self._learns else []
 
-    def learn(self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
-        """Saves no baseline while the server, its GPU or its host is among the `faulty`."""
+    def learn(
+        self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject], slow_since: Mapping[Subject, float]
+    ) -> None:
+        """Saves no baseline while the server, its GPU or its host is among the `faulty`.
+
+        Nor does it begin one for a server that was last seen to be slow: that would make the slow speed the usual one,
+        and resolve the alert. After `baseline reset`, that is what the owner wants.
+        """
         assert self._database
         layout = Layout(frame)
         with self._guard("save baselines"), self._database.transaction() as connection:
-            for server, setup, sample in lessons:
+            for server, setup, sample, has_a_yardstick in lessons:
+                if (
+                    not has_a_yardstick
+                    and server in slow_since
+                    and had_samples(connection, setup.model, slow_since[server])
+                ):
+                    continue
                 if not any(layout.related(subject, server) for subject in faulty):
                     save_sample(connection, setup, sample, frame.time)
 
@@ -112,14 +124,15 @@ class Experience:
         server = requests[0].subject
         if not (setup := baseline.setup_of(frame, server)):
             return []
-        regression = self._regression(server, setup.model)
-        regression.follow(None if is_disturbed else baseline.variant_of(frame, server))
+        lost = load_lost_speeds(connection, server, setup.model)
+        regression = self._regression(server, setup.model, lost)
+        regression.follow(None if is_disturbed else baseline.variant_of(frame, server), frame.time)
         samples = [(request, sample) for request in requests for sample in baseline.samples_of(frame, request)]
         known = load_samples(connection, setup, self._as_of) if samples else []
         earlier = cache(lambda: load_earlier_samples(connection, setup, server))
         undrafted = cache(lambda: load_undrafted_samples(connection, setup))
         is_speculative = bool(frame.values[server].get("config.speculative"))
-        kept: list[Sample] = []
+        lessons: list[Lesson] = []
         for request, sample in samples:
             usual, before = baseline.comparison(sample, known), baseline.before_a_change(sample, known, earlier)
             request.values.update(usual)
@@ -129,19 +142,30 @@ class Experience:
                 request.values.update(change_signals(before) | {f"request.{sample.phase}_before": before.rate})
             elif usual:
                 request.values.setdefault("request.changed", "none")
-            may_teach = regression.take(sample, None if is_disturbed else before, bool(usual and not before))
-            if may_teach and baseline.is_worth_keeping(sample, known + kept, is_speculative):
-                kept.append(sample)
+            may_teach = regression.take(
+                sample, None if is_disturbed else before, bool(usual and not before), is_speculative
+            )
+            if may_teach and baseline.is_worth_keeping(
+                sample, known + [each.sample for each in lessons], is_speculative
+            ):
+                has_a_yardstick = bool(usual or before) or baseline.is_as_quick(sample, earlier())
+                lessons.append(Lesson(server, setup, sample, has_a_yardstick))
         for request in requests:
             regression.stamp(request)
-        for settings in regression.setbacks() if self._learns else ():
-            save_setback(connection, setup.model, settings)
-        return [Lesson(server, setup, sample) for sample in kept]
+        if self._learns and regression.lost != lost:
+            save_lost_speeds(connection, server, setup.model, regression.lost)
+            for setback in regression.setbacks():
+                save_setback(connection, setup.model, setback)
+        return lessons
 
-    def _regression(self, server: Subject, model: str) -> Regression:
+    def _regression(self, server: Subject, model: str, lost: list[LostSpeed]) -> Regression:
+        """It starts afresh if what it stored is gone, as after `baseline reset`."""
         if len(self._regressions) > _MOST_SERVERS:
             del self._regressions[next(iter(self._regressions))]
-        return self._regressions.setdefault((server, model), Regression())
+        regression = self._regressions.get((server, model))
+        if regression is None or (self._learns and regression.lost and not lost):
+            regression = self._regressions[server, model] = Regression(lost)
+        return regression
 
 
 class OwnPast(Experience):
@@ -172,7 +196,9 @@ class OwnPast(Experience):
                         lessons.append(Lesson(request.subject, _ANY_SETUP, sample))
         return lessons
 
-    def learn(self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject]) -> None:
+    def learn(
+        self, frame: Frame, lessons: Sequence[Lesson], faulty: Sequence[Subject], slow_since: Mapping[Subject, float]
+    ) -> None:
         for lesson in () if faulty else lessons:
             self._undrafted[lesson.server] = self._starts[lesson.server][1]
             self._undrafted[lesson.server].append(lesson.sample)

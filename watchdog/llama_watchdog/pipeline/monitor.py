@@ -137,7 +137,8 @@ class Monitor:
         if active or self.ended:
             mark_silenced([*active, *self.ended], self._experience.read_silences())
         if lessons:
-            self._experience.learn(frame, lessons, [alert.subject for alert in self.engine.faulty])
+            slow_since = {alert.subject: alert.since for alert in self.engine.unverified}
+            self._experience.learn(frame, lessons, [alert.subject for alert in self.engine.faulty], slow_since)
         self.frame, self._observation = frame, observation
         self._remember(observation, frame, active)
         self.coverage.take(observation, frame)

@@ -14,7 +14,7 @@ from llama_watchdog.model.subjects import HOST, Side, Subject, Values
 from llama_watchdog.model.wording import about
 from llama_watchdog.pipeline.waits import Waits
 
-_REPLIES, _GLIMPSES = 3, 30
+_REPLIES, _GLIMPSES, _FOR_A_COLLAPSE = 3, 30, 10
 _REQUESTS, _REQUESTS_OF_A_LOG = 10, 500
 _MOST_SERVERS = 256
 
@@ -37,13 +37,18 @@ class _Server:
 
     @property
     def measured(self) -> Measured | None:
-        """The middle one of the last like replies, so that neither a warm-up nor a hiccup speaks for all."""
-        if self.replies:
+        """The middle one of the last like replies, so that neither a warm-up nor a hiccup speaks for all.
+
+        A reply in progress counts if there is no other, or if it has long been far slower.
+        """
+        rates, has_estimate = [each.rate for each in self.glimpses], any(each.is_estimate for each in self.glimpses)
+        slowest = min((reply.rate for reply in self.replies), default=0)
+        has_collapsed = len(rates) >= _FOR_A_COLLAPSE and 0 < fmean(rates) < slowest / 2
+        if self.replies and not has_collapsed:
             compared = [reply for reply in self.replies if reply.expected or reply.usual] or list(self.replies)
             compared = [reply for reply in compared if about(reply.expected or 0) == about(compared[-1].expected or 0)]
             ranked = sorted(compared, key=lambda reply: reply.rate / (reply.expected or reply.usual or 1))
             return ranked[len(ranked) // 2]._replace(time=self.measured_at)
-        rates, has_estimate = [each.rate for each in self.glimpses], any(each.is_estimate for each in self.glimpses)
         return Measured(fmean(rates), time=self.measured_at, is_estimate=has_estimate) if any(rates) else None
 
 
@@ -76,6 +81,7 @@ class Speeds:
             if rate:
                 expected, usual = (request.number(key) or None for key in ("expected_decode_rate", "decode_baseline"))
                 its.replies.append(Measured(rate, expected, usual, is_estimate="decode_rate" in request.estimated))
+                its.glimpses.clear()
                 its.measured_at = max(its.measured_at, request.time)
 
     def measured(self) -> dict[Subject, tuple[Values, Measured]]:

@@ -9,7 +9,7 @@ from llama_watchdog.model.units import SECONDS, TOKEN_RATE, TOKENS, format_value
 from llama_watchdog.model.wording import plural
 
 _LARGE_SHARE, _LARGE_SECONDS = 0.25, 10.0  # a wait is large if it is both
-_LONG_FIRST_TOKEN, _SHORT = 30.0, 10.0  # seconds
+LONG_FIRST_TOKEN, _SHORT = 30.0, 10.0  # seconds
 _STILL_SO = 3  # on a live server, a wait must show in one of so many last requests
 _MOSTLY_IDLE = 0.25  # the share of the time that it works, at most
 _WORDS = {
@@ -57,7 +57,7 @@ class Waits:
 
     def is_slow(self, kind: str) -> bool:
         """One long document among quick chats is what its owner expects."""
-        long = sum(_reading(each) >= _LONG_FIRST_TOKEN for each in self.requests)
+        long = sum(_reading(each) >= LONG_FIRST_TOKEN for each in self.requests)
         return kind != "prompt" or long > 1 or 2 * long > len(self.requests)
 
     def describe(self, kind: str, label: str, is_claimed: bool = False) -> str:
@@ -76,7 +76,7 @@ class Waits:
     @property
     def is_untold(self) -> bool:
         """Whether much of the time went into something that no part accounts for."""
-        return self.time_in(["other"]) >= max(_LONG_FIRST_TOKEN, self.total / 2)
+        return self.time_in(["other"]) >= max(LONG_FIRST_TOKEN, self.total / 2)
 
     def how_long(self) -> str:
         longest = format_value(max(each.account.total for each in self.requests), SECONDS)

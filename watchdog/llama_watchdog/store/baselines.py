@@ -8,6 +8,8 @@ from functools import lru_cache
 from itertools import starmap
 
 from llama_watchdog.derive.baseline import ENOUGH, Sample, Setup
+from llama_watchdog.derive.regression import LostSpeed, Setback
+from llama_watchdog.model.points import Variant
 from llama_watchdog.model.subjects import Subject, Values
 
 _OF_A_SETUP = "model = ? AND device = ? AND settings = ?"
@@ -56,6 +58,10 @@ def load_undrafted_samples(connection: sqlite3.Connection, setup: Setup) -> list
     return load_samples(connection, replace(setup, settings=row[0])) if row else []
 
 
+def had_samples(connection: sqlite3.Connection, model: str, before: float) -> bool:
+    return bool(connection.execute("SELECT 1 FROM baselines WHERE model = ? AND time < ?", (model, before)).fetchone())
+
+
 def save_sample(connection: sqlite3.Connection, setup: Setup, sample: Sample, time: float) -> None:
     figures = (sample.phase, sample.depth, sample.rate, sample.build, sample.driver)
     row = (time, *astuple(setup), *figures, json.dumps(sample.settings), sample.server)
@@ -69,17 +75,32 @@ def rekey_samples(connection: sqlite3.Connection, old: Setup, new: Setup, settin
         connection.execute(query, (new.settings, json.dumps(settings), *astuple(old)))
 
 
-def load_setbacks(connection: sqlite3.Connection) -> dict[str, list[dict[str, str]]]:
-    """By model, the changes of settings that made it slower."""
+def load_setbacks(connection: sqlite3.Connection) -> dict[str, list[Setback]]:
+    """By model."""
     rows = connection.execute("SELECT model, json_group_array(json(settings)) FROM setbacks GROUP BY 1")
-    return {model: json.loads(settings) for model, settings in rows}
+    return {model: list(starmap(Setback, json.loads(settings))) for model, settings in rows}
 
 
-def save_setback(connection: sqlite3.Connection, model: str, settings: dict[str, str]) -> None:
-    connection.execute("INSERT OR IGNORE INTO setbacks VALUES (?, ?)", (model, json.dumps(settings, sort_keys=True)))
+def save_setback(connection: sqlite3.Connection, model: str, setback: Setback) -> None:
+    connection.execute("INSERT OR IGNORE INTO setbacks VALUES (?, ?)", (model, json.dumps(setback, sort_keys=True)))
+
+
+def load_lost_speeds(connection: sqlite3.Connection, server: Subject, model: str) -> list[LostSpeed]:
+    row = connection.execute(
+        "SELECT speeds FROM lost_speeds WHERE server = ? AND model = ?", (server, model)
+    ).fetchone()
+    return [
+        LostSpeed(phase, depth, rate, Variant(build, driver, tuple(map(tuple, flags))), hour)
+        for phase, depth, rate, (build, driver, flags), hour in json.loads(row[0] if row else "[]")
+    ]
+
+
+def save_lost_speeds(connection: sqlite3.Connection, server: Subject, model: str, lost: list[LostSpeed]) -> None:
+    connection.execute("INSERT OR REPLACE INTO lost_speeds VALUES (?, ?, ?)", (server, model, json.dumps(lost)))
 
 
 def delete_samples(connection: sqlite3.Connection, model: str | None) -> int:
-    """And the setbacks, which rest on them."""
-    connection.execute("DELETE FROM setbacks WHERE model = coalesce(?, model)", (model,))
+    """And what rests on them."""
+    for table in ("setbacks", "lost_speeds"):
+        connection.execute(f"DELETE FROM {table} WHERE model = coalesce(?, model)", (model,))
     return connection.execute("DELETE FROM baselines WHERE model = coalesce(?, model)", (model,)).rowcount

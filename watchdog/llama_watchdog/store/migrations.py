@@ -99,8 +99,11 @@ _TABLES_SINCE_11 = """
     CREATE TRIGGER charged_request_deleted AFTER DELETE ON requests BEGIN
         DELETE FROM charges WHERE time = old.time AND request = old.id;
     END;
-    -- Settings that made a model slower, and are not advised again. `settings` is a JSON object, as in a fix.
+    -- Settings that made a model slower, and are not advised again. `settings` is a Setback, in JSON.
     CREATE TABLE setbacks (model TEXT NOT NULL, settings TEXT NOT NULL, PRIMARY KEY (model, settings)) WITHOUT ROWID;
+    CREATE TABLE lost_speeds (
+        server TEXT NOT NULL, model TEXT NOT NULL, speeds TEXT NOT NULL, PRIMARY KEY (server, model)
+    ) WITHOUT ROWID;
 """
 
 _WITHOUT_FIGURES = "DROP TRIGGER request_deleted; DROP TABLE request_figures;"

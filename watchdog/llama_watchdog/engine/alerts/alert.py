@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from llama_watchdog.derive.settings import is_same_model
+from llama_watchdog.derive.settings import is_other_file
 from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
@@ -41,6 +41,7 @@ class Repeat:
     times: int = 0  # how often the alert was sent while it kept coming and going
     hold: float = 0.0  # how long the alert must stay away before its end is sent
     model: str | None = None
+    ended_by: list[str] = field(default_factory=list)  # the setups under which it has gone away in this spell
 
 
 @dataclass(eq=False)
@@ -102,7 +103,7 @@ class Alert:
         if not old or server.get("server.started") in (None, old.get("server.started")):
             return False
         is_renamed = "model.name" in old and server.get("model.name") not in (None, old["model.name"])
-        return is_renamed or ("model.size" in old.keys() & server.keys() and not is_same_model(old, server))
+        return is_renamed or is_other_file(old, server)
 
     def has_waited(self, rule: Rule) -> bool:
         return self.held_for + _EPSILON >= rule.spec.for_

@@ -1,7 +1,7 @@
 """Keeps an alert that comes and goes, or is back with each restart, from being sent each time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
@@ -12,6 +12,7 @@ REMEMBERED_FOR = 30 * 86400.0
 _SAME_SPELL = 3600.0  # an alert that is back within this many seconds counts as the same trouble
 _FIRST_HOLD = {Severity.INFO: 600.0, Severity.WARNING: 600.0, Severity.CRITICAL: 120.0}
 _LONGEST_HOLD = 4 * 3600.0
+_SETUPS = 8
 
 
 class Repeats:
@@ -25,16 +26,15 @@ class Repeats:
             alert: time for alert, time in ends.items() if time > now and alert.repeat and alert.repeat.hold
         }
 
-    def take(self, active: Iterable[Alert], over: Iterable[Alert], frame: Frame) -> list[Alert]:
+    def take(self, active: Sequence[Alert], over: Iterable[Alert], frame: Frame) -> list[Alert]:
         """Returns the alerts whose end is now due to be told."""
         for alert in over:
             if alert.repeat:
                 alert.runs = {}
-                if frame.values.get(alert.finding.server or "", {}).get("server.setup") not in (
-                    None,
-                    alert.finding.setup,
-                ):
-                    alert.repeat.hold = 0.0  # the owner has changed something, and waits to hear of it
+                setup = frame.values.get(alert.finding.server or "", {}).get("server.setup")
+                if setup not in (None, alert.finding.setup, *alert.repeat.ended_by):
+                    # The owner has tried something new, and waits to hear of it.
+                    alert.repeat.hold, alert.repeat.ended_by = 0.0, [*alert.repeat.ended_by[-_SETUPS:], str(setup)]
                 self._last = {key: last for key, last in self._last.items() if frame.time - last[1] < REMEMBERED_FOR}
                 self._last[alert.rule, alert.subject] = (alert, frame.time)
                 self._withheld[alert] = _settles_at(alert, frame.time)
@@ -43,6 +43,11 @@ class Repeats:
                 alert.repeat.said_ago += frame.elapsed
             elif alert.state == State.FIRING:
                 self._begin(alert, frame)
+        if self._withheld:
+            firing = {(alert.rule, alert.subject) for alert in active if alert.state == State.FIRING}
+            self._withheld = {
+                each: time for each, time in self._withheld.items() if (each.rule, each.subject) not in firing
+            }
         due = [
             alert
             for alert, time in self._withheld.items()
@@ -70,7 +75,7 @@ class Repeats:
         elif is_resolved and away < _SAME_SPELL + before.repeat.hold:
             times = before.repeat.times + bool(before.told)
             hold = min(_LONGEST_HOLD, _FIRST_HOLD[severity] * 2 ** min(times - 1, 16)) if times else 0.0
-            alert.repeat = replace(alert.repeat, times=times, hold=hold)
+            alert.repeat = replace(alert.repeat, times=times, hold=hold, ended_by=before.repeat.ended_by)
 
 
 def _settles_at(alert: Alert, ended: float) -> float:

@@ -68,7 +68,7 @@ def where_it_goes(launch: Launch, settings: Mapping[str, str]) -> str | None:
     if values.get("gpu_layers") in ("all", "auto"):
         del values["gpu_layers"]
         steps += ["take PARAMETER num_gpu out of the Modelfile"] * ("PARAMETER num_gpu" in launch.variables)
-    for key in [key for key, value in values.items() if value == UNSET]:
+    for key in [key for key, value in values.items() if value in (UNSET, "auto")]:
         del values[key]
         steps.append(
             f"unset {_VARIABLES[key]}"
