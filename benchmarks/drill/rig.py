@@ -53,6 +53,7 @@ class Rig:
 
     def watch(self, **settings):
         defaults = {"interval": "2s", "sysfs_root": "/sys", "notify": self.webhook.target}
+        defaults["rule_paths"] = []  # the tests' own would turn off cpu-contention
         env = self.driver.env if self.driver else {}
         self.daemon = Daemon(self.launcher, self.folder / "daemon", env=env, **defaults | settings)
 

@@ -63,6 +63,11 @@ def test_the_largest_wait_leads_though_no_rule_speaks_and_stops_when_it_does(slo
     assert answer(slow, slow, *[reply()] * 3, server=EXPECTS).speed == "ok"
 
 
+def test_the_speed_of_a_reply_alone_is_no_comfort_to_those_that_share():
+    found = answer(reply(), *[reply(20, alone=False)] * 3, server=EXPECTS)
+    assert (found.speed, "side by side, at about 20 tok/s" in found.text) == ("unknown", True)
+
+
 def test_one_load_and_one_long_document_are_not_slowness():
     assert answer(reply(load_time=40), reply(), server=EXPECTS).speed == "ok"
     assert answer(reply(), reply(), reply(reading=60), server=EXPECTS).speed == "unknown"

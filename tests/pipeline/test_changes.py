@@ -179,6 +179,13 @@ def test_a_reset_accepts_the_new_speed(server, tmp_path):
     server.run(40, values={"server.build": "b2"})
     watchdogctl("--state-dir", tmp_path, "baseline", "reset")
     assert server.run(40, values={"server.build": "b2"}, depth=6000) == []
+    assert {state for _, state in server.ended} == {"ended"}
+
+
+def test_a_slow_start_of_a_new_build_does_not_outweigh_its_later_replies(server):
+    server.run(60)
+    assert server.run(40, 30, {"server.build": "b2"}) != []
+    assert server.run(60, 12, {"server.build": "b2"}) == []
 
 
 @pytest.mark.parametrize(
@@ -219,3 +226,10 @@ def test_two_files_of_nearly_one_size_and_a_few_hard_texts_are_no_regression(ser
     assert server.run(75, 6, {"model.size": 10.6e9, "config.speculative": True, "server.build": "b2"}) == []
     server.run(40, 20, {"model.size": 11.4e9, "server.build": "b3"})
     assert "speed-regression" not in [each.rule for each in server.report.findings]
+
+
+def test_a_loss_at_a_depth_that_is_no_longer_used_expires(server):
+    server.run(60, depth=8000)
+    assert server.run(45, values={"server.build": "b2"}, depth=8000) != []
+    assert server.run(45, 620, {"server.build": "b2"}) == []
+    assert server.ended == [("speed-regression", "expired")]

@@ -15,8 +15,8 @@ from llama_watchdog.model.subjects import Values, known
 _Timings = dict[str, deque[Timing]]  # by phase
 _LATEST, _VARIANTS = 50, 3
 _RECOVERED = 0.95  # a loss stands until the speed is back to this, so that noise alone cannot end it
-# With speculative decoding the speed varies with the text, so it takes this many replies, or half the speed.
-_MANY_TEXTS, _HALVED = 15, 0.5
+_MANY = 15  # the latest requests that tell the present speed
+_HALVED = 0.5
 _REMEMBERED = 24  # hours
 
 
@@ -66,8 +66,8 @@ class Regression:
 
     def take(self, sample: Sample, before: Before | None, has_baseline: bool, is_speculative: bool) -> bool:
         """Returns whether the sample may join the baseline. A slower one may not, until it is known to be noise."""
-        timings = self._timings[self._variant][sample.phase]
-        timings.append(sample.timing)
+        (seen := self._timings[self._variant][sample.phase]).append(sample.timing)
+        timings = [each for each in seen if is_like_depth(each.depth, sample.depth)][-_MANY:]
         self.lost = [each for each in self.lost if each.phase != sample.phase or not _is_back(each, timings)]
         found = before and difference_at(sample.depth, self._timings_before(sample, before), timings)
         if before and found and not _is_decided(found, is_speculative):
@@ -90,8 +90,10 @@ class Regression:
             if loss.difference.is_worth_undoing and is_only_flags(was, now) and (start := undoing(was, now)):
                 yield Setback(start, as_a_fix(dict(now.flags), start))
 
-    def stamp(self, request: Request) -> None:
-        if not (worst := min(self._losses, key=lambda each: each.difference.ratio, default=None)):
+    def stamp(self, request: Request, samples: list[Sample]) -> None:
+        """A request of another depth or phase neither shows a loss nor ends it."""
+        shown = (each for each in self._losses if any(_is_near(each, sample) for sample in samples))
+        if not (worst := min(shown, key=lambda each: each.difference.ratio, default=None)):
             if self._is_quick and not self.lost:
                 request.values["request.of_before"] = 1.0
             return
@@ -119,13 +121,14 @@ def _is_near(loss: _Loss | LostSpeed, sample: Sample) -> bool:
     return loss.phase == sample.phase and is_like_depth(sample.depth, loss.depth)
 
 
-def _is_back(lost: LostSpeed, timings: deque[Timing]) -> bool:
+def _is_back(lost: LostSpeed, timings: list[Timing]) -> bool:
     rates = [each.rate for each in timings if is_like_depth(each.depth, lost.depth)]
     return len(rates) >= FEWEST and median(rates) >= _RECOVERED * lost.rate
 
 
 def _is_decided(found: Difference, is_speculative: bool) -> bool:
-    may_be_the_text = is_speculative and found.requests_after < _MANY_TEXTS and _HALVED < found.ratio < _RECOVERED
+    """With speculative decoding the speed varies with the text, so it takes many replies, or half the speed."""
+    may_be_the_text = is_speculative and found.requests_after < _MANY and _HALVED < found.ratio < _RECOVERED
     return found.exceeds_noise is not None and not may_be_the_text
 
 

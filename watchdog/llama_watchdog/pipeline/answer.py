@@ -135,6 +135,17 @@ def _answer_for(server: _Server, now: float, is_log: bool) -> Answer:
         return Answer("unknown", waits.describe(kind, label) + rate)
     if not is_log and (reading := float(server.values.get("server.prefill_for", 0))) >= LONG_FIRST_TOKEN:
         return Answer("unknown", f"{label} has been reading a prompt for {format_value(reading, SECONDS)}.")
+    if (
+        waits
+        and speed.speed == "ok"
+        and server.speed
+        and (shared := waits.shared_rate)
+        and shared < server.speed.rate / 2
+    ):
+        alone = _rate(server.speed)
+        return Answer(
+            "unknown", f"Replies of {label} run side by side, at about {about(shared)} tok/s; one alone got {alone}."
+        )
     is_idle = server.values.get("server.state") != "busy"
     if waits and is_idle and waits.leaves_it_to_the_client(now) and not _is_under_a_yardstick(server):
         return Answer(speed.speed, f"{speed.text} {waits.how_long()} {_IN_THE_CLIENT}")

@@ -72,6 +72,13 @@ class Experience:
                 self.longest_chats = load_deepest(connection, time.time())
                 self.setbacks = load_setbacks(connection)
 
+    def was_reset(self, model: str, since: float) -> bool:
+        """Whether a baseline that it had then is gone."""
+        if self._database and self._learns:
+            with self._guard("read baselines"), self._database.transaction() as connection:
+                return not had_samples(connection, model, since)
+        return False
+
     def read_silences(self) -> list[Silence]:
         if self._database:
             with self._guard("read silences"), self._database.transaction() as connection:
@@ -151,7 +158,7 @@ class Experience:
                 has_a_yardstick = bool(usual or before) or baseline.is_as_quick(sample, earlier())
                 lessons.append(Lesson(server, setup, sample, has_a_yardstick))
         for request in requests:
-            regression.stamp(request)
+            regression.stamp(request, [sample for its, sample in samples if its is request])
         if self._learns and regression.lost != lost:
             save_lost_speeds(connection, server, setup.model, regression.lost)
             for setback in regression.setbacks():

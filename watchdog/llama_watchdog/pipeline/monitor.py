@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from llama_watchdog.derive.baseline import needs_baseline
 from llama_watchdog.derive.derived import Labels, derive_frame
 from llama_watchdog.derive.memory import ServerMemory
-from llama_watchdog.engine.alerts.alert import Alert
+from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.blame import AlertId
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Rule
@@ -131,6 +132,7 @@ class Monitor:
         _keep_windows_of_former_setups(self.engine.alerts, observation)
         self.ledger.close(self.ended)
         self.ended = self.engine.step(frame)
+        self._end_accepted(self.ended)
         active = self.engine.alerts
         self.ledger.take(_new_requests(frame), active)
         self._free_symptoms(active)
@@ -143,6 +145,13 @@ class Monitor:
         self._remember(observation, frame, active)
         self.coverage.take(observation, frame)
         self._selection.take(active, self.ended, frame, self.advise)
+
+    def _end_accepted(self, ended: Sequence[Alert]) -> None:
+        """After `baseline reset` the slow speed becomes the usual one, which is no cure."""
+        for alert in (each for each in ended if each.state == State.RESOLVED and each.finding.is_catch_all):
+            model, signals = alert.finding.model.get("model.name"), (signal for _, signal in alert.witnesses)
+            if model and needs_baseline(signals) and self._experience.was_reset(str(model), alert.since):
+                alert.state = State.ENDED
 
     def _free_symptoms(self, active: Sequence[Alert]) -> None:
         """A cause does not hide an alert that has cost more than the cause can explain."""

@@ -78,6 +78,13 @@ class Waits:
         """Whether much of the time went into something that no part accounts for."""
         return self.time_in(["other"]) >= max(LONG_FIRST_TOKEN, self.total / 2)
 
+    @property
+    def shared_rate(self) -> float | None:
+        """The quickest of the last replies, if they all ran beside others."""
+        last = [each.request for each in self.requests[-_STILL_SO:]]
+        are_shared = all(each.values.get("request.alone") is False for each in last)
+        return max(filter(None, (each.rate("decode") for each in last)), default=None) if are_shared else None
+
     def how_long(self) -> str:
         longest = format_value(max(each.account.total for each in self.requests), SECONDS)
         return f"It took {'up to ' * (len(self.requests) > 1)}{self._mark()}{longest} for {self._these()}."
