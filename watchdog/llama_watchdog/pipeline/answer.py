@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from llama_watchdog.derive.baseline import NEARLY_USUAL
 from llama_watchdog.derive.losses import WAITS
 from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.labels import label_of
-from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.observation import Frame
-from llama_watchdog.model.report import Answer, FindingReport, SpeedReport, problems
+from llama_watchdog.model.report import Answer, FindingReport, problems
 from llama_watchdog.model.subjects import HOST, Severity, Side, Subject, Values
-from llama_watchdog.model.units import SECONDS, TOKEN_RATE, format_value
+from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import about, moment, plural
+from llama_watchdog.pipeline.generation import is_under_a_yardstick, judge_generation, rate_of, shortfall_of
 from llama_watchdog.pipeline.speeds import Measured, Speeds
 from llama_watchdog.pipeline.waits import LONG_FIRST_TOKEN, Waits
 
@@ -22,10 +21,6 @@ _WHY = "Run watchdogctl why --slowest."
 _IN_THE_CLIENT = "It was idle most of the time, so a longer wait lies in the client."
 _MOST_NAMED = 3
 _FRESH_FOR = 60.0
-_FAR_UNDER = 0.6  # of the expected speed, however wide its range
-_QUICK = 60.0  # tok/s; nobody waits for such replies, on whatever card
-
-Measurements = Mapping[Subject, tuple[Values, Measured]]
 
 
 class _Server(NamedTuple):
@@ -96,7 +91,7 @@ def _figures(cause: FindingReport, rule: Rule, server: _Server) -> str | None:
     """Those of the phase in which the cause costs most."""
     if rule.spec.catch_all and rule.spec.costs == ["change"]:
         return next(iter(cause.evidence), None)
-    of_decode = _loss(server.label, server.values, server.speed) if server.speed else None
+    of_decode = shortfall_of(server.label, server.values, server.speed) if server.speed else None
     if not (waits := server.waits):
         return of_decode
     if kinds := [kind for kind in WAITS if kind in rule.costs]:
@@ -126,33 +121,30 @@ def _judged(frame: Frame, servers: Sequence[_Server]) -> Answer:
 
 
 def _answer_for(server: _Server, now: float, is_log: bool) -> Answer:
-    waits, label = server.waits, server.label
-    speed = _of_generation(label, server.values, server.speed, is_log, bool(waits and waits.are_short))
+    waits, label, speed = server.waits, server.label, server.speed
     if waits and (kind := waits.largest()):
         if waits.is_slow(kind):
             return Answer("slow", f"Slow: {waits.describe(kind, label)}")
-        rate = f" It generates at {_rate(server.speed)}." if server.speed else ""
-        return Answer("unknown", waits.describe(kind, label) + rate)
+        return Answer("unknown", waits.describe(kind, label) + (f" It generates at {rate_of(speed)}." if speed else ""))
     if not is_log and (reading := float(server.values.get("server.prefill_for", 0))) >= LONG_FIRST_TOKEN:
         return Answer("unknown", f"{label} has been reading a prompt for {format_value(reading, SECONDS)}.")
-    if (
-        waits
-        and speed.speed == "ok"
-        and server.speed
-        and (shared := waits.shared_rate)
-        and shared < server.speed.rate / 2
-    ):
-        alone = _rate(server.speed)
-        return Answer(
-            "unknown", f"Replies of {label} run side by side, at about {about(shared)} tok/s; one alone got {alone}."
-        )
+    answer = judge_generation(label, server.values, speed, is_log, bool(waits and waits.are_short))
+    return _with_waits(answer, server, waits, now) if waits else answer
+
+
+def _with_waits(answer: Answer, server: _Server, waits: Waits, now: float) -> Answer:
+    """The speed of a reply that ran alone may say little of how long requests take."""
+    speed, label = server.speed, server.label
+    if speed and answer.speed == "ok":
+        if (shared := waits.shared_rate) and shared < speed.rate / 2:
+            rates = f"at about {about(shared)} tok/s; one alone got {rate_of(speed)}"
+            return Answer("unknown", f"Replies of {label} run side by side, {rates}.")
+        if waits.is_untold:
+            return Answer("unknown", f"{label} generates at {rate_of(speed)}. {waits.how_long()}")
     is_idle = server.values.get("server.state") != "busy"
-    if waits and is_idle and waits.leaves_it_to_the_client(now) and not _is_under_a_yardstick(server):
-        return Answer(speed.speed, f"{speed.text} {waits.how_long()} {_IN_THE_CLIENT}")
-    if waits and (not server.speed or waits.is_untold):
-        text = _generates(label, server.speed) if server.speed and speed.speed == "ok" else speed.text
-        return Answer("unknown", f"{text} {waits.how_long()}")
-    return speed
+    if is_idle and waits.leaves_it_to_the_client(now) and not is_under_a_yardstick(server.values, speed):
+        return Answer(answer.speed, f"{answer.text} {waits.how_long()} {_IN_THE_CLIENT}")
+    return Answer("unknown", f"{answer.text} {waits.how_long()}") if not speed or waits.is_untold else answer
 
 
 def _nothing_to_judge(servers: Mapping[Subject, Values]) -> str | None:
@@ -163,82 +155,3 @@ def _nothing_to_judge(servers: Mapping[Subject, Values]) -> str | None:
     if all(values.get("server.router") for values in servers.values()):
         return "No model is loaded. Send a prompt, or run watchdogctl probe --model NAME."
     return None
-
-
-def _expected(server: Values) -> float:
-    """0 if it is unknown, or comes without its range, as it does from the history."""
-    keys = ("expected_decode_rate", "expected_decode_low", "expected_decode_high", "runs_on")
-    return float(server["server.expected_decode_rate"]) if all(f"server.{key}" in server for key in keys) else 0.0
-
-
-def speed_report(server: Values, speed: Measured) -> SpeedReport:
-    if not (middle := _expected(server)):
-        return SpeedReport(speed.rate, speed.time, speed.usual, is_estimate=speed.is_estimate)
-    expected = speed.expected or middle
-    low, high = (expected * float(server[f"server.expected_decode_{end}"]) / middle for end in ("low", "high"))
-    return SpeedReport(speed.rate, speed.time, speed.usual, expected, low, high, speed.is_estimate)
-
-
-def with_expected(server: Values, speed: SpeedReport | None) -> Values:
-    """A server's signals with the expected speed that its replies were held against, so that a report gives one."""
-    if not (speed and speed.expected and speed.low and speed.high):
-        return server
-    figures = {"rate": speed.expected, "low": speed.low, "high": speed.high}
-    if server.get("server.all_gpu_decode_rate") == server.get("server.expected_decode_rate"):
-        server = server | {"server.all_gpu_decode_rate": speed.expected}
-    return server | {f"server.expected_decode_{key}": value for key, value in figures.items()}
-
-
-def _rate(speed: Measured) -> str:
-    return ABOUT * speed.is_estimate + format_value(speed.rate, TOKEN_RATE)
-
-
-def _generates(label: str, speed: Measured) -> str:
-    return f"{label} generates at {_rate(speed)}."
-
-
-def _is_under_usual(speed: Measured) -> bool:
-    return speed.rate <= NEARLY_USUAL * (speed.usual or 0)
-
-
-def _is_under_expected(server: Values, speed: Measured) -> bool:
-    held = speed_report(server, speed)
-    return speed.rate < max(held.low or 0, _FAR_UNDER * (held.expected or 0))
-
-
-def _is_under_a_yardstick(server: _Server) -> bool:
-    return bool(server.speed and (_is_under_usual(server.speed) or _is_under_expected(server.values, server.speed)))
-
-
-def _of_generation(label: str, server: Values, speed: Measured | None, is_log: bool, has_short_waits: bool) -> Answer:
-    if speed is None:
-        should = f", which should reach about {about(middle)} tok/s" if (middle := _expected(server)) else ""
-        return Answer("unknown", f"Not measured yet: the speed of {label}{should}.")
-    rate = _rate(speed)
-    if speed.usual and _is_under_usual(speed):
-        return Answer("unknown", f"{label} generates at {rate}, under its usual {about(speed.usual)}.")
-    held = speed_report(server, speed)
-    if held.expected and held.low and held.high:
-        span = f"{about(held.low)} to {about(held.high)}"
-        should = f"{server['server.runs_on']} should give about {about(held.expected)} ({span})"
-        if not _is_under_expected(server, speed):
-            return Answer("ok", f"{label} is as fast as it should be: {rate}, where {should}.")
-        suspects, trial = server.get("server.suspects"), server.get("server.trial")
-        trial = f" Suspects, the likeliest first: {suspects}. Try one change: {trial}." if trial else ""
-        return Answer("unknown", f"{label} generates at only {rate}, where {should}.{trial}")
-    if speed.usual and not is_log:  # a log that is slow throughout matches itself too
-        return Answer("ok", f"{label} is as fast as usual: {rate}, against {about(speed.usual)}.")
-    if speed.rate >= _QUICK and has_short_waits:
-        return Answer("ok", f"{label} is quick: {rate}, and no long wait for a first token.")
-    return Answer("unknown", f"{label} generates at {rate}, with nothing to hold that against yet.")
-
-
-def _loss(label: str, server: Values, speed: Measured) -> str | None:
-    """The figures that show it, if generation is what is slow."""
-    placed, whole = _expected(server), float(server.get("server.all_gpu_decode_rate", 0))
-    now = f"{label} generates at {_rate(speed)}"
-    if whole > max(placed, speed.rate / NEARLY_USUAL):
-        return f"{now}; all on the GPU, it should reach about {about(whole)}."
-    if placed and _is_under_expected(server, speed):
-        return f"{now}; {server['server.runs_on']} should give about {about(speed.expected or placed)}."
-    return f"{now}; usual is {about(speed.usual)}." if speed.usual and _is_under_usual(speed) else None

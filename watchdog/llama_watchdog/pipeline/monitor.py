@@ -13,16 +13,17 @@ from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Answer, FindingReport, GpuReport, Report, ServerReport
-from llama_watchdog.model.subjects import HOST, Side, Subject, name_of
+from llama_watchdog.model.subjects import HOST, Side, Subject, Values, name_of
 from llama_watchdog.pipeline.advice import advise
-from llama_watchdog.pipeline.answer import Measurements, answer_of, speed_report, with_expected
+from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage
 from llama_watchdog.pipeline.costs import in_order, priced, promised
 from llama_watchdog.pipeline.experience import Experience
+from llama_watchdog.pipeline.generation import speed_report, with_expected
 from llama_watchdog.pipeline.ledger import Ledger
 from llama_watchdog.pipeline.requests import PackedRequests
 from llama_watchdog.pipeline.selection import Selection
-from llama_watchdog.pipeline.speeds import Speeds
+from llama_watchdog.pipeline.speeds import Measured, Speeds
 from llama_watchdog.requests.joiner import Joiner
 from llama_watchdog.store.charges import Billed
 from llama_watchdog.store.silences import mark_silenced
@@ -192,7 +193,7 @@ class Monitor:
         measured = self.speeds.measured()
         return [self._server(server, measured) for server in self.frame.subjects(Side.SERVER)]
 
-    def _server(self, server: Subject, measured: Measurements) -> ServerReport:
+    def _server(self, server: Subject, measured: Mapping[Subject, tuple[Values, Measured]]) -> ServerReport:
         launch = self._observation.launches.get(server)
         command = list(launch.argv) if launch else None
         values, speed = self.frame.values[server], speed_report(*measured[server]) if server in measured else None
