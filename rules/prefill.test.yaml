@@ -200,9 +200,9 @@ tests:
       - {<<: *again, request.prefill_time: 2.1s, request.duration: 22s, expect: quiet}
       - {<<: *again, request.prefill_time: 2.1s, request.duration: 20s, expect: firing}
     threshold - costly is a minute, from which one is enough:
-      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 34, request.prefill_time: 58s, request.repeat_time: 58s, expect: quiet}
+      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 34, request.prefill_time: 58s, expect: quiet}
       - *unrelated
-      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 32, request.prefill_time: 62s, request.repeat_time: 62s, expect: firing}
+      - {<<: *turn, request.prompt_growth: 0, request.repeated_tokens: 2000, request.prefill_rate: 32, request.prefill_time: 62s, expect: firing}
 
   small-batch:
     a tiny batch is reported at once, and a restart with the fix resolves it:

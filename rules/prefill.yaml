@@ -265,7 +265,7 @@ rules:
       in_a_row: >
         count(read_again and barely_grew where is_long and request.alone, 2 requests) == 2
         or count(read_again where is_long and request.alone, 4 requests) == 4
-        or count(read_again and barely_grew and request.repeat_time > params.costly where is_long, 1 request) == 1
+        or count(read_again and barely_grew and request.prefill_time > params.costly where is_long, 1 request) == 1
       length: request.prompt_tokens + request.cached_tokens
       server_knew_it: max(request.missed_tokens where is_culprit, 1 request) >= params.long or known(server.reprocessing)
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))

@@ -110,3 +110,12 @@ def test_slowness_says_what_has_changed_since_it_was_quick(scenario):
     assert (
         scenario.work(10, HEAT).report.findings[0].evidence[-1].startswith("Since the build went from b1 to b2, decode")
     )
+
+
+def test_a_lost_cache_is_resolved_by_its_reuse_and_a_later_cause_does_not_take_its_cost(scenario):
+    lost = Fault("prompt-cache-miss", waits={"repeated": 8.0})
+    cost = costs(scenario.work(5, lost))[lost.rule]
+    scenario.work(10).server |= {"server.cut_prompt": 9000}
+    assert {each.rule: each.time_lost for each in scenario.work(1).report.findings}[lost.rule] == cost
+    del scenario.server["server.cut_prompt"]
+    assert lost.rule not in [each.rule for each in scenario.work(80).report.findings]

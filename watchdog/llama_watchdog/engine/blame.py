@@ -150,10 +150,11 @@ def _root(claim: Claim, loss: Loss, losses: Losses, claims: Sequence[Claim]) -> 
     """Follows the causes of a claim, as far as they can answer for the loss."""
 
     def answers(cause: Claim, symptom: Claim) -> bool:
-        if cause.takes(loss.kind, loss.phase, losses) or not cause.finding.costs:
+        if cause.takes(loss.kind, loss.phase, losses):
             return True
         is_open_ended = not (cause.finding.is_catch_all or cause.is_bounded(losses.request))
-        return is_open_ended and not symptom.finding.is_catch_all
+        may_answer = not cause.finding.costs or (is_open_ended and not symptom.finding.is_catch_all)
+        return may_answer and cause.covers(losses.request)  # nothing ties it to what came before it
 
     for _ in claims:
         causes = (each for each in claims if each.finding.rule in claim.causes and answers(each, claim))
