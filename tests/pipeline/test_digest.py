@@ -12,10 +12,10 @@ from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.pipeline.digest import build_digest, digest_lines
 from llama_watchdog.store.alerts import save_alerts
-from llama_watchdog.store.charges import charge_stored_requests
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History
 from llama_watchdog.store.outbox import Outbox
+from llama_watchdog.store.recharge import charge_stored_requests
 from tests.support.daemon import watchdogctl
 
 SUNDAY_NOON = datetime(2026, 1, 4, 12).timestamp()

@@ -19,10 +19,11 @@ from llama_watchdog.model.points import Request, Variant
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.pipeline.requests import speeds_by_depth, stored_speeds_by_depth
 from llama_watchdog.store.alerts import load_claims, save_alerts
-from llama_watchdog.store.charges import charge_stored_requests, load_costs, load_costs_by_rule
+from llama_watchdog.store.charges import load_costs, load_costs_by_rule
 from llama_watchdog.store.database import Database
 from llama_watchdog.store.history import History, load_request, load_requests
 from llama_watchdog.store.lookup import Period, count_requests, slowest_id
+from llama_watchdog.store.recharge import charge_stored_requests
 from llama_watchdog.store.sums import load_account, load_work
 from tests.pipeline.test_costs import AMOUNTS
 

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 from llama_watchdog.derive.losses import BOUNDED, NOISE, UNEXPLAINED, WAITS, WHOLE, Loss, Losses
 from llama_watchdog.engine.rules.rule import Finding
+from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, Charge
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import TOKENS_OF, Request
 from llama_watchdog.model.subjects import Subject
 
-AlertId = tuple[str, Subject, float]  # its rule, its subject and its start
 # The factor by which an alert slowed a phase while it had no rival.
 Sizes = Mapping[tuple[AlertId, str], float]
 
 # The requests that raise an alert come before it: a few slow ones, or waits that are far apart.
-_LEAD_UP = dict.fromkeys((*BOUNDED, *UNEXPLAINED), 300.0) | {"load": 3 * 3600.0}
-_USUAL_LEAD_UP, LONGEST_LEAD_UP = 3600.0, max(_LEAD_UP.values())
+_LEAD_UP = dict.fromkeys((*BOUNDED, *UNEXPLAINED), 300.0) | {"load": LONGEST_LEAD_UP}
+_USUAL_LEAD_UP = 3600.0
 _JUDGED_WITHIN = 15.0  # an alert begins at a tick, and the request that raised it has ended before that
 _NOTICEABLE, _LEAST_SHARE = 1.0, 0.1  # a phase matters if it takes this many seconds, and this share of the request
 
@@ -69,16 +69,6 @@ class Claim:
         if self.finding.is_catch_all or not settings or "placement" in self.finding.costs:
             return True
         return not settings.keys().isdisjoint(json.loads(str(request.values.get("request.undo", "{}"))))
-
-
-class Charge(NamedTuple):
-    """What one alert cost one request."""
-
-    alert: AlertId
-    cost: Cost
-    gain: float | None = None  # how many times as fast it would have been
-    gain_of: str | None = None  # a phase, or the whole request
-    had_rival: bool = False  # so it does not show what the alert costs alone
 
 
 class _Share(NamedTuple):

@@ -7,7 +7,8 @@ from statistics import median
 
 from llama_watchdog.derive.losses import WHOLE, Losses, losses_of
 from llama_watchdog.engine.alerts.alert import Alert, State
-from llama_watchdog.engine.blame import LONGEST_LEAD_UP, AlertId, Charge, Claim, blame
+from llama_watchdog.engine.blame import Claim, blame
+from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, Charge
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.subjects import Severity, Subject

@@ -7,9 +7,9 @@ from llama_watchdog.derive.baseline import needs_baseline
 from llama_watchdog.derive.derived import Labels, derive_frame
 from llama_watchdog.derive.memory import ServerMemory
 from llama_watchdog.engine.alerts.alert import Alert, State
-from llama_watchdog.engine.blame import AlertId
 from llama_watchdog.engine.engine import Engine
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.charge import AlertId
 from llama_watchdog.model.observation import Frame, Launch, Observation
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import Answer, FindingReport, GpuReport, Report, ServerReport

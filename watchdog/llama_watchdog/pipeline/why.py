@@ -4,8 +4,9 @@ import sqlite3
 from dataclasses import dataclass
 
 from llama_watchdog.derive.losses import Losses, losses_of
-from llama_watchdog.engine.blame import LONGEST_LEAD_UP, Charge, Claim, blame, matters
+from llama_watchdog.engine.blame import Claim, blame, matters
 from llama_watchdog.model.account import Account, account_of
+from llama_watchdog.model.charge import LONGEST_LEAD_UP, Charge
 from llama_watchdog.model.marks import Marks
 from llama_watchdog.model.points import TOKENS_OF, Request
 from llama_watchdog.model.report import FindingReport, Report

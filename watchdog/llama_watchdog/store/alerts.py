@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from llama_watchdog.engine.alerts.alert import Alert, Evidence, Repeat, State
-from llama_watchdog.engine.blame import AlertId, Claim
+from llama_watchdog.engine.blame import Claim
 from llama_watchdog.engine.rules.rule import Finding
+from llama_watchdog.model.charge import AlertId
 from llama_watchdog.model.subjects import HOST, Severity, Side
 
 

@@ -1,16 +1,12 @@
 """Keeps what each alert cost each request. Every view of a cost sums these rows."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from llama_watchdog.derive.losses import losses_of
-from llama_watchdog.engine.blame import LONGEST_LEAD_UP, AlertId, Charge, blame
+from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, Charge
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
-from llama_watchdog.store.alerts import load_claims
 
 REVISED_WITHIN = 500  # requests; an older one keeps its charges
 _LEAST_SHARE = 0.1  # of a request's time, for an alert to be called its cause
@@ -68,17 +64,6 @@ def load_causes(connection: sqlite3.Connection, since: float, until: float) -> d
     query = f"""SELECT request, rule, max(seconds) FROM charges JOIN request_figures USING (time, request)
                 WHERE time BETWEEN ? AND ? AND seconds > {_LEAST_SHARE} * took GROUP BY time, request"""
     return {request: rule for request, rule, _ in connection.execute(query, (since, until))}
-
-
-def charge_stored_requests(connection: sqlite3.Connection) -> None:
-    """For a history from before charges were kept."""
-    claims = load_claims(connection, 0)
-    for id_, time, subject, signals in connection.execute("SELECT id, time, subject, signals FROM requests"):
-        bare = Request(subject, {}, time)
-        if near := [claim for claim in claims if claim.covers(bare, LONGEST_LEAD_UP)]:
-            with suppress(ValueError, TypeError, AttributeError):  # one damaged row must not keep the database shut
-                losses = losses_of(Request(subject, json.loads(signals), time))
-                save_charges(connection, time, id_, blame(losses, near, {}))
 
 
 def _charges(connection: sqlite3.Connection, condition: str, *arguments: object) -> list[Charge]:

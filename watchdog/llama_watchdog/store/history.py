@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from llama_watchdog.engine.blame import Charge
 from llama_watchdog.model.bookmarks import Bookmark
+from llama_watchdog.model.charge import Charge
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import PastPoint, Point, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values

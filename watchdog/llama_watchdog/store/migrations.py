@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from llama_watchdog.model.export import Json
 from llama_watchdog.runtimes.llama_server.masking import masked
-from llama_watchdog.store.charges import charge_stored_requests
 
 VERSION = 11
 
@@ -143,6 +142,8 @@ def _remove_secrets(connection: sqlite3.Connection) -> None:
 
 
 def _add_charges(connection: sqlite3.Connection) -> None:
+    from llama_watchdog.store.recharge import charge_stored_requests  # the engine is slow to import for `status`
+
     with connection:
         connection.executescript(f"BEGIN; {_WITHOUT_FIGURES} {_FIGURES} {_TABLES_SINCE_11}")
         with suppress(ValueError, TypeError, KeyError):  # one damaged alert must not keep the database shut
