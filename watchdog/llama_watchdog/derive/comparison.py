@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
+from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.points import FOR_FIGURES, Request
+from llama_watchdog.model.units import TOKEN_RATE, format_value
 
 FEWEST = 3  # requests on each side, for their scatter to be known
 WORTH_UNDOING = 0.9  # of the speed before
@@ -38,6 +40,12 @@ class Difference:
     @property
     def ratio(self) -> float:
         return self.after / self.before
+
+    @property
+    def rates(self) -> list[str]:
+        """Before and after, in words."""
+        rates = {"before": self.before, "after": self.after}
+        return [ABOUT * (key in self.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()]
 
     @property
     def is_worth_undoing(self) -> bool:

@@ -82,7 +82,8 @@ def _completed(point: Point, now: float) -> Point:
 def _note_suspects(observation: Observation, setbacks: dict[str, list[Setback]]) -> None:
     for values in observation.values.values():
         if "model.name" in values:
-            values |= known({"server.slower_with": slower_with(setbacks.get(str(values["model.name"]), []), values)})
+            if its := setbacks.get(str(values["model.name"])):
+                values |= known({"server.slower_with": slower_with(its, values)})
             values |= suspect_signals(values)
 
 

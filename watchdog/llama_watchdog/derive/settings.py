@@ -44,10 +44,11 @@ def changes_between(before: Variant, after: Variant) -> list[str]:
     if before.driver and after.driver and before.driver != after.driver:
         changes.append(f"the driver went from {before.driver} to {after.driver}")
     old, new = dict(before.flags), dict(after.flags)
-    for key in _changed_keys(old, new):
+    keys = _changed_keys(old, new)
+    for key in keys:
         was, now = (_word(key, side.get(f"config.{key}")) for side in (old, new))
         changes.append(f"{FLAGS[key].names[-1 if FLAGS[key].switch else 0]} went from {was} to {now}")
-    moves = _moves(old, new) if "gpu_layers" not in _changed_keys(old, new) else ()
+    moves = _moves(old, new) if "gpu_layers" not in keys else ()
     return [*changes, *moves, *[OTHER_FILE] * is_other_file(old, new)]
 
 

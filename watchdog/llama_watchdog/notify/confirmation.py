@@ -12,7 +12,7 @@ from llama_watchdog.model.labels import label_of
 from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Subject
-from llama_watchdog.model.units import TOKEN_RATE, TOKENS, format_value
+from llama_watchdog.model.units import TOKENS, format_value
 from llama_watchdog.model.wording import about
 
 _HELPED = 1.1  # a smaller speed-up is no cure
@@ -54,7 +54,7 @@ class Verdict:
         if self.undo is None and not (phase and _is_faster(sure[phase])):
             return f"The restart did not help: {name} is no faster"
         word = "Slower" if self.undo is not None else "Fixed" if sure[phase].ratio >= _HELPED else "A little faster"
-        return f"{word}: {phase} on {name} went from {' to '.join(_rates(sure[phase]))}"
+        return f"{word}: {phase} on {name} went from {' to '.join(sure[phase].rates)}"
 
     def lines(self) -> list[str]:
         speeds = (_speeds(phase, each) for phase, each in self.differences.items())
@@ -72,14 +72,9 @@ def _is_faster(found: Difference) -> bool:
     return bool(found.exceeds_noise) and found.ratio > 1
 
 
-def _rates(found: Difference) -> list[str]:
-    rates = {"before": found.before, "after": found.after}
-    return [ABOUT * (key in found.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()]
-
-
 def _speeds(phase: str, found: Difference) -> str:
     depth = "an unknown depth" if found.depth is None else f"a depth of about {format_value(found.depth, TOKENS)}"
-    return f"{phase.capitalize()} was {' and is '.join(_rates(found))}, at {depth}."
+    return f"{phase.capitalize()} was {' and is '.join(found.rates)}, at {depth}."
 
 
 class Confirmations:

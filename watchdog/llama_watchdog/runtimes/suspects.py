@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.runtimes.llama_server.flags import UNSET
 
-# These came out in the year before Ollama 0.30, whose own engine ran them far slower than llama.cpp does.
+# Architectures that were new shortly before Ollama 0.30. Only the first is reported to be slow there.
 _RECENT = ("qwen35", "qwen3next", "gemma4", "nemotron_h", "glm4moelite", "lfm2moe", "mistral4", "step35", "mimo2")
 _OLLAMA_WITH_LLAMA_SERVER = (0, 30)
 

@@ -68,10 +68,7 @@ def _work(spell: Spell) -> str:
 def _difference(difference: Difference | None) -> tuple[str, str]:
     if difference is None:
         return "no requests of like depth to compare.", "dim"
-    rates = {"before": difference.before, "after": difference.after}
-    before, after = (
-        ABOUT * (key in difference.estimated) + format_value(rate, TOKEN_RATE) for key, rate in rates.items()
-    )
+    before, after = difference.rates
     change = difference.ratio - 1
     depth = "an unknown depth" if difference.depth is None else f"a depth of about {difference.depth:,.0f}"
     verdict = _VERDICTS.get(

@@ -51,7 +51,7 @@ class Line:
 
     def render(self, values: Values, series: Sequence[Series]) -> "Wording":
         text, is_complete = self.text.render(values, series)
-        settings: dict[str, str] = json.loads(str(values.get(self.set_from or "", "{}")))
+        settings: dict[str, str] = json.loads(str(values[self.set_from])) if self.set_from in values else {}
         for name, template in self.settings.items():
             settings[name], is_known = template.render(values, series, plain=True)
             is_complete = is_complete and is_known
