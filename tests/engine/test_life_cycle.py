@@ -202,3 +202,12 @@ def test_a_count_that_a_restart_has_emptied_is_no_cure(clockwork):
     for _ in range(3):
         clock.run(2, {"server.setup": "c"}, [{"request.decode_rate": 50}])
     assert clock.sent == ["r", "r resolved"]
+
+
+def test_a_count_that_a_changed_rule_has_emptied_is_no_cure(tmp_path):
+    rule = 'rules: [{id: r, when: "count(request.decode_rate < LIMIT, 3 requests) == 3", title: t, fix: x}]'
+    clock = Clockwork(own_rules(tmp_path, rule.replace("LIMIT", "5")))
+    for limit in "555666":
+        clock.engine.set_rules(own_rules(tmp_path, rule.replace("LIMIT", limit)))
+        clock.run(2, {"server.setup": "a"}, [{"request.decode_rate": 1}])
+    assert clock.sent == ["r"]

@@ -1,7 +1,7 @@
 """One rule on one pair of server and GPU: feeds the rule's windows and evaluates its condition."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from llama_watchdog.engine.expr.windows import AgedPoint, Series, feed
 from llama_watchdog.engine.layout import Pair
@@ -25,6 +25,7 @@ class SavedRun(TypedDict):
     pair: list[Subject | None]
     setup: Value | None
     windows: dict[str, list[AgedPoint]]  # by WindowPlan.key
+    lacking: NotRequired[int]
 
 
 class Run:
@@ -36,19 +37,21 @@ class Run:
         self.while_series = [Series(plan) for plan in rule.while_windows]
         self.is_moving = False  # one of its windows would change in the next frame, even if no signal did
         self.setup: Value | None = None
-        self.lacking = 0  # the requests that its windows still need under a new setup
+        self.lacking = 0  # the requests that its windows still need, since they were emptied
 
     def export(self) -> SavedRun:
         """Without this, windows would start empty after a restart, and make a standing fault look cured."""
         windows = {series.plan.key: series.export()[-_MOST_EXPORTED:] for series in self.series}
-        return {"pair": list(self.pair), "setup": self.setup, "windows": windows}
+        return {"pair": list(self.pair), "setup": self.setup, "windows": windows, "lacking": self.lacking}
 
     @classmethod
     def restored(cls, rule: Rule, saved: SavedRun) -> "Run":
         run = cls(rule, Pair(*saved["pair"]))
-        run.setup = saved["setup"]
+        run.setup, run.lacking = saved["setup"], saved.get("lacking", 0)
         for series in run.series:
             series.restore(saved["windows"].get(series.plan.key, ()))
+        if any(series.plan.key not in saved["windows"] for series in run.series):  # an upgrade or an edit changed it
+            run.lacking = _FOR_A_CURE
         return run
 
     def step(self, view: View, elapsed: float) -> "Reading | None":
