@@ -41,6 +41,13 @@ def test_a_wide_range_is_no_comfort():
     assert [answer(reply(rate), server=EXPECTS).speed for rate in (39, 70)] == ["unknown", "ok"]
 
 
+@pytest.mark.parametrize(("rate", "expected", "speed"), [(92, 170, "ok"), (80, 170, "unknown"), (46, 85, "unknown")])
+def test_a_quick_reply_is_doubted_only_under_half_of_a_rough_estimate(rate, expected, speed):
+    ends = {"rate": expected, "low": 0.3 * expected, "high": 2 * expected}
+    server = EXPECTS | {f"server.expected_decode_{end}": value for end, value in ends.items()}
+    assert answer(reply(rate), server=server).speed == speed
+
+
 def test_quick_needs_no_yardstick_but_short_waits():
     assert answer(reply(167)).text.startswith("m is quick: 167 tok/s")
     assert [answer(each).speed for each in (reply(167), reply(30), reply(167, 15))] == ["ok", "unknown", "unknown"]

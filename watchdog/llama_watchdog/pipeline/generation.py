@@ -10,6 +10,7 @@ from llama_watchdog.pipeline.speeds import Measured
 
 _FAR_UNDER = 0.6  # of the expected speed, however wide its range
 _QUICK = 60.0  # tok/s; nobody waits for such replies, on whatever card
+_FAR_UNDER_IF_QUICK = 0.5  # they are in doubt only where `below-expected` would warn
 
 
 def _expected(server: Values) -> float:
@@ -46,7 +47,8 @@ def _is_under_usual(speed: Measured) -> bool:
 
 def _is_under_expected(server: Values, speed: Measured) -> bool:
     held = speed_report(server, speed)
-    return speed.rate < max(held.low or 0, _FAR_UNDER * (held.expected or 0))
+    least = _FAR_UNDER_IF_QUICK if speed.rate >= _QUICK else _FAR_UNDER
+    return speed.rate < max(held.low or 0, least * (held.expected or 0))
 
 
 def is_under_a_yardstick(server: Values, speed: Measured | None) -> bool:
