@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from llama_watchdog.engine.rules.rule import Rule
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.report import FindingReport
-from llama_watchdog.model.subjects import Subject, Values
+from llama_watchdog.model.subjects import HOST, Subject, Values
+from llama_watchdog.pipeline.waits import Waits
 
 Key = tuple[str, Subject]
 Gain = tuple[float, str]  # a factor, and of what
 
 _LEAST_GAIN = 1.05
+_GRAVE, _SLIGHT = 0.5, 0.1  # shares of the time, for ranking alone
 
 
 def priced(finding: FindingReport, cost: Cost, gain: Gain | None) -> FindingReport:
@@ -26,6 +29,22 @@ def promised(costs: Sequence[str], server: Values) -> Gain | None:
     live, assured = (float(server.get(f"server.{key}", 0)) for key in ("decode_rate", "assured_decode_rate"))
     is_alone = server.get("server.slots_busy") == 1
     return (assured / live, "decode") if "shortfall" in costs and is_alone and 0 < live < assured / 2 else None
+
+
+def guessed_weight(
+    finding: FindingReport, rule: Rule, waits: Sequence[Waits], findings: Sequence[FindingReport]
+) -> tuple[float, int]:
+    """Where part of a cost is unknown, it ranks as a share of the phases that it slows."""
+    lost = finding.time_lost or 0.0
+    is_misplaced = "placement" in rule.costs
+    reach = len(rule.spec.explains) + len(rule.costs) + 100 * is_misplaced
+    if rule.costs == ["load"] and sum(len(each.seconds("load")) for each in waits) < 2 and finding.subject != HOST:
+        return lost * _SLIGHT, reach  # it will not come again
+    if finding.time_lost is not None and not (finding.at_least and is_misplaced):
+        return lost, reach
+    is_seen = rule.spec.catch_all or any(finding.explains(each) for each in findings)
+    share = _GRAVE if is_misplaced or is_seen else _SLIGHT
+    return max(lost, share * sum(each.time_in(rule.spec.slows) for each in waits)), reach
 
 
 def in_order(

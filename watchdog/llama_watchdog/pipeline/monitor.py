@@ -17,7 +17,7 @@ from llama_watchdog.model.subjects import HOST, Side, Subject, Values, name_of
 from llama_watchdog.pipeline.advice import advise
 from llama_watchdog.pipeline.answer import answer_of
 from llama_watchdog.pipeline.checks import Coverage
-from llama_watchdog.pipeline.costs import in_order, priced, promised
+from llama_watchdog.pipeline.costs import guessed_weight, in_order, priced, promised
 from llama_watchdog.pipeline.experience import Experience
 from llama_watchdog.pipeline.generation import speed_report, with_expected
 from llama_watchdog.pipeline.ledger import Ledger
@@ -27,8 +27,6 @@ from llama_watchdog.pipeline.speeds import Measured, Speeds
 from llama_watchdog.requests.joiner import Joiner
 from llama_watchdog.store.charges import Billed
 from llama_watchdog.store.silences import mark_silenced
-
-_GRAVE, _SLIGHT = 0.5, 0.1  # shares of the time, for ranking alone
 
 
 class Monitor:
@@ -87,24 +85,15 @@ class Monitor:
 
     def in_order(self, findings: Sequence[FindingReport]) -> list[FindingReport]:
         known = (each for each in findings if each.rule in self._rules)
-        guesses = {(each.rule, each.subject): self._weight(each, findings) for each in known}
+        guesses = {
+            (each.rule, each.subject): guessed_weight(
+                each, self._rules[each.rule], self.speeds.waits_under(each.subject), findings
+            )
+            for each in known
+        }
         is_live = HOST in self.frame.values  # in a saved log, all is past
         gone = [each.subject for each in findings if is_live and each.subject not in self.frame.values]
         return in_order(findings, guesses, gone)
-
-    def _weight(self, finding: FindingReport, findings: Sequence[FindingReport]) -> tuple[float, int]:
-        """Where part of a cost is unknown, it ranks as a share of the phases that it slows."""
-        rule, lost = self._rules[finding.rule], finding.time_lost or 0.0
-        is_misplaced = "placement" in rule.costs
-        reach = len(rule.spec.explains) + len(rule.costs) + 100 * is_misplaced
-        waits = self.speeds.waits_under(finding.subject)
-        if rule.costs == ["load"] and sum(len(each.seconds("load")) for each in waits) < 2 and finding.subject != HOST:
-            return lost * _SLIGHT, reach  # it will not come again
-        if finding.time_lost is not None and not (finding.at_least and is_misplaced):
-            return lost, reach
-        is_seen = rule.spec.catch_all or any(finding.explains(each) for each in findings)
-        share = _GRAVE if is_misplaced or is_seen else _SLIGHT
-        return max(lost, share * sum(each.time_in(rule.spec.slows) for each in waits)), reach
 
     def _priced(self, finding: FindingReport) -> FindingReport:
         rule, alert = self._rules.get(finding.rule), (finding.rule, finding.subject, finding.since or 0.0)
