@@ -10,7 +10,7 @@ from llama_watchdog.pipeline.speeds import Measured
 
 _FAR_UNDER = 0.6  # of the expected speed, however wide its range
 _QUICK = 60.0  # tok/s; nobody waits for such replies, on whatever card
-_FAR_UNDER_IF_QUICK = 0.5  # they are in doubt only where `below-expected` would warn
+_FAR_UNDER_IF_QUICK = 0.5  # there is little to gain, so it takes more to raise a doubt
 
 
 def _expected(server: Values) -> float:
