@@ -4,6 +4,8 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
 from llama_watchdog.collect.gpu.sleep import Demand
 from llama_watchdog.collect.host import HostSource
 from llama_watchdog.collect.server.activity import Activity, ActivityMeter
@@ -34,6 +36,17 @@ def test_a_process_is_read_until_it_is_gone(launcher):
     assert values["server.major_faults"] >= 0
     program.kill()
     assert reader.read() == {}
+
+
+@pytest.mark.parametrize("pins_all", [False, True])
+def test_a_process_may_use_the_cpus_of_all_its_threads(launcher, pins_all):
+    own = os.sched_getaffinity(0)
+    threaded = "import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()"
+    process = launcher.start([sys.executable, "-c", threaded]).process
+    wait_for(lambda: process.num_threads() == 2)
+    for thread in [each.id for each in process.threads()] if pins_all else [process.pid]:
+        os.sched_setaffinity(thread, {min(own)})
+    assert ProcessReader(process.pid, Path("/none")).read()["server.cpus"] == (1 if pins_all else len(own))
 
 
 def test_rises_that_keep_being_no_request_stop_counting(launcher):

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -74,12 +75,21 @@ class ProcessReader:
     def _limits(self) -> Values:
         """The server's CPU and memory limits, and the share of time that its threads wait for a CPU."""
         values = read_limits(read_text(f"/proc/{self._pid}/cgroup") or "", self._sysfs_root, self._rates)
-        with contextlib.suppress(OSError):
-            allowed = os.sched_getaffinity(self._pid)
+        tasks = f"/proc/{self._pid}/task"
+        ids = list_folder(tasks)
+        if allowed := _allowed_cpus(ids):
             cpus = min(len(allowed), math.ceil(float(values.get("server.cpu_quota", len(allowed)))))
             values |= {"server.cpus": cpus} | self._topology.core_signals(allowed, cpus)
-        tasks = f"/proc/{self._pid}/task"
-        threads = [(read_text(f"{tasks}/{task}/schedstat") or "").split() for task in list_folder(tasks)]
+        threads = [(read_text(f"{tasks}/{task}/schedstat") or "").split() for task in ids]
         totals = [sum(int(row[column]) for row in threads if len(row) == 3) for column in (0, 1)]
         ran, waited = self._rates.of("ran", totals[0]), self._rates.of("waited", totals[1])
         return values | known({"server.cpu_wait": waited / (ran + waited) if ran and waited is not None else None})
+
+
+def _allowed_cpus(threads: Iterable[str]) -> set[int]:
+    """Those of all threads, since OpenMP pins the main one to a single CPU: at its start, or for good if asked to."""
+    allowed: set[int] = set()
+    for thread in threads:
+        with contextlib.suppress(OSError):  # it has ended
+            allowed |= os.sched_getaffinity(int(thread))
+    return allowed
