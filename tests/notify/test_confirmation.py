@@ -97,3 +97,13 @@ def test_an_alert_that_is_back_gets_no_verdict(story):
     story.serve(10, threads=8)
     story.confirmations.forget([story.resolve().alert])
     assert story.serve(10, *[(90, 400)] * 3, threads=8) == []
+
+
+@pytest.mark.parametrize(
+    ("loads", "is_credited"), [({4: 4, 6: 4}, False), ({5: 4}, False), ({6: 4}, True), ({3: 2, 6: 4}, True)]
+)
+def test_a_restart_is_not_credited_with_an_alert_that_began_while_it_loaded(story, loads, is_credited):
+    for time, started in [*loads.items(), (10, 4)]:
+        server = {"server.started": started, "server.state": "loading" if time in loads else "idle"}
+        story.confirmations.restarts.take(Frame(time, 1, {"server:a": server}))
+    assert (story.resolve() is not None) == is_credited

@@ -50,12 +50,15 @@ class Restarts:
     def __init__(self) -> None:
         self._present: OrderedDict[Subject, Start] = OrderedDict()
         self._earlier: dict[Subject, Start] = {}
+        self._seen_from: dict[tuple[Subject, object], float] = {}  # each start that runs, its loading included
 
     def take(self, frame: Frame) -> None:
-        for subject in frame.subjects(Side.SERVER):
+        starts = ((subject, frame.values[subject].get("server.started")) for subject in frame.subjects(Side.SERVER))
+        self._seen_from = {start: self._seen_from.get(start, frame.time) for start in starts}
+        for (subject, _), seen_from in self._seen_from.items():
             values = frame.values[subject]
             if "server.started" in values and values.get("server.state") in ("idle", "busy"):
-                self._follow(subject, values, variant_of(frame, subject), frame.time)
+                self._follow(subject, values, variant_of(frame, subject), seen_from)
         for point in [*(item.point for item in frame.past), *frame.points]:
             start = self._present.get(point.subject)
             if isinstance(point, Request) and start and point.setup in (None, start.server.get("server.setup")):
@@ -69,7 +72,7 @@ class Restarts:
     def is_present(self, server: Subject, start: Start) -> bool:
         return self._present.get(server) is start
 
-    def _follow(self, subject: Subject, values: Values, variant: Variant, now: float) -> None:
+    def _follow(self, subject: Subject, values: Values, variant: Variant, seen_from: float) -> None:
         start = self._present.get(subject)
         if start and start.started == values["server.started"]:
             start.server, start.variant = values, variant
@@ -78,7 +81,7 @@ class Restarts:
         earlier = self._earlier.get(subject)
         if start and (start.requests or not earlier or changes_between(earlier.variant, start.variant)):
             self._earlier[subject] = start
-        self._present[subject] = Start(values["server.started"], now, values, variant)
+        self._present[subject] = Start(values["server.started"], seen_from, values, variant)
         self._present.move_to_end(subject)
         if len(self._present) > _MOST_SERVERS:
             self._earlier.pop(self._present.popitem(last=False)[0], None)
