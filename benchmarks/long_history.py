@@ -121,5 +121,5 @@ def _add_marks(connection: sqlite3.Connection, rng: random.Random, first: float,
         finding = {"rule": "decode-slow", "severity": "warning", "subject": subject, "title": "Generation is slow"}
         finding |= {"evidence": [], "fix": []}
         row = (subject, time, time + 3600, json.dumps(finding), json.dumps(_PROGRESS))
-        connection.execute("INSERT INTO alerts VALUES (NULL, 'decode-slow', ?, 'resolved', ?, ?, ?, ?)", row)
+        connection.execute("INSERT INTO alerts VALUES (NULL, 'decode-slow', ?, 'resolved', ?, ?, ?, ?, '')", row)
         connection.execute("""INSERT INTO events VALUES (NULL, ?, ?, '{"event.load": 9}')""", (time + 3600, subject))

@@ -153,13 +153,46 @@ tests:
 
   prompt-cache-miss:
     a prompt that the server recognised:
-      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000}
+      - {<<: *no_reuse, request.prompt_tokens: 3000, request.missed_tokens: 3000, request.repeated_tokens: 3000, request.cache_loss: unused}
       - {expect: firing, says: ["3,000 tokens", --swa-full]}
       - {<<: *no_reuse, request.prompt_tokens: 40, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 9, for: 6m, expect: firing}
       - {<<: *no_reuse, request.prompt_tokens: 40, request.cached_tokens: 3000, request.missed_tokens: 0, request.repeated_tokens: 0, requests: 2, expect: resolved}
     growing prompts that keep getting no reuse:
       - {<<: *turn, request.repeated_tokens: 1850, requests: 3, expect: quiet}
-      - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: changing headers}
+      - {<<: *turn, request.repeated_tokens: 1850, expect: firing, says: trace -- CLIENT, never_says: [dates, -np]}
+    a client that changes its text:
+      - &lost {<<: *turn, request.repeated_tokens: 1850, request.client: aider, requests: 4}
+      - <<: *lost
+        request.cache_loss: changed
+        request.matched_tokens: 479
+        says: [again for aider, "from token 479 of 2,000", changing headers, trace -- aider]
+        never_says: [--swa-full, -np, --cache-ram, context]
+      - {<<: *lost, request.cache_loss: changed, says: near the start, never_says: "479"}
+    a side request that pushes the chat out:
+      - {<<: *lost, request.cache_loss: displaced, says: [-np, titles], never_says: [dates, --swa-full, --cache-ram]}
+      - {<<: *lost, request.cache_loss: displaced, config.cache_ram: 0, sets: {cache_ram: "8589934592"}}
+    a chat that is larger than the prompt cache:
+      - repeat: 4
+        steps:
+          - {<<: *no_reuse, request.client: aider, request.prompt_tokens: 100, request.unsaved_size: 9GiB}
+          - {<<: *lost, requests: 1, request.cache_loss: too_large}
+        says: [18.0 GiB, --cache-ram]
+        never_says: [dates, --swa-full, -np]
+        sets: {cache_ram: "19327352832"}
+      - {<<: *lost, requests: 1, request.cache_loss: too_large, host.memory_available: 4GiB, config.slots: 4}
+      - {says: --no-cache-idle-slots, sets: {}}
+    a chat whose old messages are dropped:
+      - {<<: *lost, request.cache_loss: context, says: Raise the context, never_says: [dates, --swa-full, -np]}
+    only its own client's recovery resolves it:
+      - {<<: *lost, expect: firing}
+      - &reused {<<: *turn, request.repeated_tokens: 0, request.prompt_tokens: 40, request.cached_tokens: 3000, request.client: opencode, requests: 9, expect: firing}
+      - {<<: *reused, request.client: aider, requests: 2, expect: resolved}
+    a healthy client between its requests does not hide it:
+      - repeat: 4
+        steps:
+          - {<<: *no_reuse, request.prompt_tokens: 600, request.cached_tokens: 3000, request.repeated_tokens: 0}
+          - {<<: *lost, requests: 1}
+        expect: firing
     a chat that a full context cuts:
       - {<<: *turn, request.repeated_tokens: 1850, event.context_overflow: a prompt was cut short, requests: 4}
       - {expect: explained, others: {context-full: firing}}

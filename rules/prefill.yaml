@@ -37,6 +37,7 @@ rules:
       The wait for the first token is `often` longer than `limit`, or fewer such waits add up to as much. It says for
       what: the prompt, a slot or a cold start. The wait for a slot is estimated from the queue and the time that a
       request takes. One long document now and then is expected.
+    per_client: true
     params: {limit: 1m, often: 3}
     let:
       slow_prompt: request.reading_time > params.limit
@@ -237,7 +238,9 @@ rules:
       or prompt after prompt extends the last one and still gets no reuse, as when a header changes with each request.
       Lengths alone can agree by chance, so that takes two in a row for identical prompts, or very long ones that
       grow only a little; else four. One of those is enough if it is `costly`. It is quiet if that takes under a tenth
-      of the time. It is resolved when two long prompts in a row were mostly reused.
+      of the time. It names the cause where a log tells, and is resolved when two of that client's long prompts in a row
+      were mostly reused.
+    per_client: true
     params:
       long: 500 tokens
       without_timings: 3000 tokens
@@ -251,7 +254,7 @@ rules:
       is_long: request.prompt_tokens >= params.long
       missed_much: >
         request.missed_tokens >= params.long
-        and request.missed_tokens > params.of_the_prompt * (request.prompt_tokens + request.cached_tokens)
+        and request.missed_tokens > params.of_the_prompt * request.length
       time_missed: sum(request.missed_tokens / request.prefill_rate where missed_much, 5m)
       misses_matter: time_missed > params.lost unless time_missed <= params.of_the_time * sum(request.duration, 5m)
       read_again: >
@@ -266,37 +269,89 @@ rules:
         count(read_again and barely_grew where is_long and request.alone, 2 requests) == 2
         or count(read_again where is_long and request.alone, 4 requests) == 4
         or count(read_again and barely_grew and request.prefill_time > params.costly where is_long, 1 request) == 1
-      length: request.prompt_tokens + request.cached_tokens
-      server_knew_it: max(request.missed_tokens where is_culprit, 1 request) >= params.long or known(server.reprocessing)
+      is_told: last(known(request.cache_loss) where is_culprit, 1 request)
+      told: last(request.cache_loss where is_culprit, 1 request)
+      is_changed: is_told and told == "changed"
+      is_unused: is_told and told == "unused" or known(server.reprocessing)
+      is_displaced: is_told and told == "displaced"
+      is_too_large: is_told and told == "too_large"
+      is_cut: is_told and told == "context"
+      is_placed: last(known(request.matched_tokens) where is_culprit, 1 request)
+      parted_at: last(request.matched_tokens where is_culprit, 1 request)
+      unsaved: max(request.unsaved_size, 3 requests)
+      cache_needed: 2 * unsaved
+      lacks_ram: host.memory_available < cache_needed
     while: server.busy and (known(request.cached_tokens) or known(server.reprocessing))
     when: >
       default(server.reprocessing >= params.without_timings, false) or misses_matter
-      or count(is_long, 5 requests) > 0 and in_a_row
-    clear: count(request.cached_tokens > length / 2 and not is_culprit where length >= params.long, 2 requests) == 2
+      or count(is_long where request.length >= params.long, 2 requests) > 0 and in_a_row
+    clear: count(request.cached_tokens > request.length / 2 and not is_culprit where request.length >= params.long, 2 requests) == 2
     explains: [first-token-slow]
     costs: repeated
     title: "{server.label} processes the same prompt again"
     evidence:
       - "It was forced to process {server.reprocessing} again."
       - >
-        The last such prompt had {max(request.prompt_tokens where is_culprit, 1 request)}
-        processed and {max(request.cached_tokens where is_culprit, 1 request)} reused.
+        The last such prompt had {last(request.prompt_tokens where is_culprit, 1 request)}
+        processed and {last(request.cached_tokens where is_culprit, 1 request)} reused.
+      - "Its first token came after {last(request.first_token_time where is_culprit, 1 request)}."
+      - if: is_changed and is_placed
+        text: >
+          The client changed its text: it differs from the last prompt from {token(parted_at)}
+          of {last(request.length where is_culprit, 1 request)}.
+      - if: is_changed unless is_placed
+        text: The client changed its text near the start, so that no slot held anything like it.
+      - if: is_unused
+        text: The server had the text, and could not use it.
+      - if: is_displaced
+        text: Another request came between two turns, and pushed the chat out.
+      - if: is_too_large
+        text: Another request came between two turns, and the chat is too large for the prompt cache in RAM.
+      - if: is_too_large
+        text: "The chat takes {unsaved} there."
+      - if: is_cut
+        text: "The chat has outgrown its context of {config.slot_context}, so old messages are dropped and the rest moves."
     fix:
-      - unless: server_knew_it
+      - if: is_changed
         text: >
           Keep the start of the prompt the same: move dates and changing headers to its end (for Claude Code, set
           CLAUDE_CODE_ATTRIBUTION_HEADER=0).
-      - unless: server_knew_it
-        text: Leave cache_prompt on in the client.
-      - if: server_knew_it
-        text: The server knew the text, so leave cache_prompt on in the client. For a sliding-window model, keep the whole cache (--swa-full).
-      - if: server_knew_it
+      - if: is_changed
+        text: "See what changes: `watchdogctl trace -- {request.command}`"
+      - if: is_unused unless config.swa_full
+        text: For a sliding-window model, keep the whole cache (--swa-full), if memory allows.
+      - if: is_unused
         text: For a hybrid model, keep context checkpoints on (--ctx-checkpoints).
-      - if: server_knew_it and server.launcher in ["ollama", "lm-studio", "koboldcpp", "llama-cpp-python"]
+      - if: is_unused
+        text: Leave cache_prompt on in the client.
+      - if: is_unused and server.launcher in ["ollama", "lm-studio", "koboldcpp", "llama-cpp-python"]
         text: Update llama-server, and send each chat's history as it was, with nothing cut from its middle.
-      - text: If several chats take turns, give each a slot (-np).
+      - if: is_displaced and config.cache_ram == 0
+        text: Turn the prompt cache back on (--cache-ram 8192), which keeps a chat in RAM meanwhile.
+        set: {cache_ram: 8GiB}
+      - if: is_displaced and config.cache_ram > 0
+        text: Give the prompt cache room for more chats (--cache-ram), if RAM allows.
+      - if: is_displaced
+        text: Give each chat a slot (-np), with the context that it needs, if memory allows.
         raises: slots
-      - Or give them more host cache (--cache-ram).
+      - if: is_too_large unless lacks_ram
+        text: "Raise the prompt cache (--cache-ram) to {cache_needed}, which leaves the chat room to grow."
+        set: {cache_ram: "{cache_needed}"}
+      - if: is_too_large and server.launcher == "ollama" unless lacks_ram
+        text: "Raise the prompt cache with LLAMA_ARG_CACHE_RAM={number(cache_needed / 1MiB)} in Ollama's environment."
+      - if: is_too_large and config.slots > 1
+        text: Leave an idle chat in its slot (--no-cache-idle-slots), which takes no RAM.
+      - if: is_too_large unless known(unsaved)
+        text: Raise the prompt cache (--cache-ram) above the size that the log gives, if RAM allows.
+      - if: is_displaced or is_too_large
+        text: Turn off the client's side requests, such as titles, or send them to another model.
+      - if: is_cut
+        text: Raise the context (-c), if memory allows.
+        raises: context
+      - if: is_cut
+        text: Start a new chat, or send less history.
+      - unless: is_told or is_unused
+        text: "Nothing here tells whether its text changed. This does: `watchdogctl trace -- {request.command}`"
 
   - id: prompt-cache-slow
     description: >

@@ -94,6 +94,8 @@ MEANINGS = {
         unless config.experts_on_cpu or fit.kv_gpu == 0""",
     "config.has_attention_kernel": """default(config.cache_types_native,
         config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])""",
+    "request.length": "request.prompt_tokens + request.cached_tokens",
+    "request.command": 'default(request.client, "CLIENT")',
     "request.shared": "default(not request.alone, false)",
     "request.fair": "default(request.alone and request.generated_tokens >= 16, true)",
     "request.reading_time": """default(request.prefill_time,

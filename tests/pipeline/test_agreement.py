@@ -104,7 +104,7 @@ def test_one_cache_miss_costs_the_same_in_the_status_and_the_digest(ctl, start_d
     (finding,) = ctl("status", state="state")["findings"]
     daemons.pop().close()  # which saves the history
     assert finding["time_lost"] == 14
-    cause = {"rule": "prompt-cache-miss", "alerts": 1, "time_lost": 14, "estimated": [], "at_least": []}
+    cause = {"rule": "prompt-cache-miss", "client": None, "alerts": 1, "time_lost": 14, "estimated": [], "at_least": []}
     assert ctl("digest", state="state")["causes"] == [cause]
 
 

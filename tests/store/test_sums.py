@@ -80,7 +80,7 @@ def test_the_time_that_each_alert_cost(stored):
         expected
     )
     by_rule = {rule: cost.time_lost for rule, cost in load_costs_by_rule(connection, 0, 1e9).items() if cost.time_lost}
-    assert by_rule == pytest.approx({alert[0]: seconds for alert, seconds in expected.items()})
+    assert by_rule == pytest.approx({(alert[0], ""): seconds for alert, seconds in expected.items()})
 
 
 def test_requests_without_figures_get_them_and_a_damaged_one_is_passed_over(database, tmp_path):

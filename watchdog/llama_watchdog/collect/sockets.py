@@ -20,7 +20,8 @@ _ESTABLISHED, _CLOSING, _CLOSED, _CLOSE_WAIT, _LISTENING = 1, (4, 5), 7, 8, 10  
 _LAST_CHUNK = 32  # bytes. A client that has read the end of a stream may leave before HTTP's own end mark
 _HEADER = struct.Struct("=IHHII")
 _QUERY = struct.Struct("=BBBxI2s46x")  # family, protocol, extras, states, local port
-_SOCKET = struct.Struct("=xB4x2s16x16s32x")  # of inet_diag_msg: state, the client's port and address
+# Of inet_diag_msg: family, state, the other end's port and address, user and inode.
+_SOCKET = struct.Struct("=BB4x2s16x16s24xII")
 _ATTRIBUTE = struct.Struct("=HH")
 # Of tcp_info: last_data_sent, last_data_recv, total_retrans, bytes_acked, bytes_received, data_segs_out, bytes_sent
 # and bytes_retrans.
@@ -30,7 +31,7 @@ _COUNTERS = struct.Struct("=44xI4xI44xI16xQQ20xI40xQQ")
 class Reading(NamedTuple):
     """The server's end of one connection. Times are those of `time.monotonic`."""
 
-    client: bytes
+    client: bytes  # its address, and two bytes of its port
     received: int
     received_at: float
     sent: int
@@ -86,6 +87,19 @@ def listening_ports() -> frozenset[int]:
         return frozenset(int.from_bytes(body[4:6]) for body in _ask(queries, socket.AF_INET, (_LISTENING,), 0))
 
 
+def client_socket(port: int, server_port: int) -> tuple[int, int] | None:
+    """The user and the inode of a client's end of a connection, if that is open on this machine."""
+    if sys.platform != "linux":
+        return None
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as queries:
+        for family in (socket.AF_INET, socket.AF_INET6):
+            for body in _ask(queries, family, (_ESTABLISHED, *_CLOSING, _CLOSE_WAIT), port):
+                *_, other_port, _, user, inode = _SOCKET.unpack_from(body)
+                if inode and int.from_bytes(other_port) == server_port:
+                    return user, inode
+    return None
+
+
 def _ask(queries: socket.socket, family: int, states: tuple[int, ...], port: int) -> Iterator[bytes]:
     """The sockets in these states, on this port or with 0 on any."""
     wanted = sum(1 << state for state in states)
@@ -117,7 +131,8 @@ def _messages(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _readings(body: bytes) -> Iterator[Reading]:
     """None for a socket without counters, as on a kernel before 4.19."""
-    state, port, address = _SOCKET.unpack_from(body)
+    family, state, port, address, *_ = _SOCKET.unpack_from(body)
+    client = address[: 4 if family == socket.AF_INET else 16] + port
     start, now = _SOCKET.size, time.monotonic()
     while start < len(body):
         length, kind = _ATTRIBUTE.unpack_from(body, start)
@@ -131,7 +146,7 @@ def _readings(body: bytes) -> Iterator[Reading]:
                 state in (_ESTABLISHED, _CLOSE_WAIT),
                 state in _CLOSING or sent - acked <= _LAST_CHUNK,
             )
-            yield Reading(address + port, *counts, now, is_open, state != _CLOSED, is_delivered)
+            yield Reading(client, *counts, now, is_open, state != _CLOSED, is_delivered)
         start += _aligned(length)
 
 

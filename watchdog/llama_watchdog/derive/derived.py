@@ -15,6 +15,7 @@ from llama_watchdog.model.subjects import HOST, Side, Subject, known
 from llama_watchdog.runtimes.suspects import suspect_signals
 
 _MOST_LABELS = 256
+_REST_ON = {"request.repeat_time": {"prefill_rate", "repeated_tokens"}, "request.tokens_per_step": {"generated_tokens"}}
 _ALIAS = "LLAMA_ARG_ALIAS"
 
 
@@ -53,7 +54,9 @@ def derive_frame(
 ) -> Frame:
     """The steps work on a copy, so that what was seen can still be saved or judged again."""
     values = {subject: dict(readings) for subject, readings in seen.values.items()}
-    observation = replace(seen, values=values, points=[_completed(point, seen.time) for point in seen.points])
+    observation = replace(seen, values=values)
+    memory.chats.add_to(observation)
+    observation.points = [_completed(point, seen.time) for point in observation.points]
     labels.add_to(observation)
     cards = describe_gpus(observation)
     attribute_gpus(observation)
@@ -65,7 +68,9 @@ def derive_frame(
     _note_suspects(observation, setbacks)
     _note_lost_sources(observation)
     _note_idle_power(observation)
-    return memory.origins.stamped(Frame(seen.time, seen.elapsed, observation.values, observation.points, seen.past))
+    return memory.origins.stamped(
+        Frame(seen.time, seen.elapsed, observation.values, observation.points, observation.past)
+    )
 
 
 def _completed(point: Point, now: float) -> Point:
@@ -73,8 +78,7 @@ def _completed(point: Point, now: float) -> Point:
         return point
     more = known({"request.repeat_time": point.repeat_time, "request.tokens_per_step": point.tokens_per_step})
     if "request.estimated" in point.values:
-        rest_on = {"request.repeat_time": "prefill_rate", "request.tokens_per_step": "generated_tokens"}
-        rough = [name.removeprefix("request.") for name in more if rest_on[name] in point.estimated]
+        rough = [name.removeprefix("request.") for name in more if not _REST_ON[name].isdisjoint(point.estimated)]
         more["request.estimated"] = " ".join(dict.fromkeys([*point.estimated, *rough]))
     return replace(point, values=point.values | more, time=point.time or now)
 

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+from llama_watchdog.derive.chats import Chats
 from llama_watchdog.derive.conditions import Conditions
 from llama_watchdog.derive.depth import DepthCurves
 from llama_watchdog.derive.loads import Loads
@@ -17,7 +18,7 @@ _DEEPER = 1000  # tokens
 class ServerMemory:
     def __init__(self) -> None:
         self._curves: OrderedDict[tuple[Subject, object], DepthCurves] = OrderedDict()
-        self.conditions, self.loads, self.origins = Conditions(), Loads(), Origins()
+        self.chats, self.conditions, self.loads, self.origins = Chats(), Conditions(), Loads(), Origins()
 
     def enrich(self, observation: Observation, longest_chats: dict[str, float]) -> None:
         """Adds speed by depth and the longest chat to each server.

@@ -12,7 +12,7 @@ from llama_watchdog.derive.losses import BOUNDED, NOISE, UNEXPLAINED, WAITS, WHO
 from llama_watchdog.engine.rules.rule import Finding
 from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, Charge
 from llama_watchdog.model.marks import Cost
-from llama_watchdog.model.points import TOKENS_OF, Request
+from llama_watchdog.model.points import TOKENS_OF, CacheLoss, Request
 from llama_watchdog.model.subjects import Subject
 
 # The factor by which an alert slowed a phase while it had no rival.
@@ -37,10 +37,11 @@ class Claim:
 
     @cached_property
     def id(self) -> AlertId:
-        return self.finding.rule, self.finding.subject, self.since
+        return *self.finding.key, self.since
 
     def covers(self, request: Request, lead_up: float = _JUDGED_WITHIN) -> bool:
         is_its = not self.servers or request.subject in self.servers
+        is_its = is_its and (self.finding.client is None or self.finding.client == request.client)
         return is_its and self.since - lead_up <= request.time <= (self.ended or math.inf)
 
     def is_bounded(self, request: Request) -> bool:
@@ -142,6 +143,8 @@ def _root(claim: Claim, loss: Loss, losses: Losses, claims: Sequence[Claim]) -> 
     def answers(cause: Claim, symptom: Claim) -> bool:
         if cause.takes(loss.kind, loss.phase, losses):
             return True
+        if loss.kind == "repeated" and losses.request.values.get("request.cache_loss") not in (None, CacheLoss.CONTEXT):
+            return False  # a full context is the one cause of it that has a rule of its own
         is_open_ended = not (cause.finding.is_catch_all or cause.is_bounded(losses.request))
         may_answer = not cause.finding.costs or (is_open_ended and not symptom.finding.is_catch_all)
         return may_answer and cause.covers(losses.request)  # nothing ties it to what came before it

@@ -57,7 +57,7 @@ class Engine:
         for rule_id, tracker in trackers.items():
             for symptom in trackers.keys() & symptoms[rule_id]:
                 trackers[symptom].causes.append(tracker)
-            for subject, runs in self._trackers[rule_id].runs.items() if rule_id in self._trackers else ():
+            for (subject, _), runs in self._trackers[rule_id].runs.items() if rule_id in self._trackers else ():
                 tracker.restore(subject, [run.export() for run in runs.values()])
         order = TopologicalSorter({tracker: tracker.causes for tracker in trackers.values()}).static_order()
         alerts, self._trackers = self.alerts, {tracker.rule.id: tracker for tracker in order}
@@ -86,17 +86,17 @@ class Engine:
                 for alert in tracker.alerts.values():
                     alert.held_for += frame.elapsed if alert.evidence == Evidence.HOLDS else 0.0
             if tracker.alerts:
-                for subject, alert in list(tracker.alerts.items()):
+                for key, alert in list(tracker.alerts.items()):
                     if alert.is_active:
                         self._relate(alert, tracker, self._layout)
                     else:
-                        over.append(tracker.alerts.pop(subject))
+                        over.append(tracker.alerts.pop(key))
         return over
 
     def drop(self, alert: Alert) -> None:
         """Ends an alert without a verdict. The next step returns it."""
         if tracker := self._trackers.get(alert.rule):
-            tracker.alerts.pop(alert.subject, None)
+            tracker.alerts.pop(alert.key[1:], None)
         alert.state = State.ENDED
         self._dropped.append(alert)
 
@@ -119,11 +119,11 @@ class Engine:
     def _adopt(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
             tracker = self._trackers.get(alert.rule)
-            if tracker and alert.subject.startswith(tracker.rule.about):
+            if tracker and tracker.can_have(alert):
                 alert.witnesses = {seen for seen in alert.witnesses if seen[1] in tracker.rule.condition_signals}
                 tracker.restore(alert.subject, alert.saved_runs)
-                alert.runs, alert.saved_runs = tracker.runs[alert.subject], []
-                tracker.alerts[alert.subject] = alert
+                alert.runs, alert.saved_runs = tracker.runs.setdefault(alert.key[1:], {}), []
+                tracker.alerts[alert.key[1:]] = alert
             else:
                 self.drop(alert)
 
@@ -133,7 +133,7 @@ class Engine:
             cause
             for other in tracker.causes
             for cause in other.alerts.values()
-            if cause in alert.causes or layout.related(cause.subject, alert.subject)
+            if cause in alert.causes or (layout.related(cause.subject, alert.subject) and _share_clients(cause, alert))
         ]
         firing = (cause for cause in causes if cause.state == State.FIRING)
         alert.causes = sorted(firing, key=lambda cause: -cause.finding.severity.rank) if causes else []
@@ -141,6 +141,11 @@ class Engine:
             is_due = alert.has_waited(tracker.rule) and not any(map(_worth_waiting_for, causes))
             if is_due or tracker.rule.on_event or self._one_shot:
                 alert.state, alert.has_fired = State.FIRING, True
+
+
+def _share_clients(cause: Alert, symptom: Alert) -> bool:
+    clients = cause.finding.client, symptom.finding.client
+    return None in clients or clients[0] == clients[1]
 
 
 def _worth_waiting_for(cause: Alert) -> bool:

@@ -3,12 +3,14 @@
 They are computed when a rule reads them, so tests, history and recordings hold only their inputs. None is unknown.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from llama_watchdog.model.catalogue import SIGNALS, Signal
-from llama_watchdog.model.units import BOOLEAN, BYTES, NUMBER, SECONDS, TOKEN_RATE, TOKENS, Unit, Value
+from llama_watchdog.model.clients import is_address
+from llama_watchdog.model.units import BOOLEAN, BYTES, NUMBER, SECONDS, TEXT, TOKEN_RATE, TOKENS, Unit, Value
 
 Flag = bool | None
 Number = float | None
@@ -224,6 +226,16 @@ def _reading_time(prefill: Number, first_token: Number, load: Number, queue: Num
     if prefill is not None or first_token is None:
         return prefill
     return first_token - (load or 0.0) - (queue or 0.0)
+
+
+@_fact("request.length", TOKENS, "Its prompt's tokens, cached or not.", "request.prompt_tokens request.cached_tokens")
+def _length(read: Number, cached: Number) -> Number:
+    return None if read is None or cached is None else read + cached
+
+
+@_fact("request.command", TEXT, "Its client as a command: the program's name, else CLIENT.", "request.client")
+def _command(client: Text) -> str:
+    return client if client and not is_address(client) and re.fullmatch(r"\w[\w.+-]*", client) else "CLIENT"
 
 
 RULE_SIGNALS: dict[str, Signal] = {**SIGNALS, **FACTS}

@@ -11,6 +11,7 @@ class Pair(NamedTuple):
 
     server: Subject | None
     gpu: Subject | None
+    client: str | None = None  # whose requests alone it sees
 
 
 class Layout:

@@ -22,7 +22,7 @@ _MOST_EXPORTED = 2000  # points saved for each window
 class SavedRun(TypedDict):
     """A run as the store keeps it, in JSON."""
 
-    pair: list[Subject | None]
+    pair: list[str | None]
     setup: Value | None
     windows: dict[str, list[AgedPoint]]  # by WindowPlan.key
     lacking: NotRequired[int]

@@ -1,9 +1,10 @@
 """One frame as each pair of server and GPU sees it. A view is made once, and all rules share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llama_watchdog.engine.layout import Layout, Pair
+from llama_watchdog.model.clients import client_of
 from llama_watchdog.model.labels import label_of
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.points import Point
@@ -29,8 +30,14 @@ class Scene:
 
     def view(self, pair: Pair) -> View:
         if pair not in self._views:
-            self._views[pair] = self._make_view(pair)
+            whole = pair._replace(client=None)
+            self._views[pair] = self._make_view(pair) if pair == whole else _of_client(self.view(whole), pair.client)
         return self._views[pair]
+
+    def clients(self, server: Subject | None) -> set[str]:
+        """Those of its new requests and of its last one."""
+        requests = (point.values for point in self.frame.points if point.is_request and point.subject == server)
+        return set(map(client_of, (*requests, self._latest.get(server or "", {}))))
 
     def knows(self, subject: Subject, signal: str) -> bool:
         return signal in self.frame.values.get(subject, ()) or signal in self._latest.get(subject, ())
@@ -49,6 +56,14 @@ class Scene:
             values["gpu.label"] = label_of(pair.gpu or "", values)
         arrivals = _arrivals(values, [point for point in self.frame.points if point.subject == server])
         return View(values, arrivals, values.get("server.setup"), values.get("server.state") == "sleeping")
+
+
+def _of_client(view: View, client: str | None) -> View:
+    requests = view.arrivals.get("request", [])
+    own = [each for each in requests if client_of(each) == client]
+    if len(own) == len(requests):
+        return view
+    return replace(view, values=own[-1] if own else view.values, arrivals=view.arrivals | {"request": own})
 
 
 def _arrivals(values: Values, points: list[Point]) -> dict[str, list[Values]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from llama_watchdog.model.marks import COUNT, Marks
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import CacheLoss, Request
 
 _A_TURN = 0.25  # of a prompt; one that is longer than the last by more may well be another chat's
 _LONG = 500  # tokens; shorter prompts are often of one length by chance
@@ -143,4 +143,5 @@ def _repeated(request: Request, reading: float) -> float | None:
         return None
     length = read + request.number("cached_tokens")
     continues = length >= _LONG and request.number("prompt_growth") <= _A_TURN * length
+    continues = continues or request.values.get("request.cache_loss") == CacheLoss.CONTEXT
     return reading * min(1.0, request.number("repeated_tokens" if continues else "missed_tokens") / read)

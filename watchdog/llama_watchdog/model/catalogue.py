@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from llama_watchdog.model.points import CacheLoss
 from llama_watchdog.model.subjects import Side
 from llama_watchdog.model.units import (
     BOOLEAN,
@@ -406,8 +407,16 @@ _REQUEST = [
     Signal("request.decode_time", SECONDS, "Time spent generating."),
     Signal("request.alone", BOOLEAN, "No other request was seen running beside it."),
     Signal("request.first", BOOLEAN, "It is the first in the log since the server started, and may include a warm-up."),
+    Signal("request.client", TEXT, "The program that sent it, if that is found on this machine; else its address."),
+    Signal("request.matched_tokens", TOKENS, "How far its prompt agreed with the last one of its chat."),
+    Signal("request.recognised_tokens", TOKENS, "How far it agreed with what a slot held; 0 if no slot was similar."),
+    Signal(
+        "request.cache_loss", TEXT, "Why much of its prompt was read again.", tuple(each.value for each in CacheLoss)
+    ),
+    Signal("request.unsaved_size", BYTES, "The size of a chat that made way for it, and did not fit the prompt cache."),
+    Signal("request.dropped_chat", TEXT, "Where another chat was dropped to make room for it.", ("slot", "cache")),
     Signal("request.missed_tokens", TOKENS, "Prompt tokens that the server recognised, yet processed again."),
-    Signal("request.prompt_growth", TOKENS, "How much longer its prompt is than the last one of like size."),
+    Signal("request.prompt_growth", TOKENS, "How much longer its prompt is than its client's last one of like size."),
     Signal("request.repeated_tokens", TOKENS, "Tokens processed again: those missed, or if it continues that prompt."),
     Signal("request.drafted_tokens", TOKENS, "Tokens drafted for speculative decoding."),
     Signal("request.accepted_tokens", TOKENS, "Drafted tokens that were accepted."),
@@ -421,7 +430,8 @@ _REQUEST = [
     Signal("request.kind", TEXT, "What it asked for.", ("completion", "embedding", "rerank")),
     Signal("request.outcome", TEXT, "How it ended.", ("finished", "cancelled", "failed")),
     Signal("request.failure", TEXT, "Why it failed, where its log or its status tells."),
-    Signal("request.size", BYTES, "What the client sent, with its headers."),
+    Signal("request.size", BYTES, "What its server was sent, with the headers."),
+    Signal("request.sent_size", BYTES, "What the client sent to Ollama or a router, which passed it on."),
     Signal("request.after_gap", BOOLEAN, "Requests just before it may have come and gone unseen."),
     Signal("request.server_label", TEXT, "What its server was called then."),
     Signal("request.gpu_label", TEXT, "The cards that its server used then, with commas between."),

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.subjects import Subject
 
-AlertId = tuple[str, Subject, float]  # its rule, its subject and its start
+AlertKey = tuple[str, Subject, str]  # its rule, its subject, and its client or "". Only one with each key stands
+AlertId = tuple[str, Subject, str, float]  # and its start
 LONGEST_LEAD_UP = 3 * 3600.0  # seconds before its start from which an alert may be charged
 
 

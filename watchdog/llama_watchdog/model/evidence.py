@@ -1,4 +1,4 @@
-"""What the sources saw of requests, before anything is made of it. It holds sizes, counts and times, and no text.
+"""What the sources saw of requests, before anything is made of it. It holds sizes, counts, times and clients.
 
 All times are those of `time.monotonic`.
 """
@@ -48,6 +48,7 @@ class Exchange:
     end_error: float = 0.0  # seconds
     segment_error: int | None = 0  # None if the reply began before anybody looked
     after_gap: bool = False  # others came and went
+    client: str | None = None  # as request.client
 
     @property
     def reply(self) -> Mark:

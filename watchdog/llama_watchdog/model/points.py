@@ -1,9 +1,11 @@
 """What happens at one moment, as against a reading that stands: a finished request, or an event."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
+from llama_watchdog.model.clients import client_of
 from llama_watchdog.model.subjects import Subject, Values, name_of
 from llama_watchdog.model.units import Value
 
@@ -14,6 +16,16 @@ FOR_FIGURES = {"prefill": 256, "decode": 16}
 _FOR_COMPARING = {"prefill": 2048, "decode": 16}
 BYTES_A_TOKEN = 4  # of English, roughly
 TOO_LONG = "its prompt was longer than the context"  # a request.failure
+
+
+class CacheLoss(StrEnum):
+    """Why a prompt was read again."""
+
+    CHANGED = "changed"  # its client changed the text
+    UNUSED = "unused"  # the server had the text, and could not use it
+    DISPLACED = "displaced"  # another request pushed the chat out
+    TOO_LARGE = "too_large"  # the same, since the chat is larger than the prompt cache in RAM
+    CONTEXT = "context"  # the context is full, and old messages were dropped
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +73,10 @@ class Request(Point):
     @property
     def model_or_server(self) -> str:
         return self.model or name_of(self.subject)
+
+    @property
+    def client(self) -> str:
+        return client_of(self.values)
 
     @property
     def estimated(self) -> list[str]:
@@ -122,13 +138,6 @@ class PastPoint:
     time: float
     point: Point
     is_new: bool  # false if it may be in the history already
-
-
-def reuse_of(length: float, cached: float, earlier: Sequence[float]) -> dict[str, float]:
-    """A prompt's growth, and the tokens read again if it continues the last of like length among the `earlier`."""
-    # Titles and other side requests come between the turns of a chat.
-    before = next((each for each in reversed(earlier) if each >= length / 4), 0.0)
-    return {"prompt_growth": length - before, "repeated_tokens": max(0.0, before - cached) if before <= length else 0.0}
 
 
 def point_of(subject: Subject, values: Values) -> Point:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from llama_watchdog.model.charge import AlertId, AlertKey
 from llama_watchdog.model.labels import label_of
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
@@ -39,6 +40,15 @@ class FindingReport(Cost):
     seen_now: str | None = None
     measured: float | None = None  # when its evidence was, if that is no longer so
     lines: list[LogLine] | None = None  # its proof in a saved log
+    client: str | None = None
+
+    @property
+    def key(self) -> AlertKey:
+        return self.rule, self.subject, self.client or ""
+
+    @property
+    def id(self) -> AlertId:
+        return *self.key, self.since or 0.0
 
     @property
     def is_problem(self) -> bool:
@@ -46,6 +56,7 @@ class FindingReport(Cost):
 
     def explains(self, symptom: "FindingReport") -> bool:
         is_its_cause = symptom.explained_by == self.rule and symptom.cause_subject in (self.subject, None)
+        is_its_cause = is_its_cause and (self.client in (None, symptom.client) or not symptom.client)
         return is_its_cause and (self.is_problem or not symptom.is_problem)  # a hint never hides a warning
 
 

@@ -105,8 +105,8 @@ class Confirmations:
 
     def forget(self, firing: Iterable[Alert]) -> None:
         """An alert that is back was not cured."""
-        back = {(alert.rule, alert.subject) for alert in firing}
-        self._open = [trial for trial in self._open if (trial.alert.rule, trial.alert.subject) not in back]
+        back = {alert.key for alert in firing}
+        self._open = [trial for trial in self._open if trial.alert.key not in back]
 
     def take_verdicts(self, now: float) -> list[Verdict]:
         """A verdict for each trial that now has requests to compare. Another restart, or a day, ends a trial."""

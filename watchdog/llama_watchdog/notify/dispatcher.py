@@ -15,7 +15,13 @@ from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Severity, Values
 from llama_watchdog.notify.confirmation import Confirmations
 from llama_watchdog.notify.courier import Courier
-from llama_watchdog.notify.message import firing_message, resolved_message, stayed_away_message, verdict_message
+from llama_watchdog.notify.message import (
+    firing_message,
+    resolved_message,
+    stayed_away_message,
+    verdict_message,
+    waits_line,
+)
 from llama_watchdog.notify.targets import Recipient, key_of
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.store.alerts import load_ended_alerts, save_alerts, save_cure
@@ -81,14 +87,16 @@ class Dispatcher:
         settled = self._repeats.take(active, over, frame)
         resolved = (alert for alert in over if alert.state == State.RESOLVED and alert in settled)
         trials = {alert: self.confirmations.begin(alert, monitor.advise(alert)) for alert in resolved}
-        self._unsaved_cures |= {alert: [trial.changes()] for alert, trial in trials.items() if trial}
+        waits = {alert: _waits(alert, monitor) for alert in trials}
+        cures = {alert: waits[alert] + ([trial.changes()] if trial else []) for alert, trial in trials.items()}
+        self._unsaved_cures |= {alert: cure for alert, cure in cures.items() if cure}
         for notice in (notices := take_notices(active, settled, targets)):
             if notice.resolved and notice.alert not in trials:
                 away = notice.alert.repeat.hold if notice.alert.repeat else 0.0
                 self._send(notice.target, stayed_away_message(monitor.advise(notice.alert), away, self._host))
             elif notice.resolved:
-                finding = monitor.advise(notice.alert)
-                self._send(notice.target, resolved_message(finding, trials[notice.alert], self._host, frame.time))
+                ending = (monitor.advise(notice.alert), waits[notice.alert], trials[notice.alert])
+                self._send(notice.target, resolved_message(*ending, self._host, frame.time))
             else:
                 self._send_start(notice, monitor.advise(notice.alert))
         for alert in take_reminders(active, self._remind_every):
@@ -157,3 +165,9 @@ class Dispatcher:
         else:
             hold = message.hold or (0.0 if message.severity == "critical" else self._gather_for)
             self.couriers[target].outbox.add(replace(message, hold=hold), time.time())
+
+
+def _waits(resolved: Alert, monitor: Monitor) -> list[str]:
+    return waits_line(
+        resolved.finding.client, resolved.wait, monitor.ledger.waits(resolved)[1] if resolved.wait else None
+    )

@@ -23,10 +23,17 @@ def firing_message(finding: FindingReport, symptoms: Sequence[str], host: str, p
     return Message(_topic(finding), finding.severity, False, prefix + finding.title, "\n".join(lines))
 
 
-def resolved_message(finding: FindingReport, trial: Trial | None, host: str, now: float) -> Message:
+def waits_line(client: str | None, before: float | None, after: float | None) -> list[str]:
+    if not (before and after):
+        return []
+    was, now = format_value(before, SECONDS), format_value(after, SECONDS)
+    return [f"{client or 'Its client'} waited {was} for the first token, and now waits {now}."]
+
+
+def resolved_message(finding: FindingReport, waits: list[str], trial: Trial | None, host: str, now: float) -> Message:
     lines = [f"This is over, after {format_value(max(0.0, now - (finding.since or now)), SECONDS)}."]
     lines += [f"It cost {cost_words(finding)}."] if finding.time_lost else []
-    lines += [trial.changes()] if trial else []
+    lines += waits + ([trial.changes()] if trial else [])
     will_compare = bool(trial and trial.phases)
     lines += ["Its speed will be compared once it has served like requests."] if will_compare else []
     body = "\n".join([*lines, f"({finding.rule} on {host})"])
@@ -51,4 +58,4 @@ def verdict_message(finding: FindingReport, verdict: Verdict, undo: FindingRepor
 
 
 def _topic(finding: FindingReport) -> str:
-    return f"{finding.rule} {finding.subject}"
+    return f"{finding.rule} {finding.subject}" + (f"\n{finding.client}" if finding.client else "")

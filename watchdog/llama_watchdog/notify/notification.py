@@ -26,11 +26,13 @@ class Notification:
         return {**parts[0], "alerts": parts}
 
     def _own_fields(self) -> dict[str, str | None]:
-        rule, _, subject = min(self.topics, default="").partition(" ")
+        topic, _, client = min(self.topics, default="").partition("\n")
+        rule, _, subject = topic.partition(" ")
         state = None if not subject else "resolved" if self.resolved else "firing"
         return {
             "rule": rule if subject else None,
             "subject": subject or None,
+            "client": client or None,
             "severity": self.severity,
             "state": state,
         }

@@ -44,6 +44,7 @@ def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> Find
         since=alert.since,
         seen_now=alert.seen_now.value,
         measured=None if alert.evidence == Evidence.HOLDS else alert.worded_at or alert.since,
+        client=finding.client or None,
     )
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.clients import THIS_MACHINE
 from llama_watchdog.model.evidence import Evidence
 from llama_watchdog.model.labels import short_card_name
 from llama_watchdog.model.observation import Launch, Observation
@@ -54,10 +55,17 @@ class Anonymiser:
         cards = {each for name, value in signals if name in _NAME_CARDS for each in (value, short_card_name(value))}
         self._cleaner = TextCleaner(users, hosts, paths - urls, urls, cards)
         self._subjects: dict[Subject, Subject] = {HOST: HOST}
+        self._clients: dict[str, str] = {}
         self.text = cache(self._cleaner.clean)
 
     def model(self, name: str) -> str:
         return self._cleaner.without_names(last_part(name))
+
+    def client(self, name: str) -> str:
+        """Two clients stay two."""
+        if name in THIS_MACHINE or program(name) == name:
+            return name
+        return self._clients.setdefault(name, f"client-{len(self._clients) + 1}")
 
     def observation(self, seen: Observation) -> Observation:
         """Only what is listed here is kept, so a field that is added later stays private until it is thought about."""
@@ -95,15 +103,21 @@ class Anonymiser:
         )
 
     def report(self, report: Report) -> Report:
+        answer = self._without_clients(report.answer.text, report.findings)
         return replace(
             report,
-            answer=replace(report.answer, text=self.text(report.answer.text)),
+            answer=replace(report.answer, text=answer),
             findings=[self._finding(finding) for finding in report.findings],
             servers=[self._server(server) for server in report.servers],
             gpus=[GpuReport("GPU", self._values(gpu.values, HOST), gpu.age) for gpu in report.gpus],
             host=self._values(report.host, HOST),
             blind_spots=[replace(spot, problem=self._problem(spot.problem)) for spot in report.blind_spots],
         )
+
+    def _without_clients(self, text: str, findings: Iterable[FindingReport]) -> str:
+        for name in filter(None, (each.client for each in findings)):
+            text = re.sub(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|[.:]\w)", self.client(name), text)
+        return self.text(text)
 
     def _problem(self, text: str) -> str:
         """That of an unread log goes on to name the log, whose path may look like prose."""
@@ -136,6 +150,8 @@ class Anonymiser:
                 return self.text("/".join(text.split("/")[:3])) if "://" in text else "a Unix socket"
             case "host.source_problem":
                 return self._problem(text)
+            case "request.client":
+                return self.client(text)
             case "server.log":
                 return "a log"
             case "config.tensor_overrides":  # a pattern, whose backslashes are no folders
@@ -148,7 +164,9 @@ class Anonymiser:
         """All else in it is sizes, counts and times."""
         subject, front = evidence.subject, evidence.front
         records = [replace(each, values=self._values(each.values, subject)) for each in evidence.records]
-        return replace(evidence, subject=self._subject(subject), front=front and self._subject(front), records=records)
+        exchanges = [replace(each, client=each.client and self.client(each.client)) for each in evidence.exchanges]
+        evidence = replace(evidence, records=records, exchanges=exchanges)
+        return replace(evidence, subject=self._subject(subject), front=front and self._subject(front))
 
     def _point(self, point: Item) -> Item:
         point = replace(point, subject=self._subject(point.subject), values=self._values(point.values, point.subject))
@@ -190,9 +208,10 @@ class Anonymiser:
             finding,
             subject=finding.subject.partition(":")[0],
             cause_subject=finding.cause_subject and finding.cause_subject.partition(":")[0],
-            title=self.text(finding.title),
-            evidence=list(map(self.text, finding.evidence)),
-            fix=list(map(self.text, finding.fix)),
+            title=self._without_clients(finding.title, [finding]),
+            evidence=[self._without_clients(line, [finding]) for line in finding.evidence],
+            fix=[self._without_clients(step, [finding]) for step in finding.fix],
+            client=finding.client and self.client(finding.client),
             where=finding.where and self.text(finding.where),
             command=finding.command and self._command(finding.command),
         )

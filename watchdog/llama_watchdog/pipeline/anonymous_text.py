@@ -35,6 +35,7 @@ _WELL_KNOWN = re.compile(
     r"(?i)(?:llama[-_]server|llama-cli|watchdogctl|llama-watchdog|python[\d.]*|node|java|dockerd|containerd"
     r"|(?:google )?chrome|chromium|firefox(?:-bin|-esr)?|isolated web co|msedge|safari|brave|code|electron|slack"
     r"|discord|xorg|xwayland|gnome-shell|kwin_\w+|plasmashell|dwm|explorer|windowserver|kernel_task|vmmem\w*|msmpeng"
+    r"|aider|opencode|claude|codex|goose|cline|crush|qwen|gemini|open[-_]webui|litellm|curl|nginx|caddy"
     r"|steam\w*|blender|obs|ffmpeg|cc1|cc1plus|clang|rustc|ld|postgres|mysqld|kswapd\d|process \d+)(?:\.exe)?"
 )
 # Words that say nothing of anybody, and that a report needs.

@@ -43,10 +43,10 @@ def check_up(
 
 
 def _with_findings(report: Report, others: Sequence[FindingReport], rules: Sequence[Rule]) -> Report:
-    ids, found = {rule.id for rule in rules}, {(finding.rule, finding.subject) for finding in report.findings}
-    news = [finding for finding in others if finding.rule in ids and (finding.rule, finding.subject) not in found]
-    bills = {(each.rule, each.subject): each for each in others if each.time_lost}  # which cover more time
-    own = [_with_bill(each, bills.get((each.rule, each.subject), each)) for each in report.findings]
+    ids, found = {rule.id for rule in rules}, {finding.key for finding in report.findings}
+    news = [finding for finding in others if finding.rule in ids and finding.key not in found]
+    bills = {each.key: each for each in others if each.time_lost}  # which cover more time
+    own = [_with_bill(each, bills.get(each.key, each)) for each in report.findings]
     findings, failed = [*own, *news], {finding.rule for finding in news}
     checks = [Check(check.rule, "fail") if check.rule in failed else check for check in report.checks]
     return replace(report, findings=findings, checks=checks)

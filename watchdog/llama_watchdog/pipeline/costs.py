@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from llama_watchdog.engine.rules.rule import Rule
+from llama_watchdog.model.charge import AlertKey
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import HOST, Subject, Values
 from llama_watchdog.pipeline.waits import Waits
 
-Key = tuple[str, Subject]
 Gain = tuple[float, str]  # a factor, and of what
 
 _LEAST_GAIN = 1.05
@@ -48,7 +48,7 @@ def guessed_weight(
 
 
 def in_order(
-    findings: Sequence[FindingReport], guesses: Mapping[Key, tuple[float, int]], gone: Sequence[Subject] = ()
+    findings: Sequence[FindingReport], guesses: Mapping[AlertKey, tuple[float, int]], gone: Sequence[Subject] = ()
 ) -> list[FindingReport]:
     """The gravest and costliest first, each cause before its effects.
 
@@ -57,7 +57,7 @@ def in_order(
     """
 
     def weight(finding: FindingReport) -> tuple[int, bool, bool, float, int]:
-        seconds, reach = guesses.get((finding.rule, finding.subject), (finding.time_lost or 0.0, 0))
+        seconds, reach = guesses.get(finding.key, (finding.time_lost or 0.0, 0))
         gravest = max(each.severity.rank for each in _with_effects(finding, findings))
         return gravest, not finding.silenced, finding.subject not in gone, seconds, reach
 

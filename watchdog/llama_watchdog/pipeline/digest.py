@@ -13,10 +13,10 @@ from llama_watchdog.store.alerts import load_claims
 from llama_watchdog.store.charges import load_costs_by_rule
 from llama_watchdog.store.energy import load_energy
 from llama_watchdog.store.labels import load_last
-from llama_watchdog.store.sums import Work, load_account, load_unlogged, load_work
+from llama_watchdog.store.sums import Work, load_account, load_clients, load_unlogged, load_work
 
 _PER_TOKEN = "energy_per_thousand_tokens"
-_COSTLIEST = 3
+_COSTLIEST, _MOST_CLIENTS = 3, 5
 _KWH = 3.6e6  # joules
 
 
@@ -34,11 +34,25 @@ class ModelWork(Marks):
 class Cause(Cost):
     rule: str
     alerts: int
+    client: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.rule} for {self.client}" if self.client else self.rule
+
+
+@dataclass(frozen=True)
+class ClientWork(Marks):
+    client: str
+    requests: int
+    duration: float
+    repeated: float | None  # the seconds of that in which text was read again
 
 
 @dataclass(frozen=True)
 class Digest(Marks):
     models: list[ModelWork]
+    clients: list[ClientWork]  # the one that waited longest first
     causes: list[Cause]  # the costliest first
     account: Account
     notes: list[str]
@@ -54,7 +68,8 @@ def build_digest(connection: sqlite3.Connection, since: float, until: float, pri
     notes = offer_of_run(
         load_last(connection, each, "server.launcher") for each in load_unlogged(connection, since, until)
     )
-    digest = Digest(models, costly_causes(connection, since, until), account, notes, **vars(marks))
+    clients = [_client(*row) for row in load_clients(connection, since, until)]
+    digest = Digest(models, clients, costly_causes(connection, since, until), account, notes, **vars(marks))
     if not (gpus := load_energy(connection, since, until).values()):
         return digest
     energy, idle = map(sum, zip(*gpus, strict=True))
@@ -73,9 +88,9 @@ def _with_energy_per_token(digest: Digest, joules: float) -> Digest:
 def costly_causes(connection: sqlite3.Connection, since: float, until: float) -> list[Cause]:
     lost = load_costs_by_rule(connection, since, until)
     claims = (claim for claim in load_claims(connection, since) if claim.since < until)
-    own = (each for each in claims if not each.causes or lost.get(each.finding.rule, Cost()).time_lost)
-    counts = Counter(each.finding.rule for each in own)
-    causes = [Cause(rule, count, **vars(lost.get(rule, Cost()))) for rule, count in counts.items()]
+    keys = (((each.finding.rule, each.finding.client or ""), each.causes) for each in claims)
+    counts = Counter(key for key, its_causes in keys if not its_causes or lost.get(key, Cost()).time_lost)
+    causes = [Cause(key[0], count, key[1] or None, **vars(lost.get(key, Cost()))) for key, count in counts.items()]
     return sorted(causes, key=lambda cause: -(cause.time_lost or 0))
 
 
@@ -84,6 +99,18 @@ def _work(work: Work) -> ModelWork:
     read, written = (None if each is None else round(each) for each in (work.prompt_tokens, work.generated_tokens))
     rates = work.prefill_rate, work.decode_rate
     return ModelWork(work.model or "an unnamed model", work.requests, read, written, *rates, **vars(marks))
+
+
+def _client(client: str, requests: int, duration: float, repeated: float | None, marks: Marks) -> ClientWork:
+    own = marks.of((COUNT, "duration", PART_KEYS["repeated"]))
+    estimated, at_least = ([key.removeprefix("account.") for key in keys] for keys in (own.estimated, own.at_least))
+    return ClientWork(client, requests, duration, repeated, estimated=estimated, at_least=at_least)
+
+
+def _client_line(work: ClientWork) -> str:
+    count, took = work.mark(COUNT) + plural(work.requests, "request"), format_value(work.duration, SECONDS)
+    again = f", {work.mark('repeated')}{format_value(work.repeated or 0, SECONDS)} of it {PART_NAMES['repeated']}"
+    return f"From {work.client}: {count} in {work.mark('duration')}{took}{again * ((work.repeated or 0) >= 1)}."
 
 
 def _work_line(work: ModelWork) -> str:
@@ -122,11 +149,12 @@ def _energy_line(digest: Digest) -> str:
 
 def digest_lines(digest: Digest) -> list[str]:
     lines = list(map(_work_line, digest.models))
+    lines += map(_client_line, digest.clients[:_MOST_CLIENTS])
     lines += [_account_line(digest)] if digest.account.total else []
     for cause in digest.causes[:_COSTLIEST]:
         cost = "its cost was not measured" if cause.time_lost is None else f"it cost {cost_words(cause)}"
-        lines.append(f"{cause.rule}: {plural(cause.alerts, 'alert')}; {cost}.")
+        lines.append(f"{cause.name}: {plural(cause.alerts, 'alert')}; {cost}.")
     if others := digest.causes[_COSTLIEST:]:
-        lines.append(f"Also: {', '.join(cause.rule for cause in others)}.")
+        lines.append(f"Also: {', '.join(cause.name for cause in others)}.")
     lines += [] if digest.causes or not lines else ["There were no alerts."]
     return lines + ([_energy_line(digest)] if lines and digest.energy else []) + digest.notes

@@ -8,6 +8,7 @@ from llama_watchdog.derive.losses import Loss, Losses
 from llama_watchdog.engine.blame import Claim, gain_of
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.observation import Launch
+from llama_watchdog.model.points import CacheLoss
 from llama_watchdog.model.report import FindingReport
 from llama_watchdog.model.subjects import Severity
 from llama_watchdog.pipeline.advice import reworded
@@ -43,7 +44,7 @@ _ADVICE = {
     "repeated": _Advice(
         "prompt-cache-miss",
         "It read text again that the server had read before",
-        ["Keep the start of the prompt the same in each request, and leave cache_prompt on in the client."],
+        ["To see why, start its client under `watchdogctl trace`."],
     ),
     "images": _Advice("vision-on-cpu", "It waited for images to be encoded", ["Send fewer or smaller images."]),
     "prompt": _Advice(
@@ -87,6 +88,23 @@ _ADVICE = {
         ["Run `watchdogctl probe`, which tells the kinds of slowness apart."],
     ),
 }
+# Where it is known why the text was read again.
+_FOR_A_LOST_CACHE: dict[object, list[str]] = {
+    CacheLoss.CHANGED: [
+        "Keep the start of the prompt the same in each request.",
+        "To see what changes, start its client under `watchdogctl trace`.",
+    ],
+    CacheLoss.UNUSED: [
+        "The server had the text. For a sliding-window model, keep the whole cache (--swa-full).",
+        "Have the client leave the server's prompt cache on, and update llama-server.",
+    ],
+    CacheLoss.DISPLACED: ["Another request pushed its chat out, so give each chat a slot (-np), if memory allows."],
+    CacheLoss.TOO_LARGE: [
+        "Its chat does not fit the prompt cache, so raise that (--cache-ram), if RAM allows.",
+        "Send side requests, such as titles, to another model.",
+    ],
+    CacheLoss.CONTEXT: ["Old messages are dropped to fit, so raise the context (-c), if memory allows."],
+}
 
 
 def largest_loss(losses: Losses, claims: Sequence[Claim], launcher: object) -> list[FindingReport]:
@@ -103,9 +121,12 @@ def largest_loss(losses: Losses, claims: Sequence[Claim], launcher: object) -> l
     if any(_is_about(claim, loss, losses, advice) for claim in claims for loss in own if loss.seconds):
         return []
     runtime = runtime_named(launcher)
-    steps = [step.format(runtime=runtime) for step in advice.fix]
+    cause = losses.request.values.get("request.cache_loss") if own[0].kind == "repeated" else None
+    steps = [step.format(runtime=runtime) for step in _FOR_A_LOST_CACHE.get(cause, advice.fix)]
     fix = reworded(steps, Launch((), launcher=runtime.name)) or steps
-    finding = FindingReport(advice.rule, Severity.INFO, losses.request.subject, advice.title, [], fix)
+    finding = FindingReport(
+        advice.rule, Severity.INFO, losses.request.subject, advice.title, [], fix, client=losses.request.client or None
+    )
     cost = Cost(time_lost=seconds, estimated=["time_lost"] * any(loss.is_estimate for loss in own))
     factor, of = gain_of(own, losses)
     return [priced(finding, cost, (factor, of) if factor and of else None)]

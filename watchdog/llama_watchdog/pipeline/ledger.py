@@ -8,13 +8,14 @@ from statistics import median
 from llama_watchdog.derive.losses import WHOLE, Losses, losses_of
 from llama_watchdog.engine.alerts.alert import Alert, State
 from llama_watchdog.engine.blame import Claim, blame
-from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, Charge
+from llama_watchdog.model.charge import LONGEST_LEAD_UP, AlertId, AlertKey, Charge
 from llama_watchdog.model.marks import Cost
 from llama_watchdog.model.points import Request
-from llama_watchdog.model.subjects import Severity, Subject
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.store.charges import REVISED_WITHIN, Billed
 
 _LATEST, _FOR_A_SIZE = 5, 15  # requests
+_OF_A_WAIT = 0.25  # a request that lost less is not one that an alert is about
 _ITS_OWN_FAULT = 1.25  # a symptom that costs this factor beyond what its cause explains is a fault by itself
 
 
@@ -70,14 +71,14 @@ class Ledger:
         self._bills = defaultdict(Bill, {id_: Bill(each) for id_, each in stored.items()})
         self._recent: deque[_Entry] = deque(maxlen=REVISED_WITHIN)
         self._claims: dict[AlertId, Claim] = {}
-        self._ended_at: dict[tuple[str, Subject], int] = {}  # the number of the last request under an earlier alert
+        self._ended_at: dict[AlertKey, int] = {}  # the number of the last request under an earlier alert
         self._alone: dict[tuple[AlertId, str], deque[float]] = {}
         self._count = 0
 
     def take(self, requests: Iterable[Request], active: Sequence[Alert]) -> None:
         before, self._claims = self._claims, {claim.id: claim for claim in map(_claim, filter(_is_warning, active))}
         self.charged = []
-        self._ended_at |= {id_[:2]: self._count for id_ in before.keys() - self._claims.keys()}
+        self._ended_at |= {id_[:3]: self._count for id_ in before.keys() - self._claims.keys()}
         if news := [claim for id_, claim in self._claims.items() if id_ not in before]:
             self._revise(news)
         for request in requests:
@@ -93,6 +94,20 @@ class Ledger:
     def bill(self, alert: AlertId) -> Bill:
         return self._bills.get(self._key(alert)) or Bill()
 
+    def waits(self, alert: Alert) -> tuple[float | None, float | None]:
+        """Its client's wait for the first token: in the last requests that it cost time, and in its chat since."""
+        own = (each for each in reversed(self._recent) if alert.id in each.claims)
+        before, since = list[Request](), list[Request]()
+        for entry in (each for each in own if each.claims[alert.id].covers(each.request, LONGEST_LEAD_UP)):
+            if any(charge.alert == alert.id and _is_much(charge, entry.request) for charge in entry.charges):
+                before.append(entry.request)
+            elif not before:
+                since.append(entry.request)
+            if len(before) == _LATEST:
+                break
+        deepest = max((each.rough_depth for each in since), default=0)
+        return _usual_wait(before), _usual_wait([each for each in since if each.rough_depth >= deepest / 2][:_LATEST])
+
     def stands_alone(self, symptom: AlertId, cause: AlertId, is_catch_all: bool) -> bool:
         """Whether it has cost more than its cause can explain. A catch-all's loss may be the error of a bound."""
         own = self.bill(symptom)
@@ -102,10 +117,10 @@ class Ledger:
         return not is_catch_all or lost > (self.bill(cause).cost.time_lost or 0)
 
     def _key(self, alert: AlertId) -> AlertId:
-        return (alert[0], alert[1], 0.0) if self._joins_episodes else alert
+        return (*alert[:3], 0.0) if self._joins_episodes else alert
 
     def _revise(self, news: list[Claim]) -> None:
-        starts = {claim: self._ended_at.get(claim.id[:2], 0) for claim in news}
+        starts = {claim: self._ended_at.get(claim.id[:3], 0) for claim in news}
         first, entries = min(starts.values()), []
         for entry in reversed(self._recent):
             if entry.number <= first:
@@ -135,11 +150,20 @@ class Ledger:
 
     def _note_size(self, charge: Charge, losses: Losses) -> None:
         factor, phase = charge.gain, charge.gain_of
-        began_under_it = losses.request.time - losses.account.total >= charge.alert[2]
+        began_under_it = losses.request.time - losses.account.total >= charge.alert[-1]
         if began_under_it and charge.cost.time_lost == 0 and losses.request.rate("decode"):
             factor, phase = 1.0, "decode"
         if factor and phase and phase != WHOLE:
             self._alone.setdefault((charge.alert, phase), deque(maxlen=_FOR_A_SIZE)).append(factor)
+
+
+def _is_much(charge: Charge, request: Request) -> bool:
+    return (charge.cost.time_lost or 0) > _OF_A_WAIT * request.number("first_token_time")
+
+
+def _usual_wait(requests: Sequence[Request]) -> float | None:
+    waits = [wait for each in requests if (wait := each.number("first_token_time"))]
+    return median(waits) if waits else None
 
 
 def _is_warning(alert: Alert) -> bool:

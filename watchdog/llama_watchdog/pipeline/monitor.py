@@ -86,9 +86,7 @@ class Monitor:
     def in_order(self, findings: Sequence[FindingReport]) -> list[FindingReport]:
         known = (each for each in findings if each.rule in self._rules)
         guesses = {
-            (each.rule, each.subject): guessed_weight(
-                each, self._rules[each.rule], self.speeds.waits_under(each.subject), findings
-            )
+            each.key: guessed_weight(each, self._rules[each.rule], self.speeds.waits_under(each.subject), findings)
             for each in known
         }
         is_live = HOST in self.frame.values  # in a saved log, all is past
@@ -96,9 +94,10 @@ class Monitor:
         return in_order(findings, guesses, gone)
 
     def _priced(self, finding: FindingReport) -> FindingReport:
-        rule, alert = self._rules.get(finding.rule), (finding.rule, finding.subject, finding.since or 0.0)
+        rule, alert = self._rules.get(finding.rule), finding.id
         if rule and finding.explained_by and self._selection.fires_at_once:
-            cause = (finding.explained_by, finding.cause_subject or "", 0.0)
+            is_per_client = self._rules[finding.explained_by].spec.per_client
+            cause = (finding.explained_by, finding.cause_subject or "", (finding.client or "") * is_per_client, 0.0)
             if self.ledger.stands_alone(alert, cause, rule.spec.catch_all):
                 finding = replace(finding, explained_by=None, cause_subject=None)
         bill, server = self.ledger.bill(alert), self.frame.values.get(finding.subject, {})
@@ -126,6 +125,9 @@ class Monitor:
         active = self.engine.alerts
         self.ledger.take(_new_requests(frame), active)
         self._free_symptoms(active)
+        for alert in active if self.ledger.charged and not self._selection.fires_at_once else ():
+            if alert.finding.client is not None:
+                alert.wait = self.ledger.waits(alert)[0] or alert.wait
         if active or self.ended:
             mark_silenced([*active, *self.ended], self._experience.read_silences())
         if lessons:

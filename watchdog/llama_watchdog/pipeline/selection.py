@@ -7,13 +7,13 @@ from llama_watchdog.engine.alerts.alert import Alert, Evidence, State
 from llama_watchdog.engine.alerts.notices import take_notices
 from llama_watchdog.engine.alerts.repeats import Repeats
 from llama_watchdog.engine.rules.rule import Finding, Rule
+from llama_watchdog.model.charge import AlertKey
 from llama_watchdog.model.observation import Frame
 from llama_watchdog.model.report import Episode, FindingReport, LogLine
-from llama_watchdog.model.subjects import Severity, Subject
+from llama_watchdog.model.subjects import Severity
 from llama_watchdog.model.units import Value
 
 Advise = Callable[[Alert], FindingReport]
-Key = tuple[str, Subject]
 
 _GLANCE = 10.0  # seconds; a watch this short cannot tell a passing reading from a lasting one
 _OWNER = {"owner": Severity.WARNING}
@@ -41,23 +41,23 @@ class Lasting(Selection):
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._waits = {rule.id: rule.spec.for_ for rule in rules}
         self._watched = 0.0
-        self._ended: dict[Key, tuple[float, FindingReport]] = {}  # with how long they held, in all
+        self._ended: dict[AlertKey, tuple[float, FindingReport]] = {}  # with how long they held, in all
 
     def take(self, active: list[Alert], ended: list[Alert], frame: Frame, advise: Advise) -> None:
         self._watched += frame.elapsed
         for alert in ended:
-            self._ended[alert.rule, alert.subject] = self._held_for(alert), advise(alert)
+            self._ended[alert.key] = self._held_for(alert), advise(alert)
 
     def findings(self, active: list[Alert], advise: Advise) -> list[FindingReport]:
         if self._watched < _GLANCE:
             found = [advise(alert) for alert in active if alert.evidence != Evidence.CLEARING]
         else:
-            seen = self._ended | {(each.rule, each.subject): (self._held_for(each), advise(each)) for each in active}
+            seen = self._ended | {each.key: (self._held_for(each), advise(each)) for each in active}
             found = [each for held, each in seen.values() if held >= min(self._waits[each.rule], self._watched / 3)]
         return [replace(finding, since=None, seen_now=None, measured=None) for finding in found]
 
     def _held_for(self, alert: Alert) -> float:
-        earlier = self._ended.get((alert.rule, alert.subject))
+        earlier = self._ended.get(alert.key)
         return alert.held_for + (earlier[0] if earlier else 0.0)
 
 
@@ -69,15 +69,15 @@ class EverHeld(Selection):
     def __init__(self, rules: Sequence[Rule], proof: Callable[[Rule], list[LogLine]]) -> None:
         """`proof` gives the lines behind a rule's condition, as of the present frame."""
         self._rules, self._proof = {rule.id: rule for rule in rules}, proof
-        self._kept: dict[Key, tuple[Finding, FindingReport]] = {}
-        self._refutable: dict[Key, Value | None] = {}  # with the setup that each was found under
+        self._kept: dict[AlertKey, tuple[Finding, FindingReport]] = {}
+        self._refutable: dict[AlertKey, Value | None] = {}  # with the setup that each was found under
 
     def take(self, active: list[Alert], ended: list[Alert], frame: Frame, advise: Advise) -> None:
         self._drop_refuted(frame)
         for alert in active:
             if alert.evidence != Evidence.HOLDS:
                 continue
-            key, rule = (alert.rule, alert.subject), self._rules[alert.rule]
+            key, rule = alert.key, self._rules[alert.rule]
             if rule.refuted_if:
                 self._refutable[key] = frame.values.get(alert.subject, {}).get("server.setup")
             worded, before = self._kept.get(key, (None, None))
@@ -91,16 +91,17 @@ class EverHeld(Selection):
                 self._kept[key] = worded, _with_cause(before, advise(alert))
 
     def findings(self, active: list[Alert], advise: Advise) -> list[FindingReport]:
+        causes = {key[:2] for key in self._kept}
         return [
-            report if (report.explained_by, report.cause_subject) in self._kept else _without_cause(report)
+            report if (report.explained_by, report.cause_subject) in causes else _without_cause(report)
             for _, report in self._kept.values()
         ]
 
     def _drop_refuted(self, frame: Frame) -> None:
-        for (rule, subject), setup in list(self._refutable.items()):
-            values, is_refuted = frame.values.get(subject), self._rules[rule].refuted_if
+        for key, setup in list(self._refutable.items()):
+            values, is_refuted = frame.values.get(key[1]), self._rules[key[0]].refuted_if
             if values and values.get("server.setup") == setup and is_refuted and is_refuted(values, ()):
-                del self._refutable[rule, subject], self._kept[rule, subject]
+                del self._refutable[key], self._kept[key]
 
 
 def _without_cause(report: FindingReport) -> FindingReport:

@@ -105,13 +105,13 @@ def _findings(
     claims = {each.id: each for each in load_claims(connection, request.time) if each.covers(request, LONGEST_LEAD_UP)}
     # The daemon has not saved the last request yet, nor its charges.
     charges = load_charges(connection, request) if request.id else blame(losses, list(claims.values()), {})
-    standing = {(each.rule, each.subject, each.since): each for each in daemons.findings} if daemons else {}
+    standing = {each.id: each for each in daemons.findings} if daemons else {}
     findings = []
     for charge in charges:
         if (claim := claims.get(charge.alert)) and _is_worth_telling(charge, claim, losses):
             gain = (charge.gain, charge.gain_of) if charge.gain and charge.gain_of else None
             findings.append(priced(standing.get(claim.id) or _as_stored(claim), charge.cost, gain))
-    told = [claims[each.rule, each.subject, each.since or 0] for each in findings]
+    told = [claims[each.id] for each in findings]
     return in_order(findings, {}) + largest_loss(losses, told, launcher)
 
 
@@ -126,4 +126,6 @@ def _is_worth_telling(charge: Charge, claim: Claim, losses: Losses) -> bool:
 def _as_stored(claim: Claim) -> FindingReport:
     found = claim.finding
     words = (found.rule, found.severity, found.subject, found.title, found.evidence, found.fix)
-    return FindingReport(*words, explained_by=next(iter(claim.causes), None), since=claim.since)
+    return FindingReport(
+        *words, explained_by=next(iter(claim.causes), None), since=claim.since, client=found.client or None
+    )

@@ -8,7 +8,7 @@ from llama_watchdog.model.account import PART_KEYS, PART_NAMES
 from llama_watchdog.model.labels import short_model_name
 from llama_watchdog.model.marks import ABOUT
 from llama_watchdog.model.phrases import joined, oddities, phrases, without_zeros
-from llama_watchdog.model.points import Request
+from llama_watchdog.model.points import CacheLoss, Request
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import about, moment, plural
@@ -17,7 +17,9 @@ from llama_watchdog.pipeline.why import Why
 
 def circumstances(why: Why) -> list[str]:
     gpus = list(map(_gpu, why.gpus.values())) or [phrases("request", why.request.values, "It ran on {gpu_label}")]
-    return [f"{line}." for line in (*_speeds(why.request), _beside(why), *gpus) if line] + why.notes
+    return [
+        f"{line}." for line in (*_speeds(why.request), _parting(why.request), _beside(why), *gpus) if line
+    ] + why.notes
 
 
 def headline(why: Why) -> str:
@@ -26,7 +28,8 @@ def headline(why: Why) -> str:
     odd = f" ({', '.join(words)})" if (words := oddities(request)) else ""
     model, server = short_model_name(request.model_or_server), str(request.values.get("request.server_label", ""))
     whom = server if model in server else f"{model} on {server}" if server and request.model else server or model
-    about = f"{name}{odd}, to {whom} at {why.marks.mark('time')}{moment(request.time, with_seconds=True)},"
+    sender = f"from {client} " if (client := request.values.get("request.client")) else ""
+    about = f"{name}{odd}, {sender}to {whom} at {why.marks.mark('time')}{moment(request.time, with_seconds=True)},"
     if not account.total:
         return f"{about} was not timed."
     part, seconds = max(account._asdict().items(), key=lambda item: item[1] or 0)
@@ -53,9 +56,20 @@ def _speeds(request: Request) -> Iterator[str]:
     yield joined([phrases("request", values, wrote, *against)])
 
 
+def _parting(request: Request) -> str:
+    matched, length = request.number("matched_tokens"), request.tokens("prefill") + request.number("cached_tokens")
+    if not matched or request.values.get("request.cache_loss") not in (CacheLoss.CHANGED, CacheLoss.CONTEXT):
+        return ""
+    mark = ABOUT * ("matched_tokens" in request.estimated)
+    return f"Its prompt differs from its chat's last one from {mark}token {matched:,.0f} of {length:,.0f}"
+
+
 def _beside(why: Why) -> str:
-    models = Counter(short_model_name(other.model_or_server) for other in why.beside)
-    others = [f"{plural(count, 'request')} to {model}" for model, count in models.items()]
+    pairs = Counter((other.client, short_model_name(other.model_or_server)) for other in why.beside)
+    others = [
+        f"{plural(count, 'request')}{f' from {client}' * bool(client)} to {model}"
+        for (client, model), count in pairs.items()
+    ]
     if not others and (why.request.values.get("request.alone") is False or why.request.number("queue_time")):
         others = ["other requests"]
     others += [why.busy_programs] if why.busy_programs else []

@@ -28,14 +28,11 @@ class Past(NamedTuple):
     has_slept: bool = False  # since its last request
     ready_at: float | None = None  # when it got its first request, if it was new then
     load_began: float = 0.0  # at the earliest: when the last request ended that its front gave another model
-    prompt_lengths: tuple[float, ...] = ()
     has_gap: bool = False  # a slot has shown a request that no connection did
 
     def after(self, request: Figures) -> "Past":
-        read, cached = request.number("prompt_tokens"), request.number("cached_tokens")
-        lengths = self.prompt_lengths if read is None or cached is None else (*self.prompt_lengths[-3:], read + cached)
         is_cold = self.is_cold and request["outcome"].value == "failed"
-        return Past(is_cold, False, self.ready_at, self.load_began, lengths)
+        return Past(is_cold, False, self.ready_at, self.load_began)
 
 
 def span_of(parts: Parts) -> Span:
@@ -54,6 +51,7 @@ def measure(parts: Parts, span: Span, others: Sequence[Span], past: Past) -> Fig
     figures, record, exchange = Figures(), parts.record, parts.exchange
     add_kind(figures, parts)
     add_outcome(figures, parts)
+    _add_client(figures, parts)
     _copy_record(figures, parts)
     _add_circumstances(figures, parts, span, others, past)
     if record and figures["kind"].value != "completion":  # one call may be many records, or many exchanges
@@ -72,6 +70,12 @@ def measure(parts: Parts, span: Span, others: Sequence[Span], past: Past) -> Fig
     return figures
 
 
+def _add_client(figures: Figures, parts: Parts) -> None:
+    figures.offer("client", parts.clients_exchange.client if parts.clients_exchange else None, Source.CONNECTION)
+    figures.offer("size", parts.exchange.size if parts.exchange else None, Source.CONNECTION)
+    figures.offer("sent_size", parts.outer.size if parts.outer else None, Source.CONNECTION)
+
+
 def _copy_record(figures: Figures, parts: Parts) -> None:
     values = parts.record.values if parts.record else {}
     estimated = str(values.get("request.estimated", "")).split()
@@ -86,7 +90,6 @@ def _add_circumstances(figures: Figures, parts: Parts, span: Span, others: Seque
         is_shared = (task is not None and task.had_company) or (exchange is not None and waits.overlaps(span, others))
         figures.offer("alone", parts.server.slots == 1 or not is_shared, parts.seen_in)
     figures.offer("first", past.is_cold, parts.seen_in)
-    figures.offer("size", exchange.size if exchange else None, Source.CONNECTION)
     if not record and (past.has_gap or (exchange.after_gap if exchange else task and task.slot is None)):
         figures.offer("after_gap", True, parts.seen_in)
     if record and not (exchange or record.is_stamped) and record.latest - record.earliest > _VAGUE:
@@ -132,7 +135,7 @@ def _time_from_outside(figures: Figures, parts: Parts, span: Span, others: Seque
         # It includes the making of the prompt's tokens.
         error = (figures.margin("first_token_time") + figures.margin("queue_time") + _NOTICEABLE) / (wait - queue)
         figures.offer("prefill_time", wait - queue, Source.CONNECTION, max(ROUGHLY, error))
-    add_prompt(figures, parts, past.prompt_lengths)
+    add_prompt(figures, parts)
 
 
 def _add_queue(figures: Figures, parts: Parts, span: Span, others: Sequence[Span]) -> None:

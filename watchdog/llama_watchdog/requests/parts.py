@@ -8,6 +8,7 @@ from llama_watchdog.model.sources import Source
 from llama_watchdog.model.subjects import Values
 from llama_watchdog.requests.counters import Rise
 from llama_watchdog.requests.tasks import Task
+from llama_watchdog.runtimes.registry import runtime_named
 
 _TOKENS_DIFFER_BY = 5  # bytes
 
@@ -55,6 +56,12 @@ class Parts:
     @property
     def seen_in(self) -> Source:
         return Source.CONNECTION if self.exchange else Source.SLOTS if self.task else Source.LOG
+
+    @property
+    def clients_exchange(self) -> Exchange | None:
+        """A launcher's child hears only from its launcher."""
+        is_a_child = self.server.evidence.front or runtime_named(self.server.values.get("server.launcher")).is_launcher
+        return self.outer if is_a_child else self.exchange
 
     @property
     def is_vouched_for(self) -> bool:

@@ -1,8 +1,5 @@
 """A request's prompt and depth, where no log gives them. Its size in bytes is too rough a measure of either."""
 
-from collections.abc import Sequence
-
-from llama_watchdog.model.points import reuse_of
 from llama_watchdog.model.sources import Source
 from llama_watchdog.requests.counters import Rise
 from llama_watchdog.requests.figures import Figures
@@ -33,7 +30,7 @@ def _add_rise(figures: Figures, key: str, phase: str, rise: Rise) -> None:
         figures.offer(f"{phase}_rate", timed / rise.seconds, Source.METRICS, error + rise.token_error / timed)
 
 
-def add_prompt(figures: Figures, parts: Parts, earlier_lengths: Sequence[float]) -> None:
+def add_prompt(figures: Figures, parts: Parts) -> None:
     if task := parts.task:
         figures.offer("prompt_tokens", task.slot.processed if task.slot and task.last else None, Source.SLOTS)
         figures.offer("cached_tokens", task.slot.cached if task.slot and task.last else None, Source.SLOTS)
@@ -41,11 +38,7 @@ def add_prompt(figures: Figures, parts: Parts, earlier_lengths: Sequence[float])
     read, cached, generated = map(figures.number, ("prompt_tokens", "cached_tokens", "generated_tokens"))
     if read and (seconds := figures.number("prefill_time")):
         figures.offer("prefill_rate", read / seconds, figures["prefill_time"].source, figures["prefill_time"].error)
-    if read is None or cached is None:
-        return
-    source = figures["cached_tokens"].source
-    if generated:
+    if read is not None and cached is not None and generated:
+        source = figures["cached_tokens"].source
         depth = read + cached + generated - 1  # the last token is not in the context yet
         figures.offer("depth", depth, source, figures.margin("generated_tokens") / max(1.0, depth))
-    for key, value in reuse_of(read + cached, cached, earlier_lengths).items():
-        figures.offer(key, value, source)

@@ -13,15 +13,16 @@ from llama_watchdog.model.subjects import HOST, Severity, Side
 
 
 def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: float) -> None:
-    """Pass ended alerts before active ones: a new alert may have the same rule and subject as an ended one."""
+    """Pass ended alerts before active ones: a new alert may have the same key as an ended one."""
     for alert in alerts:
         if not alert.is_active and not alert.has_fired:
-            query = "DELETE FROM alerts WHERE rule = ? AND subject = ? AND ended IS NULL"
-            connection.execute(query, (alert.rule, alert.subject))
+            query = "DELETE FROM alerts WHERE (rule, subject, client) = (?, ?, ?) AND ended IS NULL"
+            connection.execute(query, alert.key)
             continue
         row = {
             "rule": alert.rule,
             "subject": alert.subject,
+            "client": alert.finding.client or "",
             "state": alert.state.value,
             "since": alert.since,
             "ended": None if alert.is_active else now,
@@ -29,17 +30,17 @@ def save_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], now: fl
             "progress": json.dumps(_progress(alert)),
         }
         update = """UPDATE alerts SET state = :state, ended = :ended, finding = :finding, progress = :progress
-                    WHERE rule = :rule AND subject = :subject AND ended IS NULL"""
+                    WHERE (rule, subject, client) = (:rule, :subject, :client) AND ended IS NULL"""
         if not connection.execute(update, row).rowcount:
-            insert = "INSERT INTO alerts VALUES (NULL, :rule, :subject, :state, :since, :ended, :finding, :progress)"
+            insert = f"INSERT INTO alerts ({', '.join(row)}) VALUES (:{', :'.join(row)})"
             connection.execute(insert, row)
 
 
 def save_cure(connection: sqlite3.Connection, alert: Alert, cure: Sequence[str]) -> None:
     """What ended an alert, and what that did to the speed, which shows only after its row has been closed."""
     query = """UPDATE alerts SET progress = json_set(progress, '$.cure', json(?))
-               WHERE rule = ? AND subject = ? AND since = ?"""
-    connection.execute(query, (json.dumps(cure), alert.rule, alert.subject, alert.since))
+               WHERE (rule, subject, client, since) = (?, ?, ?, ?)"""
+    connection.execute(query, (json.dumps(cure), *alert.id))
 
 
 def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
@@ -48,14 +49,16 @@ def load_active_alerts(connection: sqlite3.Connection) -> list[Alert]:
 
 
 def load_ended_alerts(connection: sqlite3.Connection, since: float) -> list[tuple[Alert, float]]:
-    """The last alert to end after `since` for each rule and subject, with the time of its end."""
-    query = "SELECT state, since, finding, progress, max(ended) FROM alerts WHERE ended > ? GROUP BY rule, subject"
+    """The last alert to end after `since` for each key, with the time of its end."""
+    query = """SELECT state, since, finding, progress, max(ended) FROM alerts
+               WHERE ended > ? GROUP BY rule, subject, client"""
     return [(_alert(*row), ended) for *row, ended in connection.execute(query, (since,))]
 
 
 def _progress(alert: Alert) -> dict[str, object]:
     return {
         "worded_at": alert.worded_at,
+        "wait": alert.wait,
         "held_for": alert.held_for,
         "clear_for": alert.clear_for,
         "blind_for": alert.blind_for,
@@ -83,6 +86,7 @@ def _alert(state: str, since: float, finding: str, progress_text: str) -> Alert:
         Evidence.PAUSED,
         has_fired=state == State.FIRING,
         worded_at=progress.get("worded_at"),
+        wait=progress.get("wait"),
         held_for=progress["held_for"],
         clear_for=progress["clear_for"],
         blind_for=progress["blind_for"],
@@ -104,7 +108,7 @@ class AlertRecord:
 
     @property
     def id(self) -> AlertId:
-        return self.finding.rule, self.finding.subject, self.since
+        return *self.finding.key, self.since
 
     @property
     def claim(self) -> Claim:

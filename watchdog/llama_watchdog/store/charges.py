@@ -12,7 +12,8 @@ REVISED_WITHIN = 500  # requests; an older one keeps its charges
 _LEAST_SHARE = 0.1  # of a request's time, for an alert to be called its cause
 _LATEST = 5
 _COST = "sum(seconds), max(is_estimate), max(is_partial)"
-_CHARGE = "rule, subject, since, seconds, is_estimate, is_partial, gain, gain_of"
+_ALERT = "rule, subject, client, since"
+_CHARGE = f"{_ALERT}, seconds, is_estimate, is_partial, gain, gain_of"
 
 
 class Billed(NamedTuple):
@@ -27,7 +28,9 @@ def save_charges(connection: sqlite3.Connection, time: float, request: int, char
         (time, request, *alert, cost.time_lost, bool(cost.estimated), bool(cost.at_least), gain, gain_of)
         for alert, cost, gain, gain_of, _ in charges
     ]
-    connection.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    connection.executemany(
+        f"INSERT INTO charges (time, request, {_CHARGE}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows
+    )
 
 
 def load_charges(connection: sqlite3.Connection, request: Request) -> list[Charge]:
@@ -37,24 +40,24 @@ def load_charges(connection: sqlite3.Connection, request: Request) -> list[Charg
 def load_costs(connection: sqlite3.Connection, alerts: Iterable[AlertId]) -> dict[AlertId, Cost]:
     """All that each has cost."""
     costs = dict.fromkeys(alerts, Cost())
-    starts = [since for _, _, since in costs]
-    query = f"SELECT rule, subject, since, {_COST} FROM charges WHERE time >= ? AND since <= ? GROUP BY 1, 2, 3"
+    starts = [since for *_, since in costs]
+    query = f"SELECT {_ALERT}, {_COST} FROM charges WHERE time >= ? AND since <= ? GROUP BY {_ALERT}"
     rows = connection.execute(query, (min(starts) - LONGEST_LEAD_UP, max(starts))) if starts else ()
-    return costs | {row[:3]: _cost(*row[3:]).told() for row in rows if row[:3] in costs}
+    return costs | {row[:4]: _cost(*row[4:]).told() for row in rows if row[:4] in costs}
 
 
-def load_costs_by_rule(connection: sqlite3.Connection, since: float, until: float) -> dict[str, Cost]:
-    """What the requests of a period lost."""
+def load_costs_by_rule(connection: sqlite3.Connection, since: float, until: float) -> dict[tuple[str, str], Cost]:
+    """What the requests of a period lost, by rule and client."""
     rows = connection.execute(
-        f"SELECT rule, {_COST} FROM charges WHERE time >= ? AND time < ? GROUP BY 1", (since, until)
+        f"SELECT rule, client, {_COST} FROM charges WHERE time >= ? AND time < ? GROUP BY 1, 2", (since, until)
     )
-    return {rule: _cost(*cost).told() for rule, *cost in rows}
+    return {(rule, client): _cost(*cost).told() for rule, client, *cost in rows}
 
 
 def load_bills(connection: sqlite3.Connection, alerts: Iterable[AlertId]) -> dict[AlertId, Billed]:
-    latest = f"(rule, subject, since) = (?, ?, ?) AND seconds > 0 AND time >= ? ORDER BY time DESC LIMIT {_LATEST}"
+    latest = f"({_ALERT}) = (?, ?, ?, ?) AND seconds > 0 AND time >= ? ORDER BY time DESC LIMIT {_LATEST}"
     return {
-        alert: Billed(cost, _charges(connection, latest, *alert, alert[2] - LONGEST_LEAD_UP)[::-1])
+        alert: Billed(cost, _charges(connection, latest, *alert, alert[-1] - LONGEST_LEAD_UP)[::-1])
         for alert, cost in load_costs(connection, alerts).items()
     }
 
@@ -68,7 +71,7 @@ def load_causes(connection: sqlite3.Connection, since: float, until: float) -> d
 
 def _charges(connection: sqlite3.Connection, condition: str, *arguments: object) -> list[Charge]:
     rows = connection.execute(f"SELECT {_CHARGE} FROM charges WHERE {condition}", arguments)
-    return [Charge(row[:3], _cost(*row[3:6]), *row[6:]) for row in rows]
+    return [Charge(row[:4], _cost(*row[4:7]), *row[7:]) for row in rows]
 
 
 def _cost(seconds: float | None, is_estimate: int, is_partial: int) -> Cost:

@@ -11,7 +11,8 @@ from llama_watchdog.model.points import FOR_PLOTS, TOKENS_OF, Request
 from llama_watchdog.model.sources import Source, sources_of
 
 # The columns that hold the request signal of the same name.
-COPIED = ("alone", "server_label", "depth", "prompt_tokens", "generated_tokens", "prefill_baseline", "decode_baseline")
+COPIED: tuple[str, ...] = ("alone", "client", "server_label", "depth", "prompt_tokens", "generated_tokens")
+COPIED += ("prefill_baseline", "decode_baseline")
 RATES = ("prefill_rate", "decode_rate")  # unknown if over too few tokens to plot
 IN_PERIOD = "FROM request_figures WHERE time >= ?1 AND time < ?2"
 # Of a group of rows; `read_marks` takes the two values.

@@ -8,7 +8,7 @@ from contextlib import suppress
 from llama_watchdog.model.export import Json
 from llama_watchdog.runtimes.llama_server.masking import masked
 
-VERSION = 11
+VERSION = 12
 
 _TABLES = """
     -- Times are Unix seconds. The daemon was watching at each tick, and at no other time.
@@ -104,6 +104,14 @@ _TABLES_SINCE_11 = """
         server TEXT NOT NULL, model TEXT NOT NULL, speeds TEXT NOT NULL, PRIMARY KEY (server, model)
     ) WITHOUT ROWID;
 """
+_CLIENTS = """
+    -- An alert's `client` is '' unless it is about one. A request has one client, so the key of `charges` still holds.
+    ALTER TABLE alerts ADD COLUMN client TEXT NOT NULL DEFAULT '';
+    DROP INDEX active_alerts;
+    CREATE UNIQUE INDEX active_alerts ON alerts (rule, subject, client) WHERE ended IS NULL;
+    ALTER TABLE charges ADD COLUMN client TEXT NOT NULL DEFAULT '';
+    ALTER TABLE request_figures ADD COLUMN client TEXT;
+"""
 
 _WITHOUT_FIGURES = "DROP TRIGGER request_deleted; DROP TABLE request_figures;"
 _FROM_4_TO_8 = """
@@ -145,10 +153,10 @@ def _add_charges(connection: sqlite3.Connection) -> None:
     from llama_watchdog.store.recharge import charge_stored_requests  # the engine is slow to import for `status`
 
     with connection:
-        connection.executescript(f"BEGIN; {_WITHOUT_FIGURES} {_FIGURES} {_TABLES_SINCE_11}")
+        connection.executescript(f"BEGIN; {_WITHOUT_FIGURES} {_FIGURES} {_TABLES_SINCE_11} {_CLIENTS}")
         with suppress(ValueError, TypeError, KeyError):  # one damaged alert must not keep the database shut
             charge_stored_requests(connection)
-        connection.execute("PRAGMA user_version = 11")
+        connection.execute("PRAGMA user_version = 12")
 
 
 def _with_masked_command(item: Json) -> Json:
@@ -157,9 +165,10 @@ def _with_masked_command(item: Json) -> Json:
 
 # By the version that each starts from, where 0 is an empty file. Each sets the version that it has reached.
 STEPS = {
-    0: _script(_TABLES + _TABLES_SINCE_8 + _FIGURES + _TABLES_SINCE_11, VERSION),
+    0: _script(_TABLES + _TABLES_SINCE_8 + _FIGURES + _TABLES_SINCE_11 + _CLIENTS, VERSION),
     4: _script(_FROM_4_TO_8 + _TABLES_SINCE_8 + _FIGURES, 8),
     8: _remove_secrets,
     9: _script("ALTER TABLE requests ADD COLUMN judged REAL", 10),
     10: _add_charges,
+    11: _script(_CLIENTS, 12),
 }

@@ -89,6 +89,13 @@ def load_account(connection: sqlite3.Connection, since: float, until: float) -> 
     return Account._make(parts), marks.of(sums=ACCOUNT_KEYS)
 
 
+def load_clients(connection: sqlite3.Connection, since: float, until: float) -> list[tuple[Any, ...]]:
+    """Each client with its count of requests, their seconds, those of them in reading again, and their marks."""
+    query = f"""SELECT client, count(*), sum(took), sum(repeated), {MARKS} {IN_PERIOD} AND client IS NOT NULL
+                GROUP BY 1 ORDER BY 3 DESC"""
+    return list(_marked(connection.execute(query, (since, until))))
+
+
 def load_marks(connection: sqlite3.Connection, since: float, until: float) -> dict[Subject, Marks]:
     """Of each server's requests."""
     rows = _marked(connection.execute(f"SELECT subject, {MARKS} {IN_PERIOD} GROUP BY 1", (since, until)))

@@ -55,6 +55,8 @@ def _add_alerts(page: Page, report: Report, rules: Mapping[str, RuleSpec]) -> No
         identity = {"rule": finding.rule, "subject": finding.subject}
         if side != Side.HOST:
             identity[side] = name_of(finding.subject)
+        if finding.client:
+            identity["client"] = finding.client
         rule = rules.get(finding.rule)
         state = {
             "severity": finding.severity,

@@ -50,7 +50,8 @@ def command(since: float, as_csv: bool, as_json: bool) -> None:
 
 def _json(alert: AlertRecord) -> Json:
     fields = vars(alert.finding) | vars(alert)
-    return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended", "cure")} | {"command": None}
+    more = {"command": None, "client": alert.finding.client or None}
+    return {key: fields[key] for key in (*_COLUMNS, "evidence", "fix", "since", "ended", "cure")} | more
 
 
 def _print(alerts: list[AlertRecord], costs: list[Cost], since: float, unwatched_from: float | None) -> None:

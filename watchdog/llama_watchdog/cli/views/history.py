@@ -87,7 +87,7 @@ def print_requests(
     _note_left_out(page, count)
     columns = {title: key for title, key in _COLUMNS.items() if not (page.is_narrow and title in _DISPENSABLE)}
     rows = [_row(each, list(columns.values()), cause_of(each)) for each in shown]
-    page.table(("Id", "Time", *columns, "Model, cause"), rows)
+    page.table(("Id", "Time", *columns, "Model, client, cause"), rows)
     about = " ~ means about." if any(each.estimated for each in shown) else ""
     page.line(f"Prefill and decode are in tok/s, wait and took in seconds, and the rest in tokens.{about}", style="dim")
     if gaps := [str(each.id) for each in shown if each.number("after_gap")]:
@@ -98,7 +98,9 @@ def print_requests(
 def _row(request: Request, keys: list[str], cause: str | None) -> list[str]:
     model = short_model_name(request.model) if request.model else name_of(request.subject)
     figures = [_figure(request, key) for key in keys]
-    what = ", ".join([model, *oddities(request), *filter(None, [cause])])
+    what = ", ".join(
+        [model, *oddities(request), *map(str, filter(None, [request.values.get("request.client"), cause]))]
+    )
     ended = "~" * ("time" in request.estimated) + moment(request.time, with_seconds=True)
     return [str(request.id), ended, *figures, what]
 

@@ -9,8 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from llama_watchdog.collect.clients import Clients
 from llama_watchdog.collect.server.exchanges import ExchangeTracker
 from llama_watchdog.collect.sockets import PortSockets
+from llama_watchdog.model.clients import THIS_MACHINE
 from llama_watchdog.model.evidence import Exchange, Framing
 
 # Seconds between looks. The counters carry their own times, so a reply needs only a look near each of its ends.
@@ -34,7 +36,9 @@ class Connections:
         self.in_flight: list[Exchange] = []  # as of the last look
         self.ended_at = 0.0  # when a reply last seemed to end
         self._family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._sockets, self._tracker = PortSockets(port), ExchangeTracker(framing)
+        self._sockets, self._clients = PortSockets(port), Clients(port)
+        self._tracker = ExchangeTracker(framing, self._name_client)
+        self._missed_at = -math.inf  # when a client may have left, unnamed, between two rare looks
         self._tracker.begin(self._sockets.open_ones(self._family))
         self._ended: list[Exchange] = []
         self._changed_at, self._least_pause = time.monotonic(), _OFTEN
@@ -127,15 +131,20 @@ class Connections:
         begun = (each.start if each.is_silent else each.marks[0].time for each in self.in_flight)
         self._changed_at = max([self._changed_at, self.ended_at, *begun])
         if ended:
+            if any(each.client in THIS_MACHINE and _OFTEN < each.end - each.start < _RARELY for each in ended):
+                self._missed_at = time.monotonic()
             shortest = min(0.0 if each.after_gap else each.end - each.start for each in ended)
             self._least_pause = min(_OFTEN, max(_QUICKEST, _OF_A_REQUEST * shortest))
         self._attentive_until = max(self._attentive_until, self._changed_at + _ATTENTIVE_FOR)
+
+    def _name_client(self, client: bytes) -> str:
+        return self._clients.name(client[:-2], int.from_bytes(client[-2:]))
 
     def _pause(self) -> float | None:
         now = time.monotonic()
         if now > self._attentive_until:
             return _RARELY if self.never_rests else None
-        if self.has_log:
+        if self.has_log and now - self._missed_at > _ATTENTIVE_FOR:
             return _RARELY
         if self.framing.always_streams and any(each.marks and now - each.end < _SELDOM for each in self.in_flight):
             return _OFTEN  # its connection stays open, and the next reply may begin right after this one

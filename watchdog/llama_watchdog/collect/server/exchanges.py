@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from llama_watchdog.collect.sockets import Reading
@@ -21,10 +22,11 @@ _ids = itertools.count()
 
 
 class ExchangeTracker:
-    def __init__(self, framing: Framing) -> None:
+    def __init__(self, framing: Framing, name_client: Callable[[bytes], str | None] = lambda _: None) -> None:
         self.open: dict[bytes, Exchange] = {}
         self.ended: list[Exchange] = []  # for the caller to take
-        self._framing = framing
+        self._framing, self._name_client = framing, name_client
+        self._names: dict[bytes, str | None] = {}
         self._looked_at = math.inf
         self._before: dict[bytes, Reading] = {}
         self._inherited: dict[bytes, Exchange] = {}  # which may have been going on at the first look
@@ -89,8 +91,16 @@ class ExchangeTracker:
         if exchange := self.open.get(client):
             if _was_answered_at_once(exchange) and sent.size and sent.time > exchange.end + _KERNEL_TICK:
                 exchange = replace(exchange, marks=())  # that was the answer to a call just before it
-            exchange = _with(exchange, sent)
+            exchange = self._named(_with(exchange, sent), client)
             self.open[client] = replace(exchange, silent_until=reading.time) if exchange.is_silent else exchange
+
+    def _named(self, exchange: Exchange, client: bytes) -> Exchange:
+        """Finding a program is costly, so it is done once for a connection, and not for a poll."""
+        if exchange.client or (exchange.size is not None and exchange.size <= self._framing.largest_poll):
+            return exchange
+        if client not in self._names:
+            self._names[client] = self._name_client(client)
+        return replace(exchange, client=self._names[client])
 
     def _begin_next(self, reading: Reading, asked: int, sent: Mark, last_look: float) -> Mark:
         """Ends the connection's exchange and begins another. Returns that one's part of what was sent."""
@@ -127,6 +137,7 @@ class ExchangeTracker:
 
     def _forget(self, client: bytes) -> None:
         del self._before[client]
+        self._names.pop(client, None)
         self._inherited.pop(client, None)
         self._end(client)
 

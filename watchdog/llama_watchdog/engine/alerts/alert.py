@@ -9,6 +9,7 @@ from llama_watchdog.engine.layout import Pair
 from llama_watchdog.engine.rules.rule import Finding, Rule
 from llama_watchdog.engine.run import Reading, Run, SavedRun, Witness
 from llama_watchdog.engine.scene import Scene
+from llama_watchdog.model.charge import AlertId, AlertKey
 from llama_watchdog.model.subjects import Subject, Values
 
 # Timers are sums of floats, which can fall a hair short of the round figure in a rule.
@@ -35,7 +36,7 @@ class Evidence(StrEnum):
 
 @dataclass
 class Repeat:
-    """Limits how often an alert is sent. The next alert of the same rule and subject inherits it."""
+    """Limits how often an alert is sent. The next alert with the same key inherits it."""
 
     said_ago: float = 0.0
     times: int = 0  # how often the alert was sent while it kept coming and going
@@ -59,6 +60,7 @@ class Alert:
     told: set[str] = field(default_factory=set)  # the targets that it was sent to
     repeat: Repeat | None = None  # None until it has fired
     is_silenced: bool = False
+    wait: float | None = None  # its client's usual wait for the first token, in the requests that it cost time
     runs: dict[Pair, Run] = field(default_factory=dict)
     saved_runs: list[SavedRun] = field(default_factory=list)  # from the store, until an engine adopts the alert
     causes: list["Alert"] = field(default_factory=list)  # firing alerts that explain it, gravest first
@@ -76,8 +78,12 @@ class Alert:
         return self.finding.subject
 
     @property
-    def id(self) -> tuple[str, Subject, float]:
-        return self.rule, self.subject, self.since
+    def key(self) -> AlertKey:
+        return self.finding.key
+
+    @property
+    def id(self) -> AlertId:
+        return *self.key, self.since
 
     @property
     def is_active(self) -> bool:

@@ -20,7 +20,7 @@ class Repeats:
 
     def __init__(self, ended: Iterable[tuple[Alert, float]] = (), now: float = math.inf) -> None:
         """`ended` are earlier alerts with the times of their ends, oldest first. They were followed until `now`."""
-        self._last = {(alert.rule, alert.subject): (alert, time) for alert, time in ended}
+        self._last = {alert.key: (alert, time) for alert, time in ended}
         ends = {alert: _settles_at(alert, time) for alert, time in self._last.values()}
         self._withheld = {
             alert: time for alert, time in ends.items() if time > now and alert.repeat and alert.repeat.hold
@@ -36,7 +36,7 @@ class Repeats:
                     # The owner has tried something new, and waits to hear of it.
                     alert.repeat.hold, alert.repeat.ended_by = 0.0, [*alert.repeat.ended_by[-_SETUPS:], str(setup)]
                 self._last = {key: last for key, last in self._last.items() if frame.time - last[1] < REMEMBERED_FOR}
-                self._last[alert.rule, alert.subject] = (alert, frame.time)
+                self._last[alert.key] = (alert, frame.time)
                 self._withheld[alert] = _settles_at(alert, frame.time)
         for alert in active:
             if alert.repeat:
@@ -44,10 +44,8 @@ class Repeats:
             elif alert.state == State.FIRING:
                 self._begin(alert, frame)
         if self._withheld:
-            firing = {(alert.rule, alert.subject) for alert in active if alert.state == State.FIRING}
-            self._withheld = {
-                each: time for each, time in self._withheld.items() if (each.rule, each.subject) not in firing
-            }
+            firing = {alert.key for alert in active if alert.state == State.FIRING}
+            self._withheld = {each: time for each, time in self._withheld.items() if each.key not in firing}
         due = [
             alert
             for alert, time in self._withheld.items()
@@ -59,7 +57,7 @@ class Repeats:
     def _begin(self, alert: Alert, frame: Frame) -> None:
         model = frame.values.get(alert.finding.server or "", {}).get("model.name")
         alert.repeat = Repeat(model=None if model is None else str(model))
-        before, ended = self._last.get((alert.rule, alert.subject), (None, 0.0))
+        before, ended = self._last.get(alert.key, (None, 0.0))
         if not (before and before.repeat) or before.repeat.model != alert.repeat.model:
             return
         away, severity = abs(frame.time - ended), alert.finding.severity

@@ -14,9 +14,9 @@ MAX_LET_CHARACTERS = 50_000  # in one rule, counted at each use: lets that name 
 MAX_WINDOW_REQUESTS = 10_000
 MAX_WINDOW_DAYS = 7
 
-WINDOW_FUNCTIONS = ("avg", "median", "min", "max", "sum", "count", "share", "change")
-_ARGUMENT_COUNTS = {"known": 1, "default": 2, "number": 1} | dict.fromkeys(WINDOW_FUNCTIONS, 2)
-_USAGE = {"known": "known(x)", "default": "default(x, value)", "number": "number(x)"}
+WINDOW_FUNCTIONS = ("avg", "median", "min", "max", "sum", "count", "share", "change", "last")
+_ARGUMENT_COUNTS = {"known": 1, "default": 2, "number": 1, "token": 1} | dict.fromkeys(WINDOW_FUNCTIONS, 2)
+_USAGE = {"known": "known(x)", "default": "default(x, value)", "number": "number(x)", "token": "token(x)"}
 
 Param = Literal | Choices
 
@@ -197,7 +197,7 @@ class Checker:
             raise ExpressionError(f"{node.function} is written as {usage}", node.offset)
         if is_window:
             return self._window(node)
-        check = self._number if node.function == "number" else self._value
+        check = self._number if node.function in ("number", "token") else self._value
         parts = [check(argument) for argument in node.arguments]
         if node.function == "default":
             unit = _common_unit(parts[0], parts[1], "combine")
@@ -206,7 +206,7 @@ class Checker:
         return _joined(replace(node, arguments=tuple(part.node for part in parts)), unit, *parts)
 
     def _window(self, node: Call) -> Checked:
-        check = {"share": self._condition, "count": self._value}.get(node.function, self._number)
+        check = {"share": self._condition, "count": self._value, "last": self._value}.get(node.function, self._number)
         value = check(node.arguments[0])
         where = self._condition(node.where) if node.where else None
         inputs = _joined(node, value.unit, value, *([where] if where else []))

@@ -42,6 +42,7 @@ _OPERATORS: dict[str, Operator] = {
     "in": lambda part, text: part in text,
 }
 _UNARY: dict[str, Callable[[Any], Value]] = {"not": operator.not_, "-": operator.neg, "number": plain_value}
+_UNARY["token"] = lambda place: f"{ABOUT * is_about(place)}token {place:,.0f}"
 
 
 class Compiler:
@@ -67,7 +68,9 @@ class Compiler:
             case Window():
                 position = self._add_window(node)
                 return lambda values, series: series[position].value()
-            case Unary(operator=name, operand=operand) | Call(function="number" as name, arguments=(operand,)):
+            case (
+                Unary(operator=name, operand=operand) | Call(function="number" | "token" as name, arguments=(operand,))
+            ):
                 function, inner = _UNARY[name], self.compile(operand)
                 return lambda values, series: None if (a := inner(values, series)) is None else function(a)
             case Call(function="known", arguments=(argument,)):

@@ -49,6 +49,7 @@ _AGGREGATES: dict[str, tuple[int, Callable[[Any], float]]] = {
     "sum": (0, sum),
     "count": (0, lambda points: sum(map(is_not, points, repeat(False)))),
     "change": (2, lambda points: points[-1] - points[0]),
+    "last": (1, lambda points: points[-1]),
 }
 
 

@@ -141,7 +141,7 @@ class RuleBuilder:
 
         signals = self._named_in(*self._signals)
         sides = {SIGNALS[name].side for name in signals}
-        if any(step.settings or step.set_from for step in fix):
+        if spec.per_client or any(step.settings or step.set_from for step in fix):
             sides.add(Side.SERVER)
         about = spec.about or next((side for side in (Side.SERVER, Side.GPU) if side in sides), Side.HOST)
         on_event = any(name.startswith("event.") for name in self._named_in("when"))

@@ -68,6 +68,7 @@ class RuleSpec(Schema):
         default_factory=list
     )
     catch_all: bool = False
+    per_client: bool = False
     taints_baseline: bool = False
     spoils_a_trial: Literal["machine", "settings"] | None = None
     needs_gpu: bool = False

@@ -9,6 +9,8 @@ from llama_watchdog.derive.losses import NOISE
 from llama_watchdog.engine.expr.template import Template
 from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
 from llama_watchdog.engine.rules.format import RuleSpec
+from llama_watchdog.model.charge import AlertKey
+from llama_watchdog.model.clients import client_of
 from llama_watchdog.model.marks import ABOUT, is_estimate
 from llama_watchdog.model.subjects import Severity, Side, Subject, Values
 from llama_watchdog.model.units import TOKEN_RATE, Value, format_value
@@ -34,6 +36,11 @@ class Finding:
     is_catch_all: bool = False
     setup: Value | None = None  # of its server
     model: Values = field(default_factory=dict)  # the signals that tell the model and the start that it is about
+    client: str | None = None  # None if its rule does not tell clients apart, and "" for those without a name
+
+    @property
+    def key(self) -> AlertKey:
+        return self.rule, self.subject, self.client or ""
 
 
 @dataclass(frozen=True)
@@ -123,11 +130,12 @@ class Rule:
         settings = next((step.settings for step in steps if step.settings), {})
         was_tried = bool(self.spec.slows) and not self.spec.catch_all and _measured_slower(settings, values)
         tells_changes = "request.changed" in self.signals
+        client = client_of(values) if self.spec.per_client else None
         return Finding(
             rule=self.id,
             severity=Severity.INFO if was_tried else self.severity(values, series),
             subject=subject,
-            title=self.title.render(values, series)[0],
+            title=self.title.render(values, series)[0] + (f" for {client}" if client else ""),
             evidence=[
                 *(text for text, complete in evidence if complete),
                 *_what_changed(() if tells_changes else self.spec.slows, values),
@@ -141,6 +149,7 @@ class Rule:
             is_catch_all=self.spec.catch_all,
             setup=values.get("server.setup"),
             model={name: values[name] for name in _OF_A_MODEL if name in values and self.is_about_a_model},
+            client=client,
         )
 
 

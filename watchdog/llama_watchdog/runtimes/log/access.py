@@ -39,6 +39,7 @@ def answered_request(answer: Line, prompt: Prompt | None) -> Facts:
     request.set("request.kind", "embedding" if answer.text("embedding") else "completion")
     request.set("request.outcome", outcome_of(answer))
     request.set("request.duration", seconds_of(answer), answer)
+    request.set("request.client", answer.text("client"))
     if outcome_of(answer) == "failed":
         request.set("request.failure", _FAILURES.get(status, f"it was answered with status {status}"), answer)
     if prompt is None:

@@ -158,7 +158,7 @@ class Startup:
         self.facts.set("config.slot_context", line.value("context") or None, line)
 
     def on_cache_ram(self, line: Line) -> None:
-        self.facts.set("config.cache_ram", line.count("size") * MIB, line)
+        self.facts.set("config.cache_ram", (line.value("size") or 0) * MIB, line)
 
     def on_loading(self, line: Line) -> None:
         self.path = line.text("path")

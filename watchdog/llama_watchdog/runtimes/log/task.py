@@ -56,6 +56,7 @@ class Task:
     failure: tuple[str, Line] | None = None
     saves_idle_slots: Line | None = None
     chosen: Line | None = None
+    compared: Line | None = None  # of the slot whose text it agrees with longest
     swap: tuple[float, Line] | None = None  # the seconds in which its slot's chat was saved, and its own fetched
     common_prefix: Line | None = None
     prompt_length: float | None = None
@@ -76,7 +77,7 @@ class Task:
         """How much of a prompt of this length the server says that it has seen before."""
         if (told := self.common_prefix) and told.text("matched"):
             return told.count("matched"), told
-        if told := self.common_prefix or self.chosen:
+        if told := self.common_prefix or self.compared or self.chosen:
             return min(length, told.value("tokens") or (told.value("similarity") or 0) * length), told
         return (length, self.forced) if self.forced else (0.0, None)
 

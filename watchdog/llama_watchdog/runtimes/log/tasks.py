@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 
-from llama_watchdog.model.points import TOO_LONG, reuse_of
+from llama_watchdog.model.points import TOO_LONG
 from llama_watchdog.model.subjects import Values, known
 from llama_watchdog.model.units import MIB, Value
 from llama_watchdog.runtimes.log.access import Prompt, answered_request, outcome_of, seconds_of
@@ -16,6 +16,7 @@ _MOST_OF_A_PROMPT = 0.25  # less than this is a shared system prompt, not the sa
 _NO_REAL_RATE = 1e6  # what is printed for a single token
 _QUICKEST_REPLY = 0.01  # seconds; a quicker call only asked for an unload
 _RANK_POOLING = 4
+_SIMILARITY_ROUNDING = 0.0005
 
 _OVERFLOWS = {
     "refused": "a prompt was refused",
@@ -44,12 +45,13 @@ class Tasks:
         self._has_worked = self._has_timings = self._has_embedded = False
         self._by_slot: dict[str | None, Task] = {}
         self._draft_counts: Values = {}
-        self._chosen: dict[str | None, Line] = {}
+        self._chosen: dict[str | None, tuple[Line, Line | None]] = {}  # each with the best of the comparisons
+        self._compared: Line | None = None
+        self._made_room = Facts()  # for the next request to end
         self._chosen_at: float | None = None
         self._swap: Line | None = None
         self._timed_slot: str | None = None  # whose header stands above bare timing lines
         self._taken: deque[Prompt] = deque(maxlen=2)  # the next prompt may be taken before the last reply is logged
-        self._recent_prompts: deque[float] = deque(maxlen=4)
 
     @property
     def busy(self) -> bool:
@@ -68,15 +70,25 @@ class Tasks:
     def on_cache_swap(self, line: Line) -> None:
         self._swap = line
 
+    def on_unsaved(self, line: Line) -> None:
+        self._made_room.set("request.unsaved_size", (line.value("size") or 0) * MIB, line)
+
+    def on_dropped_chat(self, line: Line) -> None:
+        self._made_room.set("request.dropped_chat", "slot" if line.text("purged") else "cache", line)
+
+    def on_compared(self, line: Line) -> None:
+        self._compared = max(self._compared or line, line, key=lambda each: each.count("tokens"))
+
     def on_chosen(self, line: Line) -> None:
-        self._chosen_at, self._swap = self.now, None
+        compared, self._compared, self._chosen_at, self._swap = self._compared, None, self.now, None
         if len(self._chosen) < _MOST_SLOTS:
-            self._chosen[line.text("slot")] = line
+            self._chosen[line.text("slot")] = line, compared
 
     def on_launch(self, line: Line) -> None:
         self._close(line.text("slot"))
         task = self._task(line)
-        task.launched, task.launched_at, task.chosen = True, self.now, self._chosen.pop(line.text("slot"), None)
+        task.launched, task.launched_at = True, self.now
+        task.chosen, task.compared = self._chosen.pop(line.text("slot"), (None, None))
         if task.chosen and self._swap:
             task.swap = (self._swap.value("ms") or 0) / 1000, self._swap
         elif task.chosen and self.now is not None and self._chosen_at is not None:  # newer builds do not time it
@@ -197,7 +209,9 @@ class Tasks:
         request.values = {"request.kind": "completion", "request.outcome": "finished"} | request.values
         request.set("request.first", not self._has_worked)
         self._has_worked = self._has_worked or request.values["request.outcome"] != "failed"
-        self._note_reuse(task, request)
+        _note_reuse(task, request, is_exact=task.id is not None or is_fronts)
+        if self._made_room.values:
+            request, self._made_room = request | self._made_room, Facts()
         self._note_depth(request.number("request.depth"), next(iter(request.lines("request.depth")), None))
         self.finished += 1
         ended_at = self.now if task.released_at is None else task.released_at
@@ -337,20 +351,16 @@ class Tasks:
         miss.set("server.reprocessing", round(tokens), *lines)
         self.speeds.append(miss)
 
-    def _note_reuse(self, task: Task, request: Facts) -> None:
-        processed, cached = request.number("request.prompt_tokens"), request.number("request.cached_tokens")
-        if processed is None or cached is None:
-            return
-        length = processed + cached
-        matched, told = task.recognised(length)
-        missed = round(max(0.0, matched - cached))
-        request.set("request.missed_tokens", missed, told if matched else None, task.prompt)
 
-        reuse = reuse_of(length, cached, self._recent_prompts)
-        self._recent_prompts.append(length)
-        # The same length, yet no slot was found similar: a benchmark's random prompts.
-        is_unrelated = not reuse["prompt_growth"] and told is not None and not matched
-        request.set("request.prompt_growth", reuse["prompt_growth"], task.prompt)
-        request.set(
-            "request.repeated_tokens", max(missed, 0 if is_unrelated else reuse["repeated_tokens"]), task.prompt
-        )
+def _note_reuse(task: Task, request: Facts, is_exact: bool) -> None:
+    """With `is_exact`, the cached tokens are the server's own count, and not worked out from rounded speeds."""
+    processed, cached = request.number("request.prompt_tokens"), request.number("request.cached_tokens")
+    if processed is None or cached is None:
+        return
+    length = processed + cached
+    matched, told = task.recognised(length)
+    if told and told.text("similarity") and abs(matched - cached) <= _SIMILARITY_ROUNDING * length:
+        matched = cached
+    request.set("request.missed_tokens", round(max(0.0, matched - cached)), told if matched else None, task.prompt)
+    if told or (cached and is_exact):
+        request.set("request.recognised_tokens", round(matched if told else cached), told)

@@ -180,7 +180,7 @@ def _on_runner_gone(run: Run, line: Line) -> None:
 
 # fmt: off
 ROWS = (
-    Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|[^|]{{0,60}}\| POST "{_INFERENCE}(?=["?])', _on_answered),
+    Row("answered", rf'{_AFTER_GIN_TIME}\| (?P<status>#) \| {_DURATION} \|(?: (?P<client>[\da-f.:]{{2,45}}) |[^|]{{0,60}})\| POST "{_INFERENCE}(?=["?])', _on_answered),
     Row("prompt_taken", r'msg="loading cache slot" id=# cache=# prompt=(?P<tokens>#) used=(?P<cached>#)', _on_cache_hits),
     Row("prompt_taken", r'msg="cache (?:hit|miss)" (?:seq=# )?total=(?P<tokens>#) matched=(?P<matched>#) cached=(?P<cached>#) left=#', _on_cache_hits),
     Row("prompt_read", r'msg="Prompt processing progress" processed=(?P<tokens>#) total=#'),

@@ -16,6 +16,7 @@ const COLUMNS = {
   Reused: (request) => figure(request, "cached_tokens", count),
   Written: (request) => figure(request, "generated_tokens", count),
   Depth: (request) => figure(request, "depth", count),
+  Client: (request) => request.client,
   Server: ({ label, oddities, cause }) => [label, ...oddities, cause].filter(Boolean).join(", "),
 };
 
