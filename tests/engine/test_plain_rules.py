@@ -94,6 +94,7 @@ MEANINGS = {
         unless config.experts_on_cpu or fit.kv_gpu == 0""",
     "config.has_attention_kernel": """default(config.cache_types_native,
         config.cache_type_k == config.cache_type_v or server.backend not in ["cuda", "rocm"])""",
+    "request.new_reading_time": "request.reading_time - default(request.repeat_time, 0)",
     "request.length": "request.prompt_tokens + request.cached_tokens",
     "request.command": 'default(request.client, "CLIENT")',
     "request.shared": "default(not request.alone, false)",

@@ -23,6 +23,7 @@ def test_headings_go_from_the_start_to_the_watchdog_and_then_to_the_users_files(
         "It slows after some minutes",
         "The watchdog itself",
         "The kinds of slowness that probe names",
+        "What trace finds in one client's requests",
         "mine.yaml",
     ]
     assert [rule.id for rule in sections["mine.yaml"]] == ["one", "two"]

@@ -12,7 +12,7 @@ from llama_watchdog.pipeline.feeds.probe import probe_observations
 from llama_watchdog.pipeline.monitor import Monitor
 from llama_watchdog.pipeline.selection import Selection
 
-RULES = [rule for rule in load_rules() if rule.judges_a_probe]
+RULES = [rule for rule in load_rules() if rule.command == "probe"]
 # Step, prompt tokens read, cached.
 PLAN = [("short", 64, 0)] * 5 + [("long", 2048, 0), ("repeat", 1, 2047), ("depth", 2048, 2048), ("depth", 4096, 4096)]
 PLAN += [("recheck", 64, 0)] + [("sustained", 1, 63)] * 9

@@ -33,6 +33,7 @@ COMMANDS = (
     "run",
     "analyze",
     "probe",
+    "trace",
     "tune",
     "record",
     "replay",

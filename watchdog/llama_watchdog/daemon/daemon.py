@@ -35,6 +35,7 @@ from llama_watchdog.store.charges import load_bills
 from llama_watchdog.store.folder import Keeper, claim
 from llama_watchdog.store.history import load_bookmarks
 from llama_watchdog.store.outbox import Message
+from llama_watchdog.store.relayed import take_relayed
 from llama_watchdog.store.snapshot import SnapshotWriter
 from llama_watchdog.userfiles.problems import BadInputError
 
@@ -67,7 +68,7 @@ def load_setup(file: Path | None, flags: Mapping[str, object]) -> Setup:
 class Daemon:
     def __init__(self, setup: Setup, hurry: Callable[[], None] = lambda: None) -> None:
         """Any thread may call `hurry`, to ask for a tick at once. Raises StoreError."""
-        self.summary = "Starting"
+        self.summary, self._started = "Starting", time.monotonic()
         self._state_dir, host = setup.config.state_dir, printable(socket.gethostname())
         self._database, folder_problem = claim(self._state_dir)
         folder = self._database.path.parent
@@ -123,6 +124,8 @@ class Daemon:
     def _step(self, is_last: bool = False) -> None:
         self._is_frame_due = False
         observation = self._feed.observe(is_last)
+        has_ended = any(each.shows_work for each in observation.evidence)
+        observation.relayed = take_relayed(self._database.path.parent, self._started, has_ended)
         observation.values[HOST] |= self._dispatcher.signals() | self._troubles.signals()
         report = self._monitor.step([observation])
         frame = self._monitor.frame

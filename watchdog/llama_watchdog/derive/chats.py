@@ -77,9 +77,10 @@ def _next_turn(request: Request, server: _Server, settings: Values) -> _Turn:
     is_counted = {"request.prompt_tokens", "request.cached_tokens"} <= request.values.keys()
     turn = _Turn(request, (request.number("prompt_tokens") + request.number("cached_tokens")) * is_counted)
     last, between = _last_of_its_chat(turn, server.turns)
-    if request.values.keys() & {"request.repeated_tokens", "request.repeat_time"}:
-        return _as_traced(turn, between)
     context = float(settings.get("config.slot_context", 0))
+    if request.values.keys() & {"request.repeated_tokens", "request.repeat_time"}:
+        turn = _as_traced(turn, between)
+        return turn if turn.length or not last or turn.loss is CacheLoss.CHANGED else _by_sizes(turn, last, context)
     if not turn.length:
         return _by_sizes(turn, last, context) if last else turn
     if last is None:
@@ -185,7 +186,7 @@ def _by_sizes(turn: _Turn, last: _Turn, context: float) -> _Turn:
         return turn
     size, stalls = turn.request.number("size"), (last.stalls + 1) * (passed < min(_A_MESSAGE, sent / 2))
     is_full = size > _BYTES_A_TOKEN * context or (stalls > 2 and size > _NEARLY_FULL * context)
-    return _with_loss(turn._replace(stalls=stalls), CacheLoss.CONTEXT if stalls and is_full else None)
+    return _with_loss(turn._replace(stalls=stalls), CacheLoss.CONTEXT if stalls and is_full else turn.loss)
 
 
 def _as_traced(turn: _Turn, between: list[_Turn]) -> _Turn:

@@ -228,6 +228,16 @@ def _reading_time(prefill: Number, first_token: Number, load: Number, queue: Num
     return first_token - (load or 0.0) - (queue or 0.0)
 
 
+@_fact(
+    "request.new_reading_time",
+    SECONDS,
+    "That time, less what is known to have gone into text that was read before.",
+    "request.reading_time request.repeat_time",
+)
+def _new_reading_time(reading: Number, again: Number) -> Number:
+    return None if reading is None else reading - (again or 0.0)
+
+
 @_fact("request.length", TOKENS, "Its prompt's tokens, cached or not.", "request.prompt_tokens request.cached_tokens")
 def _length(read: Number, cached: Number) -> Number:
     return None if read is None or cached is None else read + cached

@@ -139,6 +139,8 @@ def _reading(request: Request, duration: float | None, decode: float | None, wai
 
 def _repeated(request: Request, reading: float) -> float | None:
     read = request.tokens("prefill")
+    if not read and "request.repeat_time" in request.values:  # `trace` can tell it with no count from the server
+        return min(reading, request.number("repeat_time"))
     if not read or not request.values.keys() & {"request.repeated_tokens", "request.cached_tokens"}:
         return None
     length = read + request.number("cached_tokens")

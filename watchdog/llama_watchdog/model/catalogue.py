@@ -39,6 +39,7 @@ class Signal:
         return Side(prefix) if prefix in ("host", "gpu") else Side.SERVER
 
 
+_PARTS = ("system prompt", "list of tools", "history")
 _VECTORS = ("none", "avx", "avx2", "avx512", "neon", "dotprod")
 
 _HOST = [
@@ -443,6 +444,25 @@ _REQUEST = [
     Signal("request.step", TEXT, "The step of `probe` that sent it.", _STEPS),
 ]
 
+_TRACED = [
+    Signal("request.system_tokens", TOKENS, "The size of its system prompt. Only in `trace`, as are the next."),
+    Signal("request.tool_tokens", TOKENS, "The size of its list of tools."),
+    Signal("request.history_tokens", TOKENS, "The size of its messages, without the newest."),
+    Signal("request.newest_tokens", TOKENS, "The size of its newest message."),
+    Signal("request.left_out_tokens", TOKENS, "What the server dropped of it to fit the context."),
+    Signal("request.change_part", TEXT, "Where it first differs from its chat's last prompt.", _PARTS),
+    Signal(
+        "request.change_kind", TEXT, "What differs there.", ("time", "id", "reordered", "edited", "dropped", "other")
+    ),
+    Signal("request.change_place", TEXT, "That place in words, such as `at token 12`. Empty if nothing counts tokens."),
+    Signal("request.cache_off", BOOLEAN, "It asks the server not to use its cache."),
+    Signal("request.side", BOOLEAN, "It is a side request, such as one for a title."),
+    Signal("request.behind_side", BOOLEAN, "It is none itself, and waited behind one."),
+    Signal("request.client_time", SECONDS, "From the end of the last reply, or the client's start, to it."),
+    Signal("request.follows_tool", BOOLEAN, "Its newest message is a tool's result."),
+    Signal("trace.attended", BOOLEAN, "Somebody may have been typing in the client. Known once a trace has ended."),
+]
+
 _PROBE = [
     Signal("probe.budget", SECONDS, "The time that `probe` was given. Known once its requests have ended."),
     Signal("probe.was_busy", BOOLEAN, "The server was at work for others when the probe began."),
@@ -470,5 +490,8 @@ _EVENT = [
 ]
 
 SIGNALS = {
-    signal.name: signal for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_FIT, *_REQUEST, *_EVENT, *_PROBE]
+    signal.name: signal
+    for signal in [*_HOST, *_GPU, *_SERVER, *_CONFIG, *_MODEL, *_FIT, *_REQUEST, *_EVENT, *_TRACED, *_PROBE]
 }
+_TRACED_NAMES = {signal.name for signal in _TRACED}
+EXPORTED = [name for name in SIGNALS if name not in _TRACED_NAMES]

@@ -130,6 +130,17 @@ class LogRecord:
         return self.likeliest == self.latest
 
 
+@dataclass(frozen=True, slots=True)
+class Relayed:
+    """A request as `trace` passed it on."""
+
+    url: str  # of the server, or of a launcher in front of it
+    model: str | None  # as the client named it
+    start: float
+    end: float
+    values: Values
+
+
 @dataclass
 class Evidence:
     """All that is new of one server process's requests."""

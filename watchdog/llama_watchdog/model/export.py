@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from llama_watchdog.model.account import Account, account_of, estimated_parts
-from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.catalogue import EXPORTED
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import (
     Answer,
@@ -35,7 +35,7 @@ _LEFT_OUT_IF_UNKNOWN = ("since", "seen_now", "measured", "lines")
 
 @cache
 def _keys(prefix: str) -> list[tuple[str, str]]:
-    return [(name.partition(".")[2], name) for name in SIGNALS if name.startswith(f"{prefix}.")]
+    return [(name.partition(".")[2], name) for name in EXPORTED if name.startswith(f"{prefix}.")]
 
 
 def export(prefix: str, values: Values) -> dict[str, Value | None]:

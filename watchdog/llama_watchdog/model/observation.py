@@ -5,7 +5,7 @@ from typing import Literal
 
 from llama_watchdog.gguf.sizing import ModelShape
 from llama_watchdog.model.bookmarks import Bookmark
-from llama_watchdog.model.evidence import Evidence
+from llama_watchdog.model.evidence import Evidence, Relayed
 from llama_watchdog.model.points import PastPoint, Point, Request
 from llama_watchdog.model.subjects import Side, Subject, Values
 
@@ -93,6 +93,7 @@ class Observation:
     points: list[Point] = field(default_factory=list)
     past: list[PastPoint] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)  # of requests, which the join adds to the points
+    relayed: list[Relayed] = field(default_factory=list)  # more of that, from `trace`
     baselines: list[Request] = field(default_factory=list)  # a recording's: what its requests were held against
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # how far each log has been read
     blind_spots: list[BlindSpot] = field(default_factory=list)

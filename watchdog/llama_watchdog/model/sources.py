@@ -12,6 +12,7 @@ class Source(StrEnum):
     METRICS = "metrics"
     SLOTS = "slots"
     CONNECTION = "connection"
+    RELAY = "relay"  # a reply's own figures, or its times at the relay
 
 
 def sources_text(by_key: Mapping[str, str]) -> str:

@@ -45,6 +45,8 @@ def advise(alert: Alert, active: Iterable[Alert], launch: Launch | None) -> Find
         seen_now=alert.seen_now.value,
         measured=None if alert.evidence == Evidence.HOLDS else alert.worded_at or alert.since,
         client=finding.client or None,
+        time_lost=finding.cost[0] if finding.cost else None,
+        estimated=["time_lost"] * bool(finding.cost and finding.cost[1]),
     )
 
 

@@ -6,12 +6,12 @@ from llama_watchdog.engine.rules.loader import heading_of
 from llama_watchdog.engine.rules.rule import Rule
 
 # The shipped files, in the order in which an owner meets their troubles. A user's come after them.
-_ORDER = ("startup", "accelerator", "prefill", "decode", "context", "memory", "thermal", "watchdog", "probe")
+_ORDER = ("startup", "accelerator", "prefill", "decode", "context", "memory", "thermal", "watchdog", "probe", "trace")
 
 
 def checklist(rules: Iterable[Rule]) -> list[Rule]:
     """The rules that judge what is watched."""
-    return [rule for rule in rules if rule.spec.enabled and not rule.judges_a_probe]
+    return [rule for rule in rules if rule.spec.enabled and not rule.command]
 
 
 def by_heading(rules: Iterable[Rule]) -> dict[str, list[Rule]]:

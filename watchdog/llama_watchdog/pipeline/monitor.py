@@ -95,6 +95,8 @@ class Monitor:
 
     def _priced(self, finding: FindingReport) -> FindingReport:
         rule, alert = self._rules.get(finding.rule), finding.id
+        if rule and rule.cost:
+            return finding
         if rule and finding.explained_by and self._selection.fires_at_once:
             is_per_client = self._rules[finding.explained_by].spec.per_client
             cause = (finding.explained_by, finding.cause_subject or "", (finding.client or "") * is_per_client, 0.0)

@@ -14,7 +14,7 @@ from statistics import median
 from tempfile import TemporaryFile
 from typing import IO
 
-from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.catalogue import EXPORTED, SIGNALS
 from llama_watchdog.model.marks import COUNT, Marks
 from llama_watchdog.model.points import TOKENS_OF, Request, Variant
 from llama_watchdog.model.subjects import Subject, Values
@@ -23,8 +23,8 @@ from llama_watchdog.pipeline.comparison import UNRECORDED, changes_between
 from llama_watchdog.store.history import load_variants
 from llama_watchdog.store.sums import Band, load_bands
 
-_NUMBERS = [name for name in SIGNALS if name.startswith("request.") and SIGNALS[name].unit.is_numeric]
-_OTHERS = [name for name in SIGNALS if name.startswith("request.") and name not in _NUMBERS]
+_NUMBERS = [name for name in EXPORTED if name.startswith("request.") and SIGNALS[name].unit.is_numeric]
+_OTHERS = [name for name in EXPORTED if name.startswith("request.") and name not in _NUMBERS]
 _WIDTH = len(_NUMBERS) + 2
 _FULL = 4096 * _WIDTH
 _DEPTH_BANDS = (1024, 4096, 16384, 32768, 65536, 131072)

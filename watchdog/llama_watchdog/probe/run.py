@@ -101,7 +101,7 @@ def probe(
         store = _Store(config, stack)
         # A request must not be compared with what a running daemon has just learned from it.
         experience = Experience(store.database, as_of=since, guard=store.guard)
-        checklist = [rule for rule in rules if not rule.judges_a_probe]
+        checklist = [rule for rule in rules if not rule.command]
         with closing(Sampler(config.settings, target, checklist, experience)) as sampler:
             if (was_busy := sampler.is_busy()) and not options.force:
                 raise ProbeError(f"{target.label} is busy, and the two would slow each other. Wait, or add --force.")
@@ -112,7 +112,7 @@ def probe(
         signals = known(
             {"probe.budget": options.budget, "probe.was_busy": was_busy, "probe.cancelled": outcome.cancelled}
         )
-        judge = Monitor([rule for rule in rules if rule.judges_a_probe], Selection(), experience)
+        judge = Monitor([rule for rule in rules if rule.command == "probe"], Selection(), experience)
         verdicts, requests = _judge(judge, sampler, target.subject, outcome, signals, options.began)
         findings = [finding for finding in sampler.report.findings if sampler.concerns_server(finding.subject)]
         standing = [*findings, *(daemon.report.findings if daemon else [])]

@@ -23,6 +23,7 @@ class Joined(NamedTuple):
     server: Server
     end: float
     figures: Figures
+    ended_within: tuple[float, float]  # the earliest and the latest that `end` can be
 
 
 def join(family: Sequence[Pending], now: float, is_last: bool = False) -> tuple[list[Joined], list[Pending]]:
@@ -88,7 +89,7 @@ def _measured(
         else:
             figures = measure(parts, span, others, past)
             past = past.after(figures)
-            joined.append(Joined(parts.server, span.end, figures))
+            joined.append(Joined(parts.server, span.end, figures, parts.ended_within))
             recent.append(span)
             if parts.exchange and not parts.record and parts.server.evidence.log_read_at is not None:
                 unlogged.append(parts.exchange)

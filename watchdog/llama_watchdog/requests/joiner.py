@@ -10,6 +10,7 @@ from llama_watchdog.model.sources import Source
 from llama_watchdog.model.subjects import Subject
 from llama_watchdog.requests.join import Joined, join
 from llama_watchdog.requests.pending import Pending, with_news
+from llama_watchdog.requests.relayed import Relays
 
 _REMEMBERED_FOR = 30.0  # seconds after a server is gone, in which its log may still have lines
 
@@ -20,25 +21,28 @@ class Joiner:
     def __init__(self) -> None:
         self._pending: dict[_Key, Pending] = {}
         self._gone_at: dict[_Key, float] = {}
+        self._relays = Relays()
 
     @property
     def is_waiting(self) -> bool:
-        return any(each.is_waiting for each in self._pending.values())
+        return self._relays.is_waiting or any(each.is_waiting for each in self._pending.values())
 
     def joined(self, seen: Observation) -> Observation:
         """A copy that has the requests among its points."""
-        if not (seen.evidence or self._pending):
+        if not (seen.evidence or self._pending or seen.relayed or self._relays.is_waiting):
             return seen
         self._take_in(seen)
         families: dict[object, list[_Key]] = defaultdict(list)
         for key, pending in self._pending.items():
             families[pending.server.evidence.front or key[0]].append(key)
         result = replace(seen, values=dict(seen.values), points=list(seen.points), past=list(seen.past))
+        joined: list[Joined] = []
         for keys in families.values():
             found, rest = join([self._pending[key] for key in keys], seen.clock, seen.is_last)
             self._pending.update(zip(keys, rest, strict=True))
-            for each in found:
-                _add(each, result)
+            joined += found
+        for each in self._relays.merged(joined, seen):
+            _add(each, result)
         return result
 
     def _take_in(self, seen: Observation) -> None:
@@ -66,8 +70,9 @@ def _add(joined: Joined, observation: Observation) -> None:
     usual = (each.values for each in observation.baselines if each.subject == subject and abs(each.time - time) < 0.01)
     request = Request(subject, joined.figures.signals() | next(usual, {}), time, model, setup=setup)
     present = observation.values.get(subject) or when_gone(server)
-    if present.get("server.started", evidence.started) != evidence.started:
-        observation.past.append(PastPoint(time, request, is_new=True))  # rules would judge it by its successor
+    is_unwatched = subject not in observation.values and joined.figures["kind"].source is Source.RELAY
+    if is_unwatched or present.get("server.started", evidence.started) != evidence.started:
+        observation.past.append(PastPoint(time, request, is_new=True))  # rules would judge it by another server
         return
     observation.values[subject] = present | {"server.busy": True}
     observation.points.append(request)

@@ -96,6 +96,15 @@ class Parts:
         return (self.task.running_at + self.task.ended_by) / 2 if self.task.slot else self.task.ended_by
 
     @property
+    def ended_within(self) -> tuple[float, float]:
+        if self.exchange:
+            return self.end - self.exchange.end_error, self.end + self.exchange.end_error
+        if self.record:
+            return self.record.earliest, self.record.latest
+        assert self.task
+        return self.task.running_at, self.task.ended_by
+
+    @property
     def breaks_off(self) -> bool:
         """Its stream ends among its tokens, which are all of about one size, and lacks the events that close it."""
         exchange = self.exchange

@@ -53,6 +53,12 @@ class StateReader:
         except NoDaemonError:
             return None
 
+    def daemons_folder(self) -> Path | None:
+        """None unless one is running."""
+        with suppress(OSError):
+            return next(filter(lock.is_held, self._folders()), None)
+        return None
+
     @contextmanager
     def database(self, create: bool = False) -> Iterator[Database]:
         """Raises BadInputError, also for database and file errors inside the block."""

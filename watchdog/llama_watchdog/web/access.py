@@ -61,7 +61,7 @@ class Access:
         return cls(token, frozenset(_name_in(name) or name for name in known))
 
     def refusal(self, method: str, headers: Headers) -> Response | None:
-        if not self._knows(_name_in(headers.get("host", ""))):
+        if not self.knows(headers.get("host", "")):
             return PlainTextResponse("Unknown name in the Host header. Allow it with --allow-host NAME.\n", 400)
         if self.token and not _is_same(_token_in(headers.get("authorization", "")), self.token.encode()):
             text = "Give the token as the password, with any user name, or as `Authorization: Bearer TOKEN`.\n"
@@ -70,8 +70,9 @@ class Access:
             return PlainTextResponse("It is read-only: use GET or HEAD.\n", 405, {"Allow": "GET, HEAD"})
         return None
 
-    def _knows(self, name: str) -> bool:
+    def knows(self, host: str) -> bool:
         """Guards against DNS rebinding: a web site that points its own name at this machine could read the replies."""
+        name = _name_in(host)
         try:
             return name in self.names or ipaddress.ip_address(name).is_loopback or self.token is not None
         except ValueError:

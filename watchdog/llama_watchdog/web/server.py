@@ -7,6 +7,7 @@ import signal
 import socket
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -58,20 +59,16 @@ class Address:
         return f"http://{host}:{listener.getsockname()[1]}/"
 
 
+def http_server(app: ASGIApp, **options: Any) -> uvicorn.Server:
+    """Requests are not logged: someone may put a token in a URL."""
+    usual: dict[str, Any] = {"log_level": "error", "access_log": False, "server_header": False, "proxy_headers": False}
+    usual |= {"lifespan": "off", "http": "h11", "ws": "none", "timeout_graceful_shutdown": 2}
+    return uvicorn.Server(uvicorn.Config(app, **usual | options))
+
+
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Runs until Ctrl-C or SIGTERM. Requests are not logged: someone may put a token in a URL."""
-    config = uvicorn.Config(
-        app,
-        log_level="error",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        lifespan="off",
-        http="h11",
-        ws="none",
-        timeout_graceful_shutdown=2,
-    )
+    """Runs until Ctrl-C or SIGTERM."""
     # uvicorn raises the signal again once it has stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        http_server(app).run([listener])

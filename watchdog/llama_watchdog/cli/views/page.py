@@ -13,7 +13,7 @@ from llama_watchdog.pipeline.wording import cost_lines, evidence_lines, fix_line
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 
-_ANSWER_STYLES = {"ok": "bold green", "slow": "bold yellow", "unknown": "bold"}
+ANSWER_STYLES = {"ok": "bold green", "slow": "bold yellow", "unknown": "bold"}
 _SEEN_NOW = {
     "clearing": "it looks better now",
     "paused": "not being tested right now",
@@ -90,7 +90,7 @@ class Page:
             self.line(verdict(found))
         elif len(found) > 1:
             text += f" And {plural(len(found) - 1, 'more problem')}."
-        self.line(text, style="bold" if found and report.answer.speed == "ok" else _ANSWER_STYLES[report.answer.speed])
+        self.line(text, style="bold" if found and report.answer.speed == "ok" else ANSWER_STYLES[report.answer.speed])
 
     def findings(self, heading: str, findings: Sequence[FindingReport], hints: bool = True) -> None:
         """Causes in full, each with its symptoms under it. A hint that several models earn is given once."""

@@ -24,7 +24,7 @@ from llama_watchdog.userfiles.problems import BadInputError, Place, Problem
 
 Result = TypeVar("Result")
 
-_EXPRESSION_KEYS = ("let", "while", "when", "clear", "hint_if", "refuted_if", "title", "evidence", "fix")
+_EXPRESSION_KEYS = ("let", "while", "when", "clear", "hint_if", "refuted_if", "cost", "title", "evidence", "fix")
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,7 @@ class RuleBuilder:
         active, when = self._condition(spec.while_, "while"), self._condition(spec.when, "when")
         clear, hint_if = self._condition(spec.clear, "clear"), self._condition(spec.hint_if, "hint_if")
         refuted_if = self._condition(spec.refuted_if, "refuted_if")
+        cost = self._located(("cost",), partial(self._seconds, spec.cost)) if spec.cost else None
         title = self._template(spec.title, "title")
         evidence = tuple(self._line(line, "evidence", index) for index, line in enumerate(spec.evidence))
         fix = tuple(self._line(step, "fix", index) for index, step in enumerate(spec.fix))
@@ -140,6 +141,9 @@ class RuleBuilder:
             raise BadInputError(*self._problems)
 
         signals = self._named_in(*self._signals)
+        if cost and not any(name.startswith("trace.") for name in self._named_in("while", "when")):
+            message = "'cost' is for the rules of trace; a rule of the checklist names its kinds of loss in 'costs'"
+            raise BadInputError.at(entry_giving(self._entries, "cost").key_place("cost"), message)
         sides = {SIGNALS[name].side for name in signals}
         if spec.per_client or any(step.settings or step.set_from for step in fix):
             sides.add(Side.SERVER)
@@ -163,6 +167,7 @@ class RuleBuilder:
             clear=clear,
             hint_if=hint_if,
             refuted_if=refuted_if,
+            cost=cost,
             title=title,
             evidence=evidence,
             fix=fix,
@@ -221,6 +226,12 @@ class RuleBuilder:
         if not text:
             return None
         return self._located(path, lambda: self._compile(text, path, condition=True)[0])
+
+    def _seconds(self, text: str) -> Evaluate:
+        evaluate, unit = self._compile(text, ("cost",))
+        if unit != units.SECONDS:
+            raise ExpressionError(f"this is {unit.noun}, where {units.SECONDS.noun} is needed", 0)
+        return evaluate
 
     def _template(self, text: str, *path: str | int) -> Template:
         return self._located(path, partial(self._parse_template, text, path)) or Template(())

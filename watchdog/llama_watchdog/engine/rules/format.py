@@ -67,6 +67,7 @@ class RuleSpec(Schema):
     costs: Annotated[list[Annotated[str, BeforeValidator(one_of("kind of loss", KINDS))]], OneOrMore] = Field(
         default_factory=list
     )
+    cost: str | None = None
     catch_all: bool = False
     per_client: bool = False
     taints_baseline: bool = False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from llama_watchdog.derive.losses import NOISE
 from llama_watchdog.engine.expr.template import Template
-from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan
+from llama_watchdog.engine.expr.windows import Evaluate, Series, WindowPlan, is_about
 from llama_watchdog.engine.rules.format import RuleSpec
 from llama_watchdog.model.charge import AlertKey
 from llama_watchdog.model.clients import client_of
@@ -37,6 +37,7 @@ class Finding:
     setup: Value | None = None  # of its server
     model: Values = field(default_factory=dict)  # the signals that tell the model and the start that it is about
     client: str | None = None  # None if its rule does not tell clients apart, and "" for those without a name
+    cost: tuple[float, bool] | None = None  # seconds, and whether that is an estimate, if its rule works them out
 
     @property
     def key(self) -> AlertKey:
@@ -90,6 +91,7 @@ class Rule:
     clear: Evaluate | None
     hint_if: Evaluate | None
     refuted_if: Evaluate | None  # it has no windows
+    cost: Evaluate | None
     title: Template
     evidence: tuple[Line, ...]
     fix: tuple[Line, ...]
@@ -110,9 +112,9 @@ class Rule:
         return self.about == Side.SERVER and not self.on_event and "server.up" not in self.deciding_signals
 
     @property
-    def judges_a_probe(self) -> bool:
-        """Only `probe` runs such a rule, since nothing else has its signals."""
-        return self.depends_on(("probe.",))
+    def command(self) -> str | None:
+        """The one command that runs it, since nothing else has its signals. None for a rule of the checklist."""
+        return next((name for name in ("probe", "trace") if self.depends_on((f"{name}.",))), None)
 
     def depends_on(self, signals: tuple[str, ...]) -> bool:
         """Whether `while` or `when` names any of these signals. A name that ends in a dot is a prefix."""
@@ -150,6 +152,7 @@ class Rule:
             setup=values.get("server.setup"),
             model={name: values[name] for name in _OF_A_MODEL if name in values and self.is_about_a_model},
             client=client,
+            cost=(float(cost), is_about(cost)) if (cost := self.cost and self.cost(values, series)) else None,
         )
 
 

@@ -13,7 +13,7 @@ _REPLACES = {"cpu_expert_layers": "cpu_moe", "draft_model": "draft_repository"}
 _BEFORE: dict[str, dict[str, str | None]] = {
     flags.FLASH_ATTENTION_TAKES_VALUE: {"-fa on": "-fa", "--n-cpu-moe": "-ot exps=CPU"},
     flags.LAYERS_TAKE_WORDS: {"-ngl all": f"-ngl {flags.ALL_LAYERS}", "--cache-ram": None, "--ctx-checkpoints": None},
-    flags.DRAFT_FLAGS_RENAMED: {"--spec-draft-n-max 2": "--draft-max 2"},
+    flags.DRAFT_FLAGS_RENAMED: {"--spec-draft-n-max 2": "--draft-max 2", "--no-cache-idle-slots": None},
 }
 
 

@@ -1,0 +1,162 @@
+"""Makes a call into figures: its times, the sizes of its parts, and what it read again. None of its text is left."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from llama_watchdog.model.evidence import Relayed
+from llama_watchdog.model.sources import Source
+from llama_watchdog.requests.figures import Figures
+from llama_watchdog.trace import tokens
+from llama_watchdog.trace.call import Call
+from llama_watchdog.trace.changes import Change
+from llama_watchdog.trace.chats import Chats, Match, Turn
+from llama_watchdog.trace.prompts import Prompt, read_prompt
+from llama_watchdog.trace.replies import Reply, is_from_llama_server, read_reply
+from llama_watchdog.trace.reuse import Text, add_reuse, reading_time
+from llama_watchdog.trace.target import Target
+from llama_watchdog.trace.timing import span_of, timed
+from llama_watchdog.trace.tokens import Sizes, Tokenizer
+
+_A_MESSAGE = 32  # tokens
+_NO_FEWER = 0.6  # real tokens for each that is guessed, unless the server has dropped some
+_ASTRAY = 1.33  # true counts that miss the server's by this factor have left something out, such as an image
+_LOADED = 1.0  # seconds; after a load that long, nothing is cached
+_UNLOADED_AFTER = 240.0  # seconds without a request, at the earliest
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a prompt was made of."""
+
+    sizes: Sizes
+    is_counted: bool  # or else its sizes are good only as shares of each other
+    read: float  # the tokens that were not cached, as far as can be told
+    left_out: float  # tokens that the server dropped
+    change: Change | None
+    family: int
+    has_grown: bool  # it is a later turn of a chat
+    follows_a_tool: bool
+    turns_cache_off: bool
+
+
+@dataclass(frozen=True)
+class Traced:
+    relayed: Relayed
+    layout: Layout | None  # None if its body could not be read
+    may_have_loaded: bool  # and no figure tells
+
+
+class Reader:
+    def __init__(self, target: Target) -> None:
+        self._url, self._chats, self._tokenizer = target.url, Chats(), Tokenizer(target.url, target.verify)
+        self._least_rates: dict[str | None, float] = defaultdict(float)  # of reading, by model
+        self._last: Relayed | None = None  # that the server worked on
+        self._counts_hits = False
+
+    def read(self, call: Call, others: list[Call], client: str | None) -> Traced:
+        """`others` are the calls of about the same time. Raises NoPromptError."""
+        keys, (body, events) = call.key_headers, call.drain()
+        prompt, is_llama_server = read_prompt(body), is_from_llama_server(call)
+        reply = read_reply(call, events, self._counts_hits or is_llama_server)
+        self._counts_hits = self._counts_hits or bool(reply.cached)
+        others = [each for each in others if each.status in (None, HTTPStatus.OK) and not each.is_broken]
+        figures = timed(call, reply, list(map(span_of, others)))
+        figures.offer("client", client, Source.RELAY)
+        model, layout = prompt.model if prompt else None, None
+        if prompt:
+            layout = self._laid_out(call, prompt, reply, figures, others, keys if is_llama_server else None)
+        relayed, last = Relayed(self._url, model, call.start, call.end, figures.signals()), self._last
+        was_loaded = last is not None and last.model == relayed.model and call.start < last.end + _UNLOADED_AFTER
+        self._last = last if figures["outcome"].value == "failed" else relayed
+        return Traced(relayed, layout, not (was_loaded or is_llama_server or reply.prefill_time))
+
+    def close(self) -> None:
+        self._tokenizer.close()
+
+    def _laid_out(
+        self,
+        call: Call,
+        prompt: Prompt,
+        reply: Reply,
+        figures: Figures,
+        others: list[Call],
+        keys: dict[bytes, bytes] | None,
+    ) -> Layout:
+        """With `keys`, the server has a tokenizer to ask."""
+        match, was_read = self._chats.match(prompt), "first_token_time" in figures or reply.length is not None
+        change, scale = (match.change, match.last.scale) if match else (None, None)
+        counted = self._tokenizer.sizes(prompt, change, keys) if was_read and keys is not None else None
+        sizes, before = counted or tokens.sizes_of(prompt, change)
+        turn = Turn(prompt, self._chats.family_of(match), call.start, sum(sizes), reply.length, scale)
+        was_cut = not counted and _was_cut(turn, match)
+        is_cut = was_cut or bool(match and match.continues and match.last.left_out)
+        sizes, factor = _fitted(sizes, turn, bool(counted), is_cut)
+        is_counted, text = bool(counted or turn.scale or turn.left_out), None
+        if match:
+            text = _text(turn, match, sizes, before * factor)
+            is_between = any(_comes_between(each, match.last, call) for each in others)
+            text = text._replace(is_counted=is_counted, was_cut=was_cut, was_interrupted=is_between)
+        reused = self._add_reuse(figures, text, turn, sizes) if was_read else 0.0
+        if was_read:
+            self._chats.keep(turn, match)
+        if prompt.is_raw and text:
+            sizes = sizes._replace(history=text.known, newest=max(0.0, sizes.newest - text.known))
+        has_grown = was_read and match is not None and match.continues and (prompt.is_raw or len(prompt.history) > 2)
+        read, habits = (reply.length or sum(sizes)) - reused, (prompt.follows_a_tool, prompt.turns_cache_off)
+        return Layout(sizes, is_counted, read, turn.left_out, change, turn.family, has_grown, *habits)
+
+    def _add_reuse(self, figures: Figures, text: Text | None, turn: Turn, sizes: Sizes) -> float:
+        """Text that was surely read shows a speed which the server reaches. The first prompt may be cached already."""
+        model, is_first, reused = turn.prompt.model, self._last is None, figures.number("cached_tokens") or 0.0
+        if text:
+            reused = add_reuse(figures, text, max(self._least_rates[model], figures.number("decode_rate") or 0))
+        elif not is_first:
+            figures.offer("repeat_time", 0.0, Source.RELAY)
+        read = text.length - max(reused, text.matched) if text else sizes.newest * (not is_first)
+        read = (turn.length or 0) if (figures.number("load_time") or 0) > _LOADED else read
+        if seconds := reading_time(figures):
+            self._least_rates[model] = max(self._least_rates[model], read / seconds)
+        return reused
+
+
+def _comes_between(other: Call, last: Turn, call: Call) -> bool:
+    return other.start != last.start and other.end > last.start and other.start < (call.first_token or call.end)
+
+
+def _was_cut(turn: Turn, match: Match | None) -> bool:
+    """Ollama drops messages without a word, but its count then grows less than the text has."""
+    if not (match and match.continues and turn.length and match.last.length):
+        return False
+    expected, grown = (turn.guess - match.last.guess) * (turn.scale or 1), turn.length - match.last.length
+    return expected > 0 and (expected - grown > max(_A_MESSAGE, expected / 2) or (grown <= 0 and not match.change))
+
+
+def _fitted(sizes: Sizes, turn: Turn, is_exact: bool, is_cut: bool) -> tuple[Sizes, float]:
+    """The sizes brought to the server's count, and the factor that did it. Notes the turn's scale, or what it lacks."""
+    length = turn.length
+    if length and is_exact:
+        sizes = tokens.with_rendered_tools(sizes, length)
+        factor = length / max(1.0, sum(sizes))
+        factor = factor if 1 / _ASTRAY < factor < _ASTRAY else 1.0
+        return sizes.scaled(factor), factor
+    whole = turn.guess * (turn.scale or 1.0)
+    if length and ((is_cut and whole - length > _A_MESSAGE) or length + _A_MESSAGE < _NO_FEWER * turn.guess):
+        turn.left_out = max(0.0, whole - length)
+    elif length:
+        turn.scale = length / max(1.0, turn.guess)
+    factor = 1.0 if is_exact else turn.scale or 1.0
+    return sizes.scaled(factor), factor
+
+
+def _text(turn: Turn, match: Match, sizes: Sizes, before: float) -> Text:
+    """`before` are the tokens before the change, in its part."""
+    length, known = turn.length or sum(sizes), tokens.in_tokens(match.shared, turn.prompt, sizes)
+    head, last = tokens.tokens_before("history", sizes), match.last
+    if turn.left_out:
+        return Text(length, head * (head < length), known - turn.left_out, match.change, is_full=True)
+    if match.change:
+        return Text(length, tokens.tokens_before(match.change.part, sizes) + before, known, match.change)
+    if match.continues and last.length:
+        return Text(length, min(length, last.length), min(length, last.length), None, is_placed=True)
+    return Text(length, known, known, None)
