@@ -300,7 +300,7 @@ rules:
           The client changed its text: it differs from the last prompt from {token(parted_at)}
           of {last(request.length where is_culprit, 1 request)}.
       - if: is_changed unless is_placed
-        text: The client changed its text near the start, so that no slot held anything like it.
+        text: The client changed its text near the start, and the log does not say where.
       - if: is_unused
         text: The server had the text, and could not use it.
       - if: is_displaced

@@ -12,6 +12,7 @@ from llama_watchdog.model.subjects import Subject, Values, known
 _MOST_SERVERS, _MOST_TURNS = 256, 32
 _LIKE_SIZE = 0.25  # a title or another side request is less than this share of its chat
 _FEW = 16  # tokens; a template's start is the same in all prompts
+_A_CHAT = 200  # tokens; shorter prompts often end at one place by chance
 _LOST = 0.25  # of the last prompt; templates and clients often rewrite a chat's end
 # Shares of the context. A chat that is cut to fit stays above the first.
 _HALF_FULL, _NEARLY_FULL, _FULL = 0.5, 0.75, 0.92
@@ -76,7 +77,8 @@ class Chats:
 def _next_turn(request: Request, server: _Server, settings: Values) -> _Turn:
     is_counted = {"request.prompt_tokens", "request.cached_tokens"} <= request.values.keys()
     turn = _Turn(request, (request.number("prompt_tokens") + request.number("cached_tokens")) * is_counted)
-    last, between = _last_of_its_chat(turn, server.turns)
+    turn = turn if request.client else _with_its_chats_client(turn, server.turns)
+    request, (last, between) = turn.request, _last_of_its_chat(turn, server.turns)
     context = float(settings.get("config.slot_context", 0))
     if request.values.keys() & {"request.repeated_tokens", "request.repeat_time"}:
         turn = _as_traced(turn, between)
@@ -100,8 +102,25 @@ def _next_turn(request: Request, server: _Server, settings: Values) -> _Turn:
     if repeated := _repeated(turn, last):
         loss = _cause(turn, last, between, repeated, settings)
         turn = turn._replace(loss=loss, holds=turn.holds if between else False)
-    is_its_own = turn.loss is CacheLoss.UNUSED or (not between and "request.recognised_tokens" in request.values)
-    return _with(turn, growth, repeated, (_matched(request) or None) if is_its_own else None)
+    return _with(turn, growth, repeated, _parted_at(turn, between))
+
+
+def _parted_at(turn: _Turn, between: list[_Turn]) -> float | None:
+    """After another request, what the server compared it with may have been that one."""
+    matched = _matched(turn.request)
+    is_its_own = not between or (turn.loss in (CacheLoss.CHANGED, CacheLoss.UNUSED) and matched > _FEW)
+    return matched if matched and is_its_own and "request.recognised_tokens" in turn.request.values else None
+
+
+def _with_its_chats_client(turn: _Turn, turns: Sequence[_Turn]) -> _Turn:
+    """A quick request's program may be gone before it is looked up. But one that reuses all of a chat continues it."""
+    request, cached = turn.request, turn.request.number("cached_tokens")
+    ends = ((each.request, each.length, each.length + each.request.tokens("decode")) for each in reversed(turns))
+    last = next((other for other, start, end in ends if _A_CHAT < start - _FEW <= cached <= end), None)
+    if not (last and last.client and turn.length):
+        return turn
+    more: Values = {"request.client": last.client, "request.estimated": " ".join([*request.estimated, "client"])}
+    return turn._replace(request=replace(request, values=request.values | more))
 
 
 def _last_of_its_chat(turn: _Turn, turns: Sequence[_Turn]) -> tuple[_Turn | None, list[_Turn]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llama_watchdog.model.account import FIGURES, PART_KEYS, Account, account_of, marks_of
-from llama_watchdog.model.catalogue import SIGNALS
+from llama_watchdog.model.catalogue import EXPORTED, SIGNALS
 from llama_watchdog.model.marks import COUNT
 from llama_watchdog.model.points import Request
 from llama_watchdog.model.report import GpuReport, ServerReport
@@ -25,7 +25,7 @@ from llama_watchdog.web.metrics_signals import metric_name
 MOST_SERVERS = 100
 _OTHERS = "(others)"
 
-_TOKENS = [name for name in SIGNALS if name.startswith("request.") and name.endswith("_tokens")]
+_TOKENS = [name for name in EXPORTED if name.startswith("request.") and name.endswith("_tokens")]
 _WORDS = ("request.kind", "request.estimated")
 _MARKED = (*FIGURES, *PART_KEYS.values())
 _AFTER_A_TICK = 1e-6

@@ -131,7 +131,7 @@ class Connections:
         begun = (each.start if each.is_silent else each.marks[0].time for each in self.in_flight)
         self._changed_at = max([self._changed_at, self.ended_at, *begun])
         if ended:
-            if any(each.client in THIS_MACHINE and _OFTEN < each.end - each.start < _RARELY for each in ended):
+            if any(each.client in THIS_MACHINE and _QUICKEST < each.end - each.start < _RARELY for each in ended):
                 self._missed_at = time.monotonic()
             shortest = min(0.0 if each.after_gap else each.end - each.start for each in ended)
             self._least_pause = min(_OFTEN, max(_QUICKEST, _OF_A_REQUEST * shortest))
