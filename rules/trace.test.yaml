@@ -143,10 +143,28 @@ tests:
       - {<<: *pushed, request.repeated_tokens: 0, request.repeat_time: 0.2s, request.duration: 1s, severity: info}
       - {<<: *pushed, request.repeated_tokens: 0, request.repeat_time: 0.4s, request.duration: 1s, severity: warning}
     the fix is the server's:
-      - {<<: *pushed, config.slots: 1, config.cache_ram: 0, says: [-np, titles], sets: {cache_ram: "8589934592"}}
+      - {<<: *pushed, config.slots: 1, config.cache_ram: 0, request.side: true, says: [-np, titles], sets: {cache_ram: "8589934592"}}
       - {<<: *pushed, config.slots: 4, config.cache_ram: 1GiB, says: --cache-ram, never_says: -np}
     quiet - the chat is reused:
       - {<<: *ended, request.repeated_tokens: 0, request.duration: 9s, expect: quiet}
+
+  trace-unloaded:
+    essential - it needs no more than this:
+      - &unloaded {<<: *again, request.after_unload: true}
+      - {<<: *named}
+    gap - in trace.attended, which is known at the end:
+      - {<<: *unloaded, trace.attended: unknown, request.repeated_tokens: 0, expect: quiet}
+      - {<<: *unloaded, expect: firing}
+      - {trace.attended: unknown, expect: firing}
+    threshold - long is 200 tokens:
+      - {<<: *unloaded, request.repeated_tokens: 190, expect: quiet}
+      - {<<: *unloaded, request.repeated_tokens: 20, expect: firing}
+    threshold - noticeable is 1 s, and of_the_time is 10%:
+      - {<<: *unloaded, request.repeated_tokens: 0, request.repeat_time: 0.9s, request.duration: 12s, expect: quiet}
+      - {<<: *unloaded, request.repeated_tokens: 0, request.repeat_time: 0.2s, request.duration: 1s, severity: info}
+      - {<<: *unloaded, request.repeated_tokens: 0, request.repeat_time: 0.4s, request.duration: 1s, severity: warning}
+    quiet - a pause after which the chat was still cached:
+      - {<<: *unloaded, request.repeated_tokens: 0, request.repeat_time: 0s, request.load_time: 2s, expect: quiet}
 
   trace-side-wait:
     essential - it needs no more than this:

@@ -5,7 +5,7 @@ rules:
     id: trace-clock
     description: >
       A time or a date in the prompt changes, so all text after it is read again. Like the other changes, it counts
-      from `long` or `noticeable` up, and is a hint where it takes under `of_the_time`.
+      from `long` or `noticeable` up, and is a hint where it takes less than that or `of_the_time`.
     params: {kinds: [time], long: 200 tokens, noticeable: 1s, of_the_time: 10%}
     let:
       all: 5000 requests
@@ -14,12 +14,12 @@ rules:
       part: last(request.change_part where is_its, all)
       place: last(request.change_place where is_its, all)
     while: known(trace.attended)
-    when: sum(request.repeated_tokens where is_its, all) >= params.long or lost > params.noticeable
-    hint_if: lost > 0 and lost < params.of_the_time * sum(request.duration, all)
+    when: &matters sum(request.repeated_tokens where is_its, all) >= params.long or lost > params.noticeable
+    hint_if: &slight lost > 0 and (lost <= params.noticeable or lost < params.of_the_time * sum(request.duration, all))
     cost: lost
     title: "The {part} has a clock {place}"
     evidence:
-      - "That cost {avg(request.repeat_time where is_its, all)} of each {avg(request.duration where is_its, all)}."
+      - &each "That cost {avg(request.repeat_time where is_its, all)} of each {avg(request.duration where is_its, all)}."
       - >
         In {count(is_its, all)} of {count(request.duration, all)} requests,
         typically {median(request.repeated_tokens where is_its, all)} after it were read again.
@@ -75,8 +75,8 @@ rules:
       lost: sum(request.repeat_time where is_its, all)
       is_off: last(request.cache_off where is_its, all)
     while: known(trace.attended)
-    when: &matters sum(request.repeated_tokens where is_its, all) >= params.long or lost > params.noticeable
-    hint_if: &slight lost > 0 and lost < params.of_the_time * sum(request.duration, all)
+    when: *matters
+    hint_if: *slight
     cost: lost
     title: "{server.label} reads text again that it has had"
     evidence:
@@ -84,7 +84,7 @@ rules:
         text: "The client is not the cause: it sent that text unchanged."
       - if: is_off
         text: The text is unchanged, but the client turns the cache off, with cache_prompt.
-      - &each "That cost {avg(request.repeat_time where is_its, all)} of each {avg(request.duration where is_its, all)}."
+      - *each
     fix:
       - if: is_off
         text: Have the client leave the cache on.
@@ -109,7 +109,7 @@ rules:
     when: *matters
     hint_if: *slight
     cost: lost
-    title: "Side requests push the chat out of the cache of {server.label}"
+    title: "Other requests push the chat out of the cache of {server.label}"
     evidence:
       - "The chat's own text is not the cause: it only grew."
       - *each
@@ -122,7 +122,29 @@ rules:
       - unless: config.slots > 1
         text: Give each chat a slot (-np), with the context that it needs, if memory allows.
         raises: slots
-      - &no_sides Turn off the client's side requests, such as titles, or send them to another model.
+      - if: count(request.side, all) > 0
+        text: &no_sides Turn off the client's side requests, such as titles, or send them to another server.
+      - unless: count(request.side, all) > 0
+        text: Or have the client finish one chat before it goes on with another.
+
+  - id: trace-unloaded
+    description: The model is unloaded between two turns of a chat, so it is loaded anew and the chat is read again.
+    params: {long: 200 tokens, noticeable: 1s, of_the_time: 10%}
+    let:
+      all: 5000 requests
+      is_its: request.after_unload unless known(request.cache_loss) or request.repeat_time == 0s
+      lost: sum(request.repeat_time where is_its, all) + sum(request.load_time where is_its, all)
+    while: known(trace.attended)
+    when: *matters
+    hint_if: *slight
+    cost: lost
+    title: "{server.label} is probably unloaded between turns"
+    evidence:
+      - "The client's text is not the cause."
+      - "Loading took up to {max(request.load_time where is_its, all)}."
+    fix:
+      - Keep the model loaded for longer (OLLAMA_KEEP_ALIVE or the client's keep_alive in Ollama, ttl in llama-swap).
+      - If the client also uses a second model, make room for both, or have it use one.
 
   - id: trace-side-wait
     description: The chat's requests wait behind side requests, such as one for a title.

@@ -26,6 +26,10 @@ from llama_watchdog.collect.clients import Clients, name_of_command
         ("python -Ic secret", "python"),
         ("bash -s secret", "bash"),
         ("python", "python"),
+        ("uvx --python 3.12 aider", "aider"),
+        ("uv run --index secret aider", "uv"),
+        ("env -u FOO aider", "aider"),
+        ("python /home/alice/main.py", "main"),
         ("python /bin/watchdogctl trace --json -- opencode run", "opencode"),
     ],
 )
@@ -35,6 +39,7 @@ def test_a_program_has_the_name_that_its_owner_knows(command, name):
 
 def test_a_name_is_never_a_sentence_or_a_terminals_command():
     assert name_of_command(["node", "--title", "my secret plan", "x.js"]) == "node"
+    assert name_of_command(["npm exec llm my secret/plan", "", ""]) == "npm"
     assert name_of_command(["/usr/share/code/code --type=utility --token=secret"]) == "code"
     assert name_of_command(["evil\x1b[2J"]) == "evil?[2J"
 

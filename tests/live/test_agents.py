@@ -127,7 +127,8 @@ def test_a_running_daemon_stores_each_traced_request_once(start_server, start_ol
         url = (start_server(output=log) if server == "logged" else start_server(build=server)).url
     daemon = start_daemon(interval="2s")
     daemon.wait_server(up=True)
-    _, told = trace(url, "chat", "clock", 4, config=daemon.config)
+    told = trace(url, "chat", "clock", 4, config=daemon.config)[1]
+    told += trace(url, "whole", "none", 12, 1, config=daemon.config)[1]  # quick ones, beside its counts of tokens
     wait_for(lambda: not list(daemon.state_dir.glob("relayed/*")), "the daemon to take them")
     daemon.wait_ticks(1)
     stored = daemon.requests()

@@ -105,6 +105,7 @@ TITLE = turn(300)
         ({"slot_context": 4096}, [turn(3300), turn(3700, 3349), turn(4000, 200)], "context", 200),
         ({"slot_context": 4096}, [turn(3900), turn(3890, 200), turn(3950, 200)], "context", 200),
         ({"slot_context": 4096}, [turn(3300), turn(3600, 20), turn(3900, 20)], "changed", 20),
+        ({"slot_context": 4096}, [turn(size) for size in (2164, 3192, 2658, 3126, 2472)], None, None),
         ({"slot_context": 32768}, [turn(3300), turn(3700, 3349), turn(3750, 200)], "changed", 200),
     ],
 )

@@ -11,7 +11,7 @@ SERVER, URL = "server:a", "http://127.0.0.1:8080"
 
 def relayed(url=URL, end=100.0, tokens=50.0):
     values = {"kind": "completion", "outcome": "finished", "client": "opencode", "generated_tokens": tokens}
-    return Relayed(url, "m", end - 5, end, {f"request.{key}": value for key, value in values.items()})
+    return Relayed(url, "box" not in url, "m", end - 5, end, {f"request.{key}": value for key, value in values.items()})
 
 
 def record(end=100.0):

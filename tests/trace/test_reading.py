@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from llama_watchdog.config.settings import Server
 from llama_watchdog.trace.call import MOST_BYTES, Call
 from llama_watchdog.trace.changes import first_change
-from llama_watchdog.trace.chats import Chats, Turn
+from llama_watchdog.trace.chats import Chats, Match, Turn
+from llama_watchdog.trace.cuts import cut_of
 from llama_watchdog.trace.prompts import NoPromptError, Prompt, read_prompt
 from llama_watchdog.trace.reader import Reader
 from llama_watchdog.trace.replies import read_reply
@@ -39,6 +40,8 @@ def change(old, new):
         ("1799061210.25", "1799061255.5", "time"),
         ("cch=a3f9c;", "cch=bbcde;", "id"),
         ("session ses_8fK2mQ", "session ses_91xTzz", "id"),
+        ("12345 tokens", "13999 tokens", "edited"),
+        ("utf8_reader.py", "base64_codec.py", "edited"),
         ("12 files", "13 files", "edited"),
         ("be brief", "be thorough", "edited"),
         ("a.py\nb.py", "b.py\na.py", "reordered"),
@@ -137,6 +140,44 @@ def test_each_servers_counts(events, counts):
     assert (reply.length, reply.read, reply.cached, reply.generated) == counts
 
 
+@pytest.mark.parametrize(
+    "line", ['error: {"message": "exceeds the context"}', 'data: {"response": {"error": "context exceeded"}}']
+)
+def test_an_error_inside_a_stream_fails_it(line):
+    (call := call_with(b"", TOKEN)).take_reply(f"{line}\n\n".encode(), 0)
+    assert read_reply(call, call.drain()[1], False).is_too_long
+
+
+def test_reasoning_that_is_sent_back_and_options_for_it_count_as_text():
+    def prompt(reasoning=None, **fields):
+        return read_prompt(
+            body(
+                messages=[
+                    {"role": "assistant", "content": A, "reasoning_content": reasoning},
+                    {"role": "user", "content": B},
+                ],
+                **fields,
+            )
+        )
+
+    assert [first_change(prompt(C), new).part for new in (prompt(), prompt(C, think=True))] == ["history", "system"]
+
+
+@pytest.mark.parametrize(
+    ("guesses", "lengths", "context", "left_out"),
+    [
+        ((10, 120), (70, 151), 4096, 0),
+        ((300, 600), (300, 420), 4096, 0),
+        ((3800, 4300), (3800, 3900), 4096, 400),
+        ((3800, 4300), (3800, 3900), None, 0),
+        ((3800, 4300), (3800, 3750), None, 550),
+    ],
+)
+def test_a_count_that_falls_short_is_a_cut_only_at_the_end_of_the_context(guesses, lengths, context, left_out):
+    last, turn = (Turn(Prompt("m"), 0, 0, *sizes) for sizes in zip(guesses, lengths, strict=True))
+    assert cut_of(turn, Match(last, None, {}, True), lambda: context).left_out == left_out
+
+
 def test_a_compressed_reply_is_read():
     call = call_with(b"", kind="application/json", **{"content-encoding": "gzip"})
     call.take_reply(gzip.compress(b'{\n"usage": {"prompt_tokens": 88}}'), 0)
@@ -175,11 +216,13 @@ def test_a_chat_outlasts_many_single_requests_and_memory_stays_bounded():
     assert sum(each.prompt.size for each in chats._turns) <= 16 * 2**20
 
 
-@pytest.mark.parametrize(("wait", "loss"), [(0.4, None), (30, "unused")])
-def test_where_no_cached_tokens_are_told_only_a_far_too_long_wait_is_a_lost_cache(wait, loss):
+@pytest.mark.parametrize(("wait", "pause", "loss"), [(0.4, 40, None), (30, 40, "unused"), (30, 400, None)])
+def test_where_no_cached_tokens_are_told_only_a_far_too_long_wait_is_a_lost_cache(wait, pause, loss):
     reader, messages = Reader(Target(Server(url="http://127.0.0.1:1"))), [{"role": "system", "content": RULES * 10}]
     for turn in range(2):
         messages += [{"role": "assistant", "content": B}] * turn + [{"role": "user", "content": A}]
         usage = {"usage": {"prompt_tokens": 3000 + 50 * turn, "completion_tokens": 51}}
-        values = reader.read(call_with(body(messages=messages), TOKEN, usage, wait=wait), [], None).relayed.values
+        values = reader.read(
+            call_with(body(messages=messages), TOKEN, usage, wait=wait, start=1 + pause * turn), [], None
+        ).relayed.values
     assert (values.get("request.cache_loss"), values.get("request.cached_tokens")) == (loss, None)

@@ -13,26 +13,44 @@ from pathlib import Path
 import psutil
 
 from llama_watchdog.collect.sockets import client_socket
+from llama_watchdog.model.clients import TOKEN_COUNTER
 from llama_watchdog.model.wording import encodable, printable, shortened
 
 # Programs that run another, which is the one that the owner knows.
+_INSTALLERS = re.compile(r"npx|bunx|uvx?|pipx|env")
 _RUNNERS = re.compile(
-    r"(?i)(?:python|pypy)w?[\d.]*|node(?:js)?|bun|deno|ruby|perl|php|java|(?:ba|z|da)?sh|electron|dotnet"
-    r"|npx|bunx|uvx?|pipx|env"
+    r"(?i)(?:python|pypy)w?[\d.]*|node(?:js)?|bun|deno|ruby|perl|php|java|(?:ba|z|da)?sh|electron|dotnet|"
+    + _INSTALLERS.pattern
 )
+_BARE = re.compile(r"--yes|--quiet|--|--.*=.*")
 _SKIPPED = re.compile(r"-.*|run|tool|exec|\w+=.*")
 _A_PROGRAM = re.compile(r"(?:.*[/\\])?[\w@.+-]+")
-_TAKE_A_VALUE = ("-X", "-W", "-r", "--require", "--import", "--loader", "-cp", "-classpath", "--from", "--with")
+_TAKE_A_VALUE: tuple[str, ...] = (
+    "-X",
+    "-W",
+    "-r",
+    "--require",
+    "--import",
+    "--loader",
+    "-cp",
+    "-classpath",
+    "--from",
+    "--with",
+)
+_TAKE_A_VALUE += ("--python", "--project", "--directory")
 _INLINE_CODE = ("-c", "-e", "-p", "--eval", "--print", "eval", "-s", "-")
 _EXTENSION = re.compile(r"(?i)\.(?:exe|cmd|bat|pyz?|[cm]?[jt]s|rb|pl|php|jar|sh|dll)$|(?<=.)@[\w.]+$")
 _SAYS_NOTHING = {"__main__", "main", "index", "cli", "app", "run", "bin", ".bin", "dist", "src", "lib", "build", "out"}
+_HOME = re.compile(r"^(?:/root|/home/[^/]+|.*Users[/\\][^/\\]+)[/\\]")
 _LONGEST_NAME = 40
 _NEWEST, _SEARCH_ALL_EVERY = 32, 10.0  # after a search in vain, only so many processes are looked at for so long
 
 
 def name_of_command(argv: Sequence[str]) -> str:
     """`aider` for `python /usr/bin/aider`. It never takes an argument of the program's own, which may be a prompt."""
-    name = _name_in(argv[0].partition(" -")[0])  # some programs rewrite their arguments as one
+    if len(argv[0].split()) > 1 and not os.path.exists(argv[0]):  # noqa: PTH110 - Path raises for a long name
+        argv = argv[0].split()  # some programs rewrite their arguments as one
+    name = _name_in(argv[0])
     if name == "watchdogctl" and "trace" in argv and "--" in argv[:-1]:
         return name_of_command(argv[argv.index("--") + 1 :])
     words = iter(argv[1:] if _RUNNERS.fullmatch(name) else ())
@@ -41,8 +59,10 @@ def name_of_command(argv: Sequence[str]) -> str:
             break
         if word == "-m":
             return _name_in(next(words, name).partition(".")[0])
-        if word in _TAKE_A_VALUE:
+        if word in _TAKE_A_VALUE or (name, word) == ("env", "-u"):
             next(words, None)
+        elif word.startswith("--") and _INSTALLERS.fullmatch(name) and not _BARE.fullmatch(word):
+            break  # its value could be taken for the program
         elif not _SKIPPED.fullmatch(word):
             return name_of_command([word, *words]) if _A_PROGRAM.fullmatch(word) else name
     return name
@@ -50,7 +70,7 @@ def name_of_command(argv: Sequence[str]) -> str:
 
 def _name_in(path: str) -> str:
     """A file such as cli.js goes by its package."""
-    *folders, file = re.split(r"[/\\]", path)
+    *folders, file = re.split(r"[/\\]", _HOME.sub("", path))
     names = [_EXTENSION.sub("", file), *reversed(folders)]
     name = next(dropwhile(lambda each: each in _SAYS_NOTHING, names), "").strip(".") or names[0]
     return shortened(printable(encodable(name)), _LONGEST_NAME)
@@ -67,12 +87,15 @@ class Clients:
     def name(self, address: bytes | str, port: int) -> str:
         """The program's, or else its address: it may be on another machine, another user's, or gone."""
         known = ipaddress.ip_address(address)
+        text = str(getattr(known, "ipv4_mapped", None) or known)
+        if text == TOKEN_COUNTER:
+            return text
         with contextlib.suppress(OSError, psutil.Error):
             if (socket := client_socket(port, self._port)) and (pid := self._holder(*socket)):
                 process = psutil.Process(pid)
                 if name := name_of_command(process.cmdline() or [process.name()]):
                     return name
-        return str(getattr(known, "ipv4_mapped", None) or known)
+        return text
 
     def _holder(self, user: int, inode: int) -> int | None:
         if os.geteuid() not in (0, user):

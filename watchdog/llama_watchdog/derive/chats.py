@@ -15,14 +15,14 @@ _FEW = 16  # tokens; a template's start is the same in all prompts
 _A_CHAT = 200  # tokens; shorter prompts often end at one place by chance
 _LOST = 0.25  # of the last prompt; templates and clients often rewrite a chat's end
 # Shares of the context. A chat that is cut to fit stays above the first.
-_HALF_FULL, _NEARLY_FULL, _FULL = 0.5, 0.75, 0.92
+_HALF_FULL, _NEARLY_FULL, _FULL = 0.5, 0.75, 0.9
 _BYTES_A_TOKEN, _A_MESSAGE = 2.75, 100  # at least, in ordinary text; and in bytes
 
 
 class _Turn(NamedTuple):
     request: Request
     length: float  # of its prompt, in tokens. 0 is unknown
-    step: float = 0.0  # the most that its chat has grown by in one turn
+    step: float = 0.0  # the most that its chat has grown by in a turn that reused it
     loss: CacheLoss | None = None
     # Whether its chat was reused when it last came twice in a row, which shows what its client does.
     holds: bool | None = None
@@ -90,14 +90,14 @@ def _next_turn(request: Request, server: _Server, settings: Values) -> _Turn:
         loss = CacheLoss.UNUSED if missed > _LOST * turn.length else None
         return _with(turn._replace(loss=loss), turn.length, missed, _matched(request) if loss else None)
     growth, cached = turn.length - last.length, request.number("cached_tokens")
-    turn = turn._replace(step=max(last.step, growth), holds=last.holds)
+    turn = turn._replace(step=last.step, holds=last.holds)
     if cached >= (1 - _LOST) * min(last.length, turn.length):
-        turn = turn._replace(holds=turn.holds if between else True)
+        turn = turn._replace(step=max(last.step, growth), holds=turn.holds if between else True)
         return _with(turn, growth, _repeated(turn, last), _matched(request))
     if _has_outgrown(turn, last, context, server.has_overflowed):
         # Nothing tells how much of it is new.
         repeated = max(0.0, min(last.length, turn.length - last.step) - cached)
-        turn = turn._replace(step=last.step, loss=CacheLoss.CONTEXT)
+        turn = turn._replace(loss=CacheLoss.CONTEXT)
         return _with(turn, growth, repeated, None if between else _matched(request), is_rough=True)
     if repeated := _repeated(turn, last):
         loss = _cause(turn, last, between, repeated, settings)
@@ -154,15 +154,12 @@ def _has_outgrown(turn: _Turn, last: _Turn, context: float, has_overflowed: bool
     """For a prompt that lost its cache: whether its chat has stopped growing at the end of the context."""
     if not context or turn.length < _HALF_FULL * context:
         return has_overflowed and not context
-    if has_overflowed or (last.loss is CacheLoss.CONTEXT and turn.length >= _NEARLY_FULL * context):
-        return True
-    longest = max(turn.length, last.length) / context
-    if last.holds and longest >= _FULL:
+    if has_overflowed or (last.loss is CacheLoss.CONTEXT and (last.step or turn.length >= _FULL * context)):
         return True
     has_stopped = turn.length < last.length + last.request.tokens("decode") + _FEW
-    return has_stopped and (
-        last.length + last.step >= _FULL * context or (bool(last.holds) and longest >= _NEARLY_FULL)
-    )
+    if not last.step:  # nothing shows that these prompts are one chat, but that they all fill the context
+        return has_stopped and min(turn.length, last.length) >= _FULL * context
+    return last.length + last.step >= _FULL * context and (has_stopped or bool(last.holds))
 
 
 def _cause(turn: _Turn, last: _Turn, between: list[_Turn], repeated: float, settings: Values) -> CacheLoss | None:

@@ -456,6 +456,7 @@ _TRACED = [
     ),
     Signal("request.change_place", TEXT, "That place in words, such as `at token 12`. Empty if nothing counts tokens."),
     Signal("request.cache_off", BOOLEAN, "It asks the server not to use its cache."),
+    Signal("request.after_unload", BOOLEAN, "Its model was probably unloaded since its chat's last turn."),
     Signal("request.side", BOOLEAN, "It is a side request, such as one for a title."),
     Signal("request.behind_side", BOOLEAN, "It is none itself, and waited behind one."),
     Signal("request.client_time", SECONDS, "From the end of the last reply, or the client's start, to it."),

@@ -6,6 +6,8 @@ from llama_watchdog.model.subjects import Values
 
 # Any program here whose name could not be found has one of these, so they tell no client from another.
 THIS_MACHINE = ("127.0.0.1", "::1")
+# `trace` asks a local server for counts of tokens from this address, so that they are not taken for requests.
+TOKEN_COUNTER = "127.76.87.1"
 _ADDRESS = re.compile(r"\d+(?:\.\d+){3}|[\da-f]*:[\da-f:.]+(?:%\w+)?")
 
 

@@ -135,6 +135,7 @@ class Relayed:
     """A request as `trace` passed it on."""
 
     url: str  # of the server, or of a launcher in front of it
+    is_local: bool
     model: str | None  # as the client named it
     start: float
     end: float

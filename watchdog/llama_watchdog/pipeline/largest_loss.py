@@ -137,6 +137,7 @@ def _is_about(claim: Claim, loss: Loss, losses: Losses, advice: _Advice) -> bool
     slows_reading = loss.kind == "prompt" and "prefill" in claim.finding.costs
     return (
         slows_reading
+        or (loss.kind == "repeated" and not claim.finding.costs)  # a full context, which has been charged with it
         or claim.finding.rule == advice.rule
         or any(claim.takes(each, loss.phase, losses) for each in kinds)
     )

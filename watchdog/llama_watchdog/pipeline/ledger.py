@@ -96,9 +96,9 @@ class Ledger:
 
     def waits(self, alert: Alert) -> tuple[float | None, float | None]:
         """Its client's wait for the first token: in the last requests that it cost time, and in its chat since."""
-        own = (each for each in reversed(self._recent) if alert.id in each.claims)
+        own = (each for each in reversed(self._recent) if each.request.client == alert.finding.client)
         before, since = list[Request](), list[Request]()
-        for entry in (each for each in own if each.claims[alert.id].covers(each.request, LONGEST_LEAD_UP)):
+        for entry in (each for each in own if each.request.subject == alert.finding.server):
             if any(charge.alert == alert.id and _is_much(charge, entry.request) for charge in entry.charges):
                 before.append(entry.request)
             elif not before:
@@ -106,7 +106,7 @@ class Ledger:
             if len(before) == _LATEST:
                 break
         deepest = max((each.rough_depth for each in since), default=0)
-        return _usual_wait(before), _usual_wait([each for each in since if each.rough_depth >= deepest / 2][:_LATEST])
+        return _usual_wait(before), _usual_wait([each for each in since if each.rough_depth >= deepest / 2][:2])
 
     def stands_alone(self, symptom: AlertId, cause: AlertId, is_catch_all: bool) -> bool:
         """Whether it has cost more than its cause can explain. A catch-all's loss may be the error of a bound."""

@@ -14,6 +14,14 @@ from llama_watchdog.model.units import SECONDS, format_value
 from llama_watchdog.model.wording import about, moment, plural
 from llama_watchdog.pipeline.why import Why
 
+_LOSSES: dict[object, str] = {
+    CacheLoss.CHANGED: "Its prompt differs from its chat's last one",
+    CacheLoss.UNUSED: "The server had its text, and read it again all the same",
+    CacheLoss.DISPLACED: "Another request had pushed its chat out of the cache",
+    CacheLoss.TOO_LARGE: "Its chat had been pushed out, and is too large for the prompt cache in RAM",
+    CacheLoss.CONTEXT: "Old messages of its chat were dropped to fit the context, so the rest was read again",
+}
+
 
 def circumstances(why: Why) -> list[str]:
     gpus = list(map(_gpu, why.gpus.values())) or [phrases("request", why.request.values, "It ran on {gpu_label}")]
@@ -58,10 +66,11 @@ def _speeds(request: Request) -> Iterator[str]:
 
 def _parting(request: Request) -> str:
     matched, length = request.number("matched_tokens"), request.tokens("prefill") + request.number("cached_tokens")
-    if not matched or request.values.get("request.cache_loss") not in (CacheLoss.CHANGED, CacheLoss.CONTEXT):
-        return ""
+    loss = request.values.get("request.cache_loss")
+    if not matched or loss != CacheLoss.CHANGED:
+        return _LOSSES.get(loss, "")
     mark = ABOUT * ("matched_tokens" in request.estimated)
-    return f"Its prompt differs from its chat's last one from {mark}token {matched:,.0f} of {length:,.0f}"
+    return f"{_LOSSES[loss]} from {mark}token {matched:,.0f} of {length:,.0f}"
 
 
 def _beside(why: Why) -> str:

@@ -1,5 +1,6 @@
 """Joins what `trace` has relayed to what the other sources saw of it, so that each request is made once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
@@ -13,15 +14,15 @@ from llama_watchdog.requests.parts import Server
 
 _AWAITED_FOR, _REMEMBERED_FOR = 6.0, 120.0  # seconds after a request's end
 _SLACK = 0.25  # seconds between its end at the server and at the relay
+_COUNTS = ("prompt_tokens", "cached_tokens", "generated_tokens")
 _MOST_REMEMBERED = 512
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 # The relay is where the client is.
 _THE_RELAY_KNOWS_BEST = ("client", "outcome", "duration", "first_token_time")
 
 
 def server_of(relayed: Relayed, servers: Mapping[Subject, Values]) -> Subject | None:
     """The one at its address. A launcher has its models at addresses of their own."""
-    there = [each for each, values in servers.items() if _place(values.get("server.url")) == _place(relayed.url)]
+    there = [each for each, values in servers.items() if _is_at(relayed, values)]
     if not any(servers[each].get("server.router") for each in there):
         return next(iter(there), None)
     names = (relayed.model, f"{relayed.model}:latest") if relayed.model else ()
@@ -29,13 +30,10 @@ def server_of(relayed: Relayed, servers: Mapping[Subject, Values]) -> Subject | 
     return next(models, there[0])
 
 
-def _place(url: object) -> tuple[str | None, int | None]:
-    parts = urlsplit(str(url))
-    return None if parts.hostname in _THIS_MACHINE else parts.hostname or "", parts.port
-
-
-def _is_local(relayed: Relayed) -> bool:
-    return _place(relayed.url)[0] is None
+def _is_at(relayed: Relayed, server: Values) -> bool:
+    own, other = urlsplit(relayed.url), urlsplit(str(server.get("server.url", "")))
+    is_its_host = own.hostname == other.hostname or (relayed.is_local and bool(server.get("server.local")))
+    return is_its_host and own.port == other.port
 
 
 class Relays:
@@ -67,9 +65,10 @@ class Relays:
         ]
         self._unrelayed = [each for at, each in enumerate([*self._unrelayed, *joined]) if at not in pairs]
         left = [each for each in self._waiting if id(each) not in taken]
-        due = [each for each in left if seen.is_last or seen.clock > each.end + _AWAITED_FOR]
+        awaited_from = math.inf if seen.is_last else seen.clock - _AWAITED_FOR
+        due = [each for each in left if each.end < awaited_from]
         self._made_alone = [each for each in self._made_alone if id(each) not in taken] + due
-        self._waiting = [each for each in left if not (seen.is_last or seen.clock > each.end + _AWAITED_FOR)]
+        self._waiting = [each for each in left if each.end >= awaited_from]
         return sorted([*found, *(_alone(each, seen.values) for each in due)], key=lambda each: each.end)
 
 
@@ -91,19 +90,20 @@ def _pairs(
 
 
 def _ends_alike(joined: Joined, relayed: Relayed) -> bool:
-    """A request that is cancelled runs on to the end of its batch."""
+    """A request that is cancelled runs on to the end of its batch. Equal counts make up for an end that is off."""
     earliest, latest = joined.ended_within
     runs_on = relayed.values["request.outcome"] == "cancelled" == joined.figures["outcome"].value
-    return relayed.end <= latest + _SLACK and earliest <= relayed.end + (_REMEMBERED_FOR if runs_on else _SLACK)
+    counts = ((joined.figures.number(key), relayed.values.get(f"request.{key}")) for key in _COUNTS)
+    slack = _AWAITED_FOR if all(own is not None and own == other for own, other in counts) else _SLACK
+    return relayed.end <= latest + slack and earliest <= relayed.end + (_REMEMBERED_FOR if runs_on else slack)
 
 
 def _may_be(joined: Joined, relayed: Relayed, servers: Mapping[Subject, Values]) -> bool:
     evidence, figures = joined.server.evidence, joined.figures
     if subject := server_of(relayed, servers):
-        at_its_front = _place(servers.get(evidence.front or "", {}).get("server.url")) == _place(relayed.url)
-        is_there = subject == evidence.subject or at_its_front
+        is_there = subject == evidence.subject or _is_at(relayed, servers.get(evidence.front or "", {}))
     else:  # a proxy, or a launcher whose own port is not watched
-        is_there = _is_local(relayed) and joined.server.values.get("server.local") is not False
+        is_there = relayed.is_local and joined.server.values.get("server.local") is not False
     count, own = figures.get("generated_tokens"), relayed.values.get("request.generated_tokens")
     is_counted = "generated_tokens" not in str(relayed.values.get("request.estimated", ""))
     differs = count and own and is_counted and abs(float(count.value) - float(own)) > 2 + 2 * ROUGHLY * float(own)

@@ -64,6 +64,8 @@ class Call:
         return body, events
 
     def _take_event(self, line: bytes, now: float) -> None:
+        if line.startswith(b"error:"):  # as older builds of llama-server have it
+            line = b'{"error":%s}' % line.removeprefix(b"error:")
         if not line.startswith((b"data:", b"{")):
             return
         if _TOKEN.search(line):

@@ -15,7 +15,8 @@ _TIME = re.compile(
     rf"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b|\b{_MONTH} \d\d?\b|\b\d\d?\.? {_MONTH}"
     r"|(?<![\w.-])[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?![\w-])"  # Unix time
 )
-_ID = re.compile(r"(?<![\w-])(?:(?=[\w-]*\d)[\w-]{5,}|(?<==)[\da-f]{5,})")
+_ID = re.compile(r"(?<![\w-])(?:(?=[\w-]*\d)(?!\d{5,6}\b)[\w-]{5,}|(?<==)[\da-f]{5,})")
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")  # whose digits can read as a time
 _WORD = re.compile(r"\S+")
 _NEAR = 80  # characters on each side of a change
 _FEW_WORDS, _LONGEST_WORDS = 3, 48
@@ -60,6 +61,8 @@ def _common_start(old: str, new: str) -> int:
 
 def first_change(old: Prompt, new: Prompt) -> Change | None:
     """None if the new prompt only extends the old one."""
+    if old.options != new.options:
+        return Change("system", 0, "other", words=("its options for thinking", "others"))
     for name in PARTS:
         before, after = old.part(name), new.part(name)
         index = next((at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), None)
@@ -95,22 +98,18 @@ def _kind_of_move(before: Sequence[str], after: Sequence[str]) -> str | None:
 
 
 def _kind_of_edit(old: str, new: str, offset: int) -> str:
-    if all(_covers(_TIME, text, offset) for text in (old, new)) and not _is_in_a_long_id(new, offset):
+    if all(_covers(_TIME, text, offset) for text in (old, new)) and not _covers(_UUID, new, offset):
         return "time"
-    if all(_covers(_ID, text, offset) for text in (old, new)):
+    if 0 < _covers(_ID, old, offset) == _covers(_ID, new, offset):
         return "id"
     is_shuffled = len(old) == len(new) and Counter(re.findall(r"\w+", old)) == Counter(re.findall(r"\w+", new))
     return "reordered" if is_shuffled else "edited"
 
 
-def _covers(pattern: re.Pattern[str], text: str, offset: int) -> bool:
+def _covers(pattern: re.Pattern[str], text: str, offset: int) -> int:
+    """The length of its match at that place, or 0."""
     found = pattern.finditer(text, max(0, offset - _NEAR), offset + _NEAR)
-    return any(match.start() <= offset <= match.end() for match in found)
-
-
-def _is_in_a_long_id(text: str, offset: int) -> bool:
-    """A UUID's digits can read as a date."""
-    return _covers(re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"), text, offset)
+    return next((len(match[0]) for match in found if match.start() <= offset <= match.end()), 0)
 
 
 def _words_at(text: str, offset: int) -> str:

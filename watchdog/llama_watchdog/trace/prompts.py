@@ -12,6 +12,7 @@ from llama_watchdog.model.wording import encodable, printable, shortened
 PARTS = ("system", "tools", "history")  # in the usual order of a chat template
 _THOUGHTS = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)  # templates leave old ones out
 _UNRENDERED = ("thinking", "redacted_thinking", "reasoning")
+_OF_THE_TEMPLATE = ("think", "thinking", "reasoning", "reasoning_effort", "chat_template_kwargs")
 _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 _OF_A_CALL = ("id", "call_id", "tool_call_id", "tool_use_id", "name", "arguments", "input", "output", "function")
 
@@ -26,6 +27,7 @@ class Prompt:
     follows_a_tool: bool = False
     is_raw: bool = False  # one text, which the client has put through the template itself
     turns_cache_off: bool = False
+    options: str = ""  # a digest of those that a template may print
 
     def part(self, name: str) -> tuple[str, ...]:
         texts: tuple[str, ...] = getattr(self, name)
@@ -47,7 +49,8 @@ def read_prompt(body: bytes | None) -> Prompt | None:
         if not any(request.get(key) for key in ("messages", "input", "prompt")) and "model" in request:
             raise NoPromptError
         prompt = None if request.get("previous_response_id") or request.get("context") else _prompt(request)
-        return prompt and replace(prompt, turns_cache_off=request.get("cache_prompt") is False)
+        options = _stand_in("options", [request.get(key) for key in _OF_THE_TEMPLATE])
+        return prompt and replace(prompt, turns_cache_off=request.get("cache_prompt") is False, options=options)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -87,11 +90,12 @@ def _text(item: Any) -> str:
     if kind in _UNRENDERED:
         return ""
     if any(word in kind for word in ("image", "audio", "file", "document")):
-        return _stand_in({key: value for key, value in item.items() if key != "cache_control"})
+        return _stand_in("attachment", {key: value for key, value in item.items() if key != "cache_control"})
     own = _without_thoughts(_text(item.get("text") or item.get("content")), item)
     call = [] if "role" in item or kind == "message" else [item[key] for key in _OF_A_CALL if key in item]
     fields = [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in call]
-    more = [_text(item.get("tool_calls")), *map(_stand_in, item.get("images") or ())]
+    more = [_text(item.get("tool_calls")), *(_stand_in("attachment", each) for each in item.get("images") or ())]
+    more += [_stand_in("reasoning", item[key]) for key in ("reasoning_content", "thinking") if item.get(key)]
     return "\n".join(filter(None, [own, *fields, *more]))
 
 
@@ -100,5 +104,6 @@ def _without_thoughts(text: str, message: dict[str, Any]) -> str:
     return text[thoughts.end() :] if thoughts else text
 
 
-def _stand_in(attachment: object) -> str:
-    return f"[attachment {hashlib.blake2s(json.dumps(attachment).encode(), digest_size=4).hexdigest()}]"
+def _stand_in(name: str, content: object) -> str:
+    """For what is no text, or text that a template may leave out: a change in it shows, and it counts as little."""
+    return f"[{name} {hashlib.blake2s(json.dumps(content).encode(), digest_size=4).hexdigest()}]"

@@ -1,5 +1,6 @@
 """Makes a call into figures: its times, the sizes of its parts, and what it read again. None of its text is left."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -11,6 +12,7 @@ from llama_watchdog.trace import tokens
 from llama_watchdog.trace.call import Call
 from llama_watchdog.trace.changes import Change
 from llama_watchdog.trace.chats import Chats, Match, Turn
+from llama_watchdog.trace.cuts import Cut, cut_of
 from llama_watchdog.trace.prompts import Prompt, read_prompt
 from llama_watchdog.trace.replies import Reply, is_from_llama_server, read_reply
 from llama_watchdog.trace.reuse import Text, add_reuse, reading_time
@@ -18,10 +20,10 @@ from llama_watchdog.trace.target import Target
 from llama_watchdog.trace.timing import span_of, timed
 from llama_watchdog.trace.tokens import Sizes, Tokenizer
 
-_A_MESSAGE = 32  # tokens
-_NO_FEWER = 0.6  # real tokens for each that is guessed, unless the server has dropped some
+_TO_SCALE_BY = 200  # tokens; a shorter prompt may be mostly its template's own text
 _ASTRAY = 1.33  # true counts that miss the server's by this factor have left something out, such as an image
 _LOADED = 1.0  # seconds; after a load that long, nothing is cached
+_MAY_HAVE_LOADED, _SLOWER_LOAD = 0.35, 3  # seconds, and times the quickest: a model that is loaded takes some too
 _UNLOADED_AFTER = 240.0  # seconds without a request, at the earliest
 
 
@@ -38,6 +40,7 @@ class Layout:
     has_grown: bool  # it is a later turn of a chat
     follows_a_tool: bool
     turns_cache_off: bool
+    was_unloaded: bool  # probably, since its chat's last turn
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Traced:
 
 class Reader:
     def __init__(self, target: Target) -> None:
-        self._url, self._chats, self._tokenizer = target.url, Chats(), Tokenizer(target.url, target.verify)
+        self._target, self._chats, self._tokenizer = target, Chats(), Tokenizer(target.url, target.verify)
+        self._is_local, self._quickest_load = target.is_local, math.inf
         self._least_rates: dict[str | None, float] = defaultdict(float)  # of reading, by model
         self._last: Relayed | None = None  # that the server worked on
         self._counts_hits = False
@@ -66,10 +70,21 @@ class Reader:
         model, layout = prompt.model if prompt else None, None
         if prompt:
             layout = self._laid_out(call, prompt, reply, figures, others, keys if is_llama_server else None)
-        relayed, last = Relayed(self._url, model, call.start, call.end, figures.signals()), self._last
-        was_loaded = last is not None and last.model == relayed.model and call.start < last.end + _UNLOADED_AFTER
-        self._last = last if figures["outcome"].value == "failed" else relayed
-        return Traced(relayed, layout, not (was_loaded or is_llama_server or reply.prefill_time))
+        may_have_loaded = not (is_llama_server or reply.prefill_time) and self._was_unloaded(call, prompt, reply)
+        relayed = Relayed(self._target.url, self._is_local, model, call.start, call.end, figures.signals())
+        self._last = self._last if figures["outcome"].value == "failed" else relayed
+        self._quickest_load = min(self._quickest_load, reply.load_time or math.inf)
+        return Traced(relayed, layout, may_have_loaded)
+
+    def _was_unloaded(self, call: Call, prompt: Prompt | None, reply: Reply) -> bool:
+        """Without the server's word, a long pause or a request to another model may have unloaded this one."""
+        if reply.load_time is not None:
+            usual = self._quickest_load if self._quickest_load < _MAY_HAVE_LOADED else 0.0
+            return reply.load_time > max(_MAY_HAVE_LOADED, _SLOWER_LOAD * usual)
+        if (last := self._last) is None:
+            return True
+        is_another = last.model != (prompt.model if prompt else None) and not is_from_llama_server(call)
+        return is_another or call.start > last.end + _UNLOADED_AFTER
 
     def close(self) -> None:
         self._tokenizer.close()
@@ -89,14 +104,18 @@ class Reader:
         counted = self._tokenizer.sizes(prompt, change, keys) if was_read and keys is not None else None
         sizes, before = counted or tokens.sizes_of(prompt, change)
         turn = Turn(prompt, self._chats.family_of(match), call.start, sum(sizes), reply.length, scale)
-        was_cut = not counted and _was_cut(turn, match)
-        is_cut = was_cut or bool(match and match.continues and match.last.left_out)
-        sizes, factor = _fitted(sizes, turn, bool(counted), is_cut)
-        is_counted, text = bool(counted or turn.scale or turn.left_out), None
+        turn.left_out, was_cut = (
+            Cut() if counted else cut_of(turn, match, lambda: self._target.context_of(prompt.model))
+        )
+        sizes, factor = _fitted(sizes, turn, bool(counted))
+        if turn.length and not (counted or turn.left_out) and turn.guess >= _TO_SCALE_BY:
+            turn.scale = factor
+        is_counted, text = bool(counted or turn.scale or turn.length), None
         if match:
             text = _text(turn, match, sizes, before * factor)
             is_between = any(_comes_between(each, match.last, call) for each in others)
             text = text._replace(is_counted=is_counted, was_cut=was_cut, was_interrupted=is_between)
+            text = text._replace(was_unloaded=self._was_unloaded(call, prompt, reply))
         reused = self._add_reuse(figures, text, turn, sizes) if was_read else 0.0
         if was_read:
             self._chats.keep(turn, match)
@@ -104,13 +123,23 @@ class Reader:
             sizes = sizes._replace(history=text.known, newest=max(0.0, sizes.newest - text.known))
         has_grown = was_read and match is not None and match.continues and (prompt.is_raw or len(prompt.history) > 2)
         read, habits = (reply.length or sum(sizes)) - reused, (prompt.follows_a_tool, prompt.turns_cache_off)
-        return Layout(sizes, is_counted, read, turn.left_out, change, turn.family, has_grown, *habits)
+        return Layout(
+            sizes,
+            is_counted,
+            read,
+            turn.left_out,
+            change,
+            turn.family,
+            has_grown,
+            *habits,
+            bool(text and text.was_unloaded),
+        )
 
     def _add_reuse(self, figures: Figures, text: Text | None, turn: Turn, sizes: Sizes) -> float:
         """Text that was surely read shows a speed which the server reaches. The first prompt may be cached already."""
         model, is_first, reused = turn.prompt.model, self._last is None, figures.number("cached_tokens") or 0.0
         if text:
-            reused = add_reuse(figures, text, max(self._least_rates[model], figures.number("decode_rate") or 0))
+            reused = add_reuse(figures, text, self._least_rates[model])
         elif not is_first:
             figures.offer("repeat_time", 0.0, Source.RELAY)
         read = text.length - max(reused, text.matched) if text else sizes.newest * (not is_first)
@@ -124,28 +153,16 @@ def _comes_between(other: Call, last: Turn, call: Call) -> bool:
     return other.start != last.start and other.end > last.start and other.start < (call.first_token or call.end)
 
 
-def _was_cut(turn: Turn, match: Match | None) -> bool:
-    """Ollama drops messages without a word, but its count then grows less than the text has."""
-    if not (match and match.continues and turn.length and match.last.length):
-        return False
-    expected, grown = (turn.guess - match.last.guess) * (turn.scale or 1), turn.length - match.last.length
-    return expected > 0 and (expected - grown > max(_A_MESSAGE, expected / 2) or (grown <= 0 and not match.change))
-
-
-def _fitted(sizes: Sizes, turn: Turn, is_exact: bool, is_cut: bool) -> tuple[Sizes, float]:
-    """The sizes brought to the server's count, and the factor that did it. Notes the turn's scale, or what it lacks."""
-    length = turn.length
-    if length and is_exact:
-        sizes = tokens.with_rendered_tools(sizes, length)
-        factor = length / max(1.0, sum(sizes))
+def _fitted(sizes: Sizes, turn: Turn, is_exact: bool) -> tuple[Sizes, float]:
+    """The sizes brought to the server's count, and the factor that did it."""
+    if not turn.length:
+        factor = 1.0 if is_exact else turn.scale or 1.0
+    elif is_exact:
+        sizes = tokens.with_rendered_tools(sizes, turn.length)
+        factor = turn.length / max(1.0, sum(sizes))
         factor = factor if 1 / _ASTRAY < factor < _ASTRAY else 1.0
-        return sizes.scaled(factor), factor
-    whole = turn.guess * (turn.scale or 1.0)
-    if length and ((is_cut and whole - length > _A_MESSAGE) or length + _A_MESSAGE < _NO_FEWER * turn.guess):
-        turn.left_out = max(0.0, whole - length)
-    elif length:
-        turn.scale = length / max(1.0, turn.guess)
-    factor = 1.0 if is_exact else turn.scale or 1.0
+    else:
+        factor = (turn.length + turn.left_out) / max(1.0, turn.guess)
     return sizes.scaled(factor), factor
 
 

@@ -76,7 +76,8 @@ def read_reply(call: Call, texts: list[bytes], counts_hits: bool) -> Reply:
         found["length"], found["cached"] = found["length"] + apart, apart
     if not (found.get("cached") or counts_hits or "read" in found):
         found.pop("cached", None)
-    errors = [event["error"] for event in events if event.get("error")]
+    inner = [event["response"] for event in events if isinstance(event.get("response"), dict)]
+    errors = [each["error"] for each in (*events, *inner) if each.get("error")]
     is_complete = any(map(_is_last, events)) or any(text.strip().endswith(b"[DONE]") for text in texts)
     is_too_long = any("context" in str(error) and "exceed" in str(error) for error in errors)
     return Reply(**_completed(found), is_complete=is_complete, has_error=bool(errors), is_too_long=is_too_long)

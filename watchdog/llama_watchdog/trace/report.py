@@ -108,7 +108,7 @@ def _answer(
         return Answer("unknown", f"{waits}{hint} It takes two turns of one chat to tell whether its cache is kept.")
     if any(row.seconds is None for row in served if row.parts):
         return Answer("unknown", f"{waits}{hint} The server did not tell how long it read, or whether from its cache.")
-    return Answer("ok", f"{waits} Little text is read again.{hint}")
+    return Answer("ok", f"{waits} Little time goes into reading text again.{hint}")
 
 
 def _waits(client: str, requests: Sequence[Request]) -> str:

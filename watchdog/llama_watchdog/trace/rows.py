@@ -43,10 +43,13 @@ def companies(trace: Trace) -> list[Company]:
 
 
 def _side_requests(requests: Sequence[Traced]) -> dict[int, Relayed]:
-    """By id. They have other instructions than any chat that goes on, or with no such chat than the largest."""
+    """By id. They have other instructions than any chat that goes on."""
     layouts = {id_: each.layout for id_, each in enumerate(requests, 1) if each.layout}
-    largest = sorted(layouts.values(), key=lambda each: sum(each.sizes))[-1:]
-    main = {each.family for each in layouts.values() if each.has_grown} or {each.family for each in largest}
+    main = {each.family for each in layouts.values() if each.has_grown}
+    if not main:  # single requests are side requests only beside a much larger one, each with its own instructions
+        layouts = {id_: each for id_, each in layouts.items() if each.sizes.system}
+        largest = max((sum(each.sizes) for each in layouts.values()), default=0)
+        main = {each.family for each in layouts.values() if sum(each.sizes) >= largest / 2}
     return {id_: requests[id_ - 1].relayed for id_, each in layouts.items() if each.family not in main}
 
 
@@ -81,7 +84,11 @@ def for_the_rules(traced: Traced, company: Company, server: Values) -> Relayed:
 def _of_a_layout(layout: Layout, request: Values, server: Values) -> Values:
     counts: Values = dict(zip(PART_KEYS, map(round, layout.sizes), strict=True)) if layout.is_counted else {}
     counts |= {"left_out_tokens": round(layout.left_out)} if layout.left_out else {}
-    signals = counts | {"follows_tool": layout.follows_a_tool, "cache_off": layout.turns_cache_off}
+    signals = counts | {
+        "follows_tool": layout.follows_a_tool,
+        "cache_off": layout.turns_cache_off,
+        "after_unload": layout.was_unloaded,
+    }
     signals["estimated"] = " ".join([*str(request.get("request.estimated", "")).split(), *counts])
     if change := layout.change:
         signals |= {"change_part": PART_NAMES[change.part], "change_kind": change.kind, "change_place": place(request)}

@@ -65,7 +65,7 @@ def run_trace(
         else:
             _sleep(options.seconds)
     requests = sorted(tracer.requests, key=lambda each: each.relayed.start)
-    return Trace(requests, tracer.count, relay.passed_on, started, status, not argv or sys.stdin.isatty())
+    return Trace(requests, tracer.count, relay.passed_on, started, status, not argv or os.isatty(0))
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from llama_watchdog.collect.server.address import is_this_machine
 from llama_watchdog.collect.server.discovery import Scanner
-from llama_watchdog.collect.server.known import pair_up
+from llama_watchdog.collect.server.front import ASK_ERRORS, asker, identify, reading_replies
+from llama_watchdog.collect.server.known import KnownServer, pair_up
 from llama_watchdog.config.settings import Server
 from llama_watchdog.runtimes.clients import BASE_URLS
 from llama_watchdog.userfiles.problems import BadInputError
@@ -21,6 +22,20 @@ class Target:
     @property
     def url(self) -> str:
         return self.server.url
+
+    @property
+    def is_local(self) -> bool:
+        return is_this_machine(urlsplit(self.url).hostname or "")
+
+    def context_of(self, model: str | None) -> float | None:
+        """That of a model which a launcher has loaded. Asking for their list loads none."""
+        server = KnownServer(self.server.label, self.url, self.server, None)
+        with suppress(*ASK_ERRORS), reading_replies():
+            api = runtime.api if (runtime := identify(server)) else None
+            for each in api.loaded(asker(self.url, server.api_key), None, ()) if api and model else ():
+                if each.is_called(model or "") and "config.slot_context" in each.values:
+                    return float(each.values["config.slot_context"])
+        return None
 
 
 def choose(servers: list[Server], discover: bool, environment: Mapping[str, str]) -> Target:
@@ -36,7 +51,7 @@ def choose(servers: list[Server], discover: bool, environment: Mapping[str, str]
     ]
     named = _named_in(environment)
     chosen = [each for each in found if any(is_same_server(each.url, server.url) for server in named)]
-    local = {server.url: Target(server) for server in named if is_this_machine(urlsplit(server.url).hostname or "")}
+    local = {each.url: each for each in map(Target, named) if each.is_local}
     found = chosen or list(local.values()) or found
     if len(found) == 1:
         return found[0]

@@ -1,12 +1,14 @@
 """Counts the tokens in a prompt's parts: by llama-server's tokenizer, or else by a guess that the reply then scales."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import httpx
 
+from llama_watchdog.model.clients import TOKEN_COUNTER
 from llama_watchdog.model.wording import encodable
 from llama_watchdog.trace.changes import Change
 from llama_watchdog.trace.prompts import PARTS, Prompt
@@ -14,7 +16,7 @@ from llama_watchdog.trace.prompts import PARTS, Prompt
 # A longer text is counted in samples, so that no count takes the server more than some milliseconds.
 _SAMPLES, _SAMPLE = 16, 512
 _FRAMING = 5  # tokens that a template puts around a message
-_PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|\s{2,16}|\n|[!-/:-@\[-`{-~]{1,2}|[\x80-\u07ff]{1,3}|\S")
+_PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|([-=_*#.])\1{2,15}|\s{2,16}|\n|[!-/:-@\[-`{-~]{1,2}|[\x80-\u07ff]{1,3}|\S")
 _SAMPLING_ERROR = 0.05
 
 Count = Callable[[str], float]
@@ -43,8 +45,10 @@ class Tokenizer:
     """A llama-server's. It is sent only text that it has just had, and no key but the client's own."""
 
     def __init__(self, url: str, verify: bool) -> None:
+        is_watched = sys.platform == "linux" and httpx.URL(url).host in ("127.0.0.1", "localhost", "0.0.0.0")
+        transport = httpx.HTTPTransport(verify=verify, local_address=TOKEN_COUNTER if is_watched else None)
         headers = {"Connection": "close"}
-        self._http = httpx.Client(base_url=url, headers=headers, verify=verify, trust_env=False, timeout=2)
+        self._http = httpx.Client(base_url=url, headers=headers, transport=transport, trust_env=False, timeout=2)
         self._works = True
 
     def sizes(self, prompt: Prompt, change: Change | None, keys: dict[bytes, bytes]) -> tuple[Sizes, float] | None:

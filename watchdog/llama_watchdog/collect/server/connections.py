@@ -12,7 +12,7 @@ from collections.abc import Callable
 from llama_watchdog.collect.clients import Clients
 from llama_watchdog.collect.server.exchanges import ExchangeTracker
 from llama_watchdog.collect.sockets import PortSockets
-from llama_watchdog.model.clients import THIS_MACHINE
+from llama_watchdog.model.clients import THIS_MACHINE, TOKEN_COUNTER
 from llama_watchdog.model.evidence import Exchange, Framing
 
 # Seconds between looks. The counters carry their own times, so a reply needs only a look near each of its ends.
@@ -152,4 +152,5 @@ class Connections:
 
     def _with_a_body(self, exchanges: list[Exchange]) -> list[Exchange]:
         """A shorter request is somebody's poll."""
-        return [each for each in exchanges if each.size is None or each.size > self.framing.largest_poll]
+        large = (each for each in exchanges if each.size is None or each.size > self.framing.largest_poll)
+        return [each for each in large if each.client != TOKEN_COUNTER]
