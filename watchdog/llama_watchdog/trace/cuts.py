@@ -1,4 +1,4 @@
-"""Notices that a server has dropped a part of a prompt. Ollama does not say so, but its count then falls short."""
+"""Notices that a server has dropped a part of a prompt without a word, since its count then falls short."""
 
 from collections.abc import Callable
 from typing import NamedTuple
