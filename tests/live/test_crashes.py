@@ -160,6 +160,7 @@ def test_a_crash_is_told_though_a_supervisor_restarts_it_at_once(
     wait_for(lambda: len(webhook.messages) == 2)
     assert webhook.titles == ["slow crashed", "slow keeps crashing: 3 times within ten minutes"]
     fields = {"rule": "crash-loop", "subject": f"server:{server.name}", "severity": "critical", "state": "firing"}
+    fields["client"] = None
     assert {key: webhook.messages[1][key] for key in (*fields, "alerts")} == fields | {"alerts": [fields]}
 
 

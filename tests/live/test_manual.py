@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 
 import httpx
 import pytest
 
-from tests.support import needs
+from tests.support import agent, needs
 from tests.support.daemon import BIN
 from tests.support.launchers import stand_in
 from tests.support.llama import LlamaServer
@@ -67,6 +68,11 @@ def test_the_readme_and_my_model_is_slow(owner, launcher, tiny_model, tmp_path):
     (tmp_path / "model.gguf").symlink_to(tiny_model)
     (tmp_path / "etc").symlink_to(needs.ROOT / "etc")
     (tmp_path / "server.log").write_text(start() + request() + "Segmentation fault\n")
+    (opencode := tmp_path / "opencode").write_text(
+        f"#!/bin/sh\n[ $# = 0 ] && exec {sys.executable} -P {agent.__file__} chat none 2 1"
+    )
+    opencode.chmod(0o755)
+    owner.env["PATH"] += f":{tmp_path}"
     commands = list(dict.fromkeys(commands_of("README.md") + commands_of("docs/slow.md")))
     [run] = [command for command in commands if command.startswith("run ")]
     prefix, _, flags = run.replace(" --port 8080", "").partition(" llama-server ")

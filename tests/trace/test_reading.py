@@ -226,3 +226,13 @@ def test_where_no_cached_tokens_are_told_only_a_far_too_long_wait_is_a_lost_cach
             call_with(body(messages=messages), TOKEN, usage, wait=wait, start=1 + pause * turn), [], None
         ).relayed.values
     assert (values.get("request.cache_loss"), values.get("request.cached_tokens")) == (loss, None)
+
+
+@pytest.mark.parametrize(("title_at", "loss"), [(8.5, "unused"), (15, "displaced")])
+def test_only_a_request_after_a_chats_turn_can_push_it_out(title_at, loss):
+    reader, title = Reader(Target(Server(url="http://127.0.0.1:1"))), call_with(b"", start=title_at)
+    for start, texts in ((10, [RULES]), (20, [RULES, A, B])):
+        request = body(messages=[{"role": "user", "content": text} for text in texts])
+        timings = {"timings": {"cache_n": 0, "prompt_n": 300 + start}}
+        values = reader.read(call_with(request, TOKEN, timings, start=start), [title], None).relayed.values
+    assert values["request.cache_loss"] == loss

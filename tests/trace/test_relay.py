@@ -174,6 +174,17 @@ def test_the_client_is_pointed_at_it_gets_no_key_and_keeps_out_of_the_json(serve
     assert "status 7" in report["notes"][0]
 
 
+def test_opencode_has_the_providers_of_this_server_overruled_and_no_others(server, tmp_path):
+    urls = {"mine": f"http://localhost:{server.server_port}/v1", "cloud": "https://api.example/v1"}
+    config = json.dumps({"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}})
+    script = f"""#!/bin/sh\nif [ "$1" = debug ]; then echo '{config}'; else echo "$OPENCODE_CONFIG_CONTENT"; fi"""
+    (opencode := tmp_path / "opencode").write_text(script)
+    opencode.chmod(0o755)
+    done = watchdogctl("trace", "--url", server.url, "--", opencode)
+    relay = re.search(r"Relaying (\S+)", done.stderr)[1]
+    assert json.loads(done.stdout.splitlines()[0]) == {"provider": {"mine": {"options": {"baseURL": f"{relay}/v1"}}}}
+
+
 def test_it_ends_its_client_after_the_time_given(server):
     done = watchdogctl(
         "trace", "--url", server.url, "--for", "1s", "--", "sh", "-c", "sleep 600; echo late", timeout=120

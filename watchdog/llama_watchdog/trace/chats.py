@@ -16,7 +16,7 @@ _A_GREETING = 40  # characters, which two chats may share by chance
 class Turn:
     prompt: Prompt
     family: int  # chats with the same instructions are one family, such as all the requests for titles
-    start: float
+    end: float  # of its reply
     guess: float = 0.0  # its tokens, as counted here
     length: float | None = None  # and by the server
     scale: float | None = None  # the second for each of the first, when the server last took its chat whole

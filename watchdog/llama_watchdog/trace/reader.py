@@ -103,7 +103,7 @@ class Reader:
         change, scale = (match.change, match.last.scale) if match else (None, None)
         counted = self._tokenizer.sizes(prompt, change, keys) if was_read and keys is not None else None
         sizes, before = counted or tokens.sizes_of(prompt, change)
-        turn = Turn(prompt, self._chats.family_of(match), call.start, sum(sizes), reply.length, scale)
+        turn = Turn(prompt, self._chats.family_of(match), call.end, sum(sizes), reply.length, scale)
         turn.left_out, was_cut = (
             Cut() if counted else cut_of(turn, match, lambda: self._target.context_of(prompt.model))
         )
@@ -113,7 +113,8 @@ class Reader:
         is_counted, text = bool(counted or turn.scale or turn.length), None
         if match:
             text = _text(turn, match, sizes, before * factor)
-            is_between = any(_comes_between(each, match.last, call) for each in others)
+            served_at = call.first_token or call.end
+            is_between = any(each.end > match.last.end and each.start < served_at for each in others)
             text = text._replace(is_counted=is_counted, was_cut=was_cut, was_interrupted=is_between)
             text = text._replace(was_unloaded=self._was_unloaded(call, prompt, reply))
         reused = self._add_reuse(figures, text, turn, sizes) if was_read else 0.0
@@ -121,18 +122,18 @@ class Reader:
             self._chats.keep(turn, match)
         if prompt.is_raw and text:
             sizes = sizes._replace(history=text.known, newest=max(0.0, sizes.newest - text.known))
-        has_grown = was_read and match is not None and match.continues and (prompt.is_raw or len(prompt.history) > 2)
-        read, habits = (reply.length or sum(sizes)) - reused, (prompt.follows_a_tool, prompt.turns_cache_off)
+        is_later = match is not None and match.continues and (prompt.is_raw or len(prompt.history) > 2)
         return Layout(
-            sizes,
-            is_counted,
-            read,
-            turn.left_out,
-            change,
-            turn.family,
-            has_grown,
-            *habits,
-            bool(text and text.was_unloaded),
+            sizes=sizes,
+            is_counted=is_counted,
+            read=(reply.length or sum(sizes)) - reused,
+            left_out=turn.left_out,
+            change=change,
+            family=turn.family,
+            has_grown=was_read and is_later,
+            follows_a_tool=prompt.follows_a_tool,
+            turns_cache_off=prompt.turns_cache_off,
+            was_unloaded=text is not None and text.was_unloaded,
         )
 
     def _add_reuse(self, figures: Figures, text: Text | None, turn: Turn, sizes: Sizes) -> float:
@@ -147,10 +148,6 @@ class Reader:
         if seconds := reading_time(figures):
             self._least_rates[model] = max(self._least_rates[model], read / seconds)
         return reused
-
-
-def _comes_between(other: Call, last: Turn, call: Call) -> bool:
-    return other.start != last.start and other.end > last.start and other.start < (call.first_token or call.end)
 
 
 def _fitted(sizes: Sizes, turn: Turn, is_exact: bool) -> tuple[Sizes, float]:

@@ -11,8 +11,8 @@ from llama_watchdog.trace.changes import Change
 _FEW = 64  # tokens; a template rewrites a chat's end, and a count of a part is not exact
 _LOST, _PLACED_WITHIN = 0.25, 0.15  # shares of the text that is known, and of the place of a change
 _SLOWER_BY, _AT_LEAST = 4.0, 0.5  # than the new text can take, and in seconds, for the old to have been read too
-_OF_THE_WHOLE = 0.4
-_NEAR_THE_START = 0.15
+_OF_THE_WHOLE = 0.4  # of the time for the whole prompt, at least, for the same
+_NEAR_THE_START = 0.15  # after a change so early, the rest is surely read
 
 
 class Text(NamedTuple):
