@@ -15,7 +15,8 @@ JOB = Path.home() / "job"
 def running():
     with contextlib.suppress(OSError, psutil.Error):
         process = psutil.Process(int(JOB.read_text()))
-        return process if process.status() != psutil.STATUS_ZOMBIE else None
+        # A process shows as a zombie while its other threads still hold its files.
+        return process if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1 else None
 
 
 def main(verb, target, file=None):
